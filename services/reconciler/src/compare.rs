@@ -70,7 +70,7 @@ impl Reconciler {
         reads_new: bool,
     ) -> Result<Comparison<'a>, Problem> {
         let chance = match desired.request {
-            None => inventory.chance(&desired.render, &desired.inputs, &desired.chart_inputs),
+            None => inventory.chance(&desired.render, &desired.digest.inputs, &desired.digest.chart_inputs),
             Some(_) => Chance::Nowhere,
         };
         let applicant = Applicant { chance, ..self.applicant(&application.spec, inventory) };

@@ -11,7 +11,7 @@ use unmoor_model::{
     kinds::Catalog,
     manifest::{Placing, Render, with_converted_children},
     resources::{Application, InventorySpec, Source, Stored, SyncRequest},
-    source::Environment,
+    source::{Environment, StoredDigest},
 };
 
 use crate::{
@@ -24,8 +24,7 @@ pub struct Desired {
     /// The spec's, or in a rollback those of the earlier sync.
     pub sources: Vec<Source>,
     pub revision: String,
-    pub inputs: String,
-    pub chart_inputs: String,
+    pub digest: StoredDigest,
     pub render: Render,
     /// The request that it was rendered for, unless that is void.
     pub request: Option<SyncRequest>,
@@ -95,8 +94,10 @@ impl Reconciler {
         };
         let mut found = render(target.catalog().await, fetch).await;
         // Another replica may have synced a commit that this one has not heard of, and going back would prune.
-        let may_be_behind =
-            |(_, it): &(_, Rendered)| inventory.operation.as_ref().is_some_and(|last| last.inputs != it.inputs);
+        let may_be_behind = |(_, rendered): &(_, Rendered)| {
+            let inputs = rendered.digest.for_inventory(inventory).inputs;
+            inventory.operation.as_ref().is_some_and(|last| last.inputs != inputs)
+        };
         let may_sync = spec.sync_policy.automation().is_some() && !spec.suspend && !self.shell.hub.is_read_only;
         if may_sync && self.shell.replicas.may_be_several() && found.as_ref().is_ok_and(may_be_behind) {
             found = render(target.catalog().await, Some(Instant::now())).await;
@@ -111,8 +112,7 @@ impl Reconciler {
             request: request.filter(|request| request.is_for(&rendered.revision)),
             is_pinned: pinned.is_some(),
             revision: rendered.revision,
-            inputs: rendered.inputs,
-            chart_inputs: rendered.chart_inputs,
+            digest: rendered.digest.for_inventory(inventory),
             target,
             sources,
             render,

@@ -122,7 +122,7 @@ impl Reconciler {
         let has_news = comparison.changes.iter().any(|it| !it.is_drift && !it.is_theirs())
             || desired.render.unserved.is_some()
             || (permission.prunes && inventory.surplus(&wanted).any(|entry| entry.intent.is_none()));
-        let (revision, inputs, request) = (&desired.revision, &desired.inputs, desired.request.as_ref());
+        let (revision, inputs, request) = (&desired.revision, &desired.digest.inputs, desired.request.as_ref());
         let operation = inventory.operation_on(&Occasion {
             application,
             request,

@@ -14,6 +14,7 @@ use unmoor_model::{
     policy::{self, Permission},
     record::Applied,
     resources::{Application, Hook, InventorySpec, Operation, Phase, Progress, Wave},
+    source::StoredDigest,
 };
 
 use crate::{
@@ -283,7 +284,7 @@ impl<'a> Waves<'a> {
     }
 
     fn note_operation(&self, inventory: &mut InventorySpec, ahead: &[Change]) {
-        let Desired { render, sources, inputs, chart_inputs, .. } = self.desired;
+        let Desired { render, sources, digest: StoredDigest { inputs, chart_inputs }, .. } = self.desired;
         // Before any object is applied a delete hook has nothing to undo, and may lack its account.
         let has_objects =
             render.manifests.is_empty() || inventory.entries.iter().any(|it| !it.is_hook() && it.uid.is_some());

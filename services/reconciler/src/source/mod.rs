@@ -27,7 +27,10 @@ use unmoor_model::{
     kinds::Catalog,
     manifest::{Document, Reader, parse_one},
     resources::Source,
-    source::{Environment, Ingredients, Input, Lack, REVISION_SEPARATOR, Recipe, Tool, access::Access, tree::Tree},
+    source::{
+        Environment, Ingredients, Input, InputsDigest, Lack, REVISION_SEPARATOR, Recipe, Tool, access::Access,
+        tree::Tree,
+    },
 };
 use unmoor_runtime::{
     RESYNC,
@@ -57,10 +60,7 @@ pub struct Order<'a> {
 
 pub struct Rendered {
     pub revision: String,
-    /// A digest of the files and options.
-    pub inputs: String,
-    /// If any source is a chart, that and a digest of what it was told of the cluster.
-    pub chart_inputs: String,
+    pub digest: InputsDigest,
     /// For each source that has any.
     pub documents: Vec<Arc<Vec<Document>>>,
 }
@@ -124,27 +124,21 @@ impl Sources {
         }
         let ids: Vec<_> = snapshots.iter().map(Snapshot::id).collect();
         let occasion = format!("{} {ids:?} {:?}", json!(order.sources), order.environment);
-        let (mut inputs, mut capabilities, mut documents) =
-            (order.environment.namespace.clone(), Vec::new(), Vec::new());
+        let (mut recipes, mut capabilities, mut documents) = (Vec::new(), Vec::new(), Vec::new());
         for (index, _) in order.sources.iter().enumerate().filter(|(_, source)| !source.is_only_referred_to()) {
             let key = digest(&[&occasion, &index.to_string()], 16);
             let recipe = self.recipes.get(key, self.recipe(order, &snapshots, index)).await?;
             let told = if let Tool::Helm(run) = &recipe.tool { run.capabilities(order.catalog) } else { Vec::new() };
             // What a tool fetches for one Project, with its credentials, is not for another.
             let project = if recipe.tool == Tool::None { "" } else { order.rules };
-            let key = digest(&[&recipe.digest, &told.concat(), project], 16);
+            let key = digest(&[&recipe.digest.v2, &told.concat(), project], 16);
             documents.push(self.documents.get(key, self.cook(order, &snapshots, index, &recipe)).await?);
-            inputs += &recipe.digest;
+            recipes.push(recipe.digest.clone());
             capabilities.extend(told);
         }
         Ok(Rendered {
             revision: snapshots.iter().map(Snapshot::revision).collect::<Vec<_>>().join(REVISION_SEPARATOR),
-            chart_inputs: if capabilities.is_empty() {
-                String::new()
-            } else {
-                digest(&[&inputs], 8) + &digest(&[&capabilities.concat()], 8)
-            },
-            inputs: digest(&[&inputs], 8),
+            digest: InputsDigest::new(&order.environment.namespace, &recipes, &capabilities),
             documents,
         })
     }

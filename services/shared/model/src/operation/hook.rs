@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::{stored_phase, stored_second};
 use crate::{
     ObjectKey,
     comparison::Difference,
@@ -148,8 +149,8 @@ impl InventorySpec {
 
     /// Names one phase of this teardown.
     pub fn teardown_run(&self, phase: Phase) -> String {
-        let since = self.intent.as_ref().map(|intent| intent.since.0.as_second());
-        digest(&[&self.application_uid.0, &format!("{since:?} {phase:?}")], 4)
+        let since = stored_second(self.intent.as_ref().map(|intent| &intent.since));
+        digest(&[&self.application_uid.0, &format!("{since} {}", stored_phase(phase))], 4)
     }
 
     /// Puts an entry for a hook's object in place of whatever is on record at its key.

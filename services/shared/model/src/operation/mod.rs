@@ -40,6 +40,22 @@ fn whole_seconds(time: Timestamp) -> Time {
     Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
 }
 
+/// A hook's object carries the name of its run. If this text changed, an upgrade would run each hook again.
+fn stored_second(time: Option<&Time>) -> String {
+    time.map_or("None".to_owned(), |time| format!("Some({})", time.0.as_second()))
+}
+
+fn stored_phase(phase: Phase) -> &'static str {
+    match phase {
+        Phase::PreSync => "PreSync",
+        Phase::Sync => "Sync",
+        Phase::PostSync => "PostSync",
+        Phase::SyncFail => "SyncFail",
+        Phase::PreDelete => "PreDelete",
+        Phase::PostDelete => "PostDelete",
+    }
+}
+
 impl InventorySpec {
     /// The sync that this pass works on or reports. Without one, it may only repair.
     pub fn operation_on(&self, occasion: &Occasion) -> Option<Operation> {
@@ -108,8 +124,8 @@ impl Operation {
 
     /// Names one phase of this attempt.
     pub fn run(&self, phase: Phase) -> String {
-        let since = self.since.as_ref().map(|since| since.0.as_second());
-        digest(&[&format!("{} {since:?} {} {phase:?}", self.number, self.retries), &self.inputs], 4)
+        let since = stored_second(self.since.as_ref());
+        digest(&[&format!("{} {since} {} {}", self.number, self.retries, stored_phase(phase)), &self.inputs], 4)
     }
 
     pub fn owns_run(&self, run: &str) -> bool {

@@ -127,3 +127,12 @@ fn history_keeps_no_credential_and_only_so_many_syncs() {
     assert_eq!(inventory.recall(2, &spec).unwrap().0, spec.sources());
     assert_eq!(inventory.recall(1, &spec).unwrap_err().reason, Reason::NotFound);
 }
+
+#[test]
+fn the_stored_names_of_hook_runs_are_fixed() {
+    let operation =
+        Operation { number: 7, since: Some(Time(at(5))), retries: 2, inputs: "abc".into(), ..Operation::default() };
+    let mut teardown = InventorySpec { application_uid: "uid".into(), ..inventory([]) };
+    teardown.condemn(crate::resources::Action::Teardown, "test", at(5));
+    assert_eq!([operation.run(Phase::PreSync), teardown.teardown_run(Phase::PostDelete)], ["447dc087", "390fc33c"]);
+}

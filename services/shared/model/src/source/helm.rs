@@ -26,10 +26,10 @@ pub struct HelmRun {
     pub chart: String,
     /// Where its dependencies come from, if it does not carry them.
     pub repositories: BTreeSet<String>,
-    release: String,
-    flags: Vec<String>,
-    kube_version: String,
-    api_versions: Vec<String>,
+    pub(super) release: String,
+    pub(super) flags: Vec<String>,
+    pub(super) kube_version: String,
+    pub(super) api_versions: Vec<String>,
 }
 
 impl HelmRun {

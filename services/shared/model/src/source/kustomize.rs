@@ -31,7 +31,7 @@ pub struct KustomizeRun {
     /// The repositories and files that Kustomize will fetch itself.
     pub remotes: BTreeSet<String>,
     /// With remotes, the commit: they may have changed, and each new commit asks them again.
-    revision: String,
+    pub(super) revision: String,
 }
 
 pub(super) fn recipe(

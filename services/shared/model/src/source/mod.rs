@@ -4,6 +4,7 @@
 
 pub mod access;
 mod address;
+mod digest;
 mod directory;
 mod environment;
 mod helm;
@@ -15,6 +16,7 @@ pub mod tree;
 pub mod webhook;
 
 pub use address::{Address, without_credentials};
+pub use digest::{InputsDigest, RecipeDigest, StoredDigest};
 pub use environment::Environment;
 pub use helm::HelmRun;
 pub use kustomize::KustomizeRun;

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::{
-    Environment, HelmRun, KustomizeRun, directory, helm, kustomize,
+    Environment, HelmRun, KustomizeRun, RecipeDigest, directory, helm, kustomize,
     tree::{Blob, Found, Node, Tree, join},
 };
-use crate::{Problem, Reason, ids::digest, manifest::MAX_FILE_BYTES, resources::Source};
+use crate::{Problem, Reason, manifest::MAX_FILE_BYTES, resources::Source};
 
 /// The most that Helm or Kustomize is given to read.
 const MAX_CHECKOUT_BYTES: usize = 256 << 20;
@@ -48,7 +48,7 @@ pub struct Recipe {
     pub tool: Tool,
     /// By path: for a tool, in its checkout, and otherwise in the repository.
     pub files: BTreeMap<String, Input>,
-    pub digest: String,
+    pub digest: RecipeDigest,
 }
 
 pub enum Lack {
@@ -105,7 +105,7 @@ impl Ingredients<'_> {
                 .because(format!("the path {path:?} and what it refers to pass the limit of {limits}"))
                 .into());
         }
-        Ok(Recipe { digest: digest(&[&format!("{tool:?}{files:?}")], 16), tool, files })
+        Ok(Recipe { digest: RecipeDigest::of(&tool, &files), tool, files })
     }
 
     /// With the options in `.argocd-source.yaml` and `.argocd-source-<name>.yaml`, where image updaters write.

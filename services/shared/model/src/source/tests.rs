@@ -16,7 +16,7 @@ fn source(fields: Value) -> Source {
 }
 
 /// A file whose content begins with `->` is a symlink. A blob's ID is its content.
-fn recipe(files: &[(&str, &str)], fields: Value) -> Result<Recipe, Problem> {
+pub(super) fn recipe(files: &[(&str, &str)], fields: Value) -> Result<Recipe, Problem> {
     let node = |content: &str| match content.strip_prefix("->") {
         Some(target) => Node::Link(target.to_owned()),
         None => Node::File(Blob { id: content.to_owned(), size: content.len() }),
