@@ -13,6 +13,7 @@ demo:
 
 test:
 	deploy/install-tools.sh --dev
+	deploy/build-release.sh
 	cargo build --locked --workspace --all-targets
 	deploy/generate.sh --check
 	cargo test --locked --workspace --all-targets --no-fail-fast -- $(ONLY)

@@ -37,6 +37,7 @@ mod private_repositories;
 mod projects;
 mod real_projects;
 mod registration;
+mod release;
 mod replicas;
 mod restore;
 mod sources;

@@ -23,7 +23,7 @@ pub use proxy::{Call, Proxy, Treatment};
 pub use serde_json::{Value, json};
 pub use servers::{PASSWORD, Registry, Ssh, Web};
 pub use site::{Setup, Site, install_crds, own_cluster, shared};
-pub use unmoor::{Ran, SERVICES, http, program, run, tool};
+pub use unmoor::{Ran, SERVICES, http, last_release, program, run, tool};
 pub use unmoor_model::live::{items, text};
 
 pub use self::kube::Kube;

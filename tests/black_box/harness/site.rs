@@ -1,7 +1,7 @@
 //! One installation of Unmoor with its own control namespace, bus and repository, and a Cluster named `edge`.
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     sync::{
         Arc,
@@ -311,7 +311,11 @@ impl Site {
     }
 
     pub async fn try_cli(&self, line: &str, input: &str) -> Ran {
-        let mut command = Command::new(program());
+        self.try_client(&program(), line, input).await
+    }
+
+    pub async fn try_client(&self, client: &Path, line: &str, input: &str) -> Ran {
+        let mut command = Command::new(client);
         command
             .args(line.split(' '))
             .env("UNMOOR_SERVER", self.services.server())

@@ -21,6 +21,14 @@ pub fn program() -> PathBuf {
     std::env::current_exe().unwrap().parent().unwrap().with_file_name("unmoor")
 }
 
+/// The directory with the source of the last release and its binary `unmoor`. `deploy/build-release.sh` makes it.
+pub fn last_release() -> PathBuf {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../deploy/build-release.sh");
+    let built = Command::new(script).stderr(Stdio::inherit()).output().unwrap();
+    assert!(built.status.success(), "the last release could not be built");
+    String::from_utf8(built.stdout).unwrap().trim_end().into()
+}
+
 pub struct Ran {
     pub succeeded: bool,
     pub code: Option<i32>,
@@ -63,6 +71,8 @@ pub async fn http(address: &str, method: &str, path: &str, headers: &[(&str, &st
 pub struct Services {
     running: Arc<Mutex<BTreeMap<String, Process>>>,
     ports: BTreeMap<&'static str, Port>,
+    /// The binary that is started. It is the one under test, unless a test says otherwise.
+    pub program: PathBuf,
     pub variables: Vec<(String, String)>,
     pub files: Scratch,
     /// A cap on each process's memory.
@@ -79,7 +89,14 @@ impl Services {
     pub fn new(apart: bool) -> Self {
         let names = if apart { &SERVICES[..] } else { &["run"] };
         let ports = names.iter().map(|name| (*name, Port::reserve().unwrap())).collect();
-        Self { running: Arc::default(), ports, variables: Vec::new(), max_bytes: None, files: Scratch::new().unwrap() }
+        Self {
+            running: Arc::default(),
+            ports,
+            program: program(),
+            variables: Vec::new(),
+            max_bytes: None,
+            files: Scratch::new().unwrap(),
+        }
     }
 
     /// Adds a second replica of each service, named with a 2.
@@ -120,7 +137,7 @@ impl Services {
         let (port, log) = (&self.ports[name], self.files.path.join(format!("{name}.log")));
         port.until_free().await.unwrap();
         let mut command = Command::new("prlimit");
-        command.args(self.max_bytes.map(|bytes| format!("--data={bytes}"))).arg("--").arg(program());
+        command.args(self.max_bytes.map(|bytes| format!("--data={bytes}"))).arg("--").arg(&self.program);
         match name {
             "run" => command.arg("run"),
             _ => command
