@@ -16,7 +16,8 @@ test:
 	deploy/build-release.sh
 	cargo build --locked --workspace --all-targets
 	deploy/generate.sh --check
-	cargo test --locked --workspace --all-targets --no-fail-fast -- $(ONLY)
+	cargo test --locked --profile simulation --package unmoor-histories --tests -- $(ONLY)
+	cargo test --locked --workspace --exclude unmoor-histories --all-targets --no-fail-fast -- $(ONLY)
 
 # It takes two to three hours. BENCH='--sizes 200 --repeats 1 --parts contest' is a first look.
 bench:

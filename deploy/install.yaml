@@ -139,7 +139,7 @@ rules:
   - {"apiGroups":[""],"resourceNames":["kube-system"],"resources":["namespaces"],"verbs":["get"]}
   - {"apiGroups":["authentication.k8s.io"],"resources":["tokenreviews"],"verbs":["create"]}
   - {"apiGroups":["authorization.k8s.io"],"resources":["subjectaccessreviews"],"verbs":["create"]}
-  - {"apiGroups":["unmoor.dev"],"resources":["applications"],"verbs":["list"]}
+  - {"apiGroups":["unmoor.dev"],"resources":["applications","applicationsets"],"verbs":["list"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["get"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -150,6 +150,7 @@ rules:
   - {"apiGroups":["authentication.k8s.io"],"resources":["tokenreviews"],"verbs":["create"]}
   - {"apiGroups":["authorization.k8s.io"],"resources":["subjectaccessreviews"],"verbs":["create"]}
   - {"apiGroups":["unmoor.dev"],"resources":["applications"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["unmoor.dev"],"resources":["applicationsets"],"verbs":["get","list"]}
   - {"apiGroups":[""],"resources":["events"],"verbs":["create"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -231,6 +232,7 @@ rules:
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["get"]}
   - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["list","watch","create","patch","delete"]}
   - {"apiGroups":["unmoor.dev"],"resources":["inventories"],"verbs":["get","list","watch","create","update","delete"]}
+  - {"apiGroups":["unmoor.dev"],"resources":["projects"],"verbs":["list"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -30,7 +30,7 @@ reconciler:
 
 cluster-registry:
   hub:
-    - {apiGroups: [unmoor.dev], resources: [applications], verbs: [list]}
+    - {apiGroups: [unmoor.dev], resources: [applications, applicationsets], verbs: [list]}
     - *is-unmoor-leaving
   namespace:
     - *is-the-namespace-going
@@ -42,9 +42,11 @@ cluster-registry:
 pruner:
   hub:
     - {apiGroups: [unmoor.dev], resources: [applications], verbs: [get, list, watch]}
+    - {apiGroups: [unmoor.dev], resources: [applicationsets], verbs: [get, list]}
     - {apiGroups: [""], resources: [events], verbs: [create]}
   namespace:
     - {apiGroups: [unmoor.dev], resources: [inventories], verbs: [get, list, watch, create, update, delete]}
+    - {apiGroups: [unmoor.dev], resources: [projects], verbs: [list]}
   destination:
     - {apiGroups: ["*"], resources: ["*"], verbs: [get, list, patch, delete]}
     - *act-as

@@ -75,6 +75,7 @@ impl From<Registration> for v1::Cluster {
             ephemeral: it.ephemeral,
             uid: it.uid.0,
             annotations: it.annotations,
+            deletion_cause: it.deletion_cause.unwrap_or_default(),
         }
     }
 }
@@ -98,6 +99,7 @@ impl From<v1::Cluster> for Registration {
             ephemeral: it.ephemeral,
             uid: Uid(it.uid),
             annotations: it.annotations,
+            deletion_cause: Some(it.deletion_cause).filter(|cause| !cause.is_empty()),
         }
     }
 }

@@ -659,6 +659,9 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
+            description: >-
+              A deletion does not wait for a broken Application whose spec and files have not
+              changed since the last sync.
             nullable: true
             properties:
               cluster:
@@ -753,6 +756,35 @@ spec:
                 - id
                 - succeeded
                 type: object
+              lastSynced:
+                description: When it last had nothing to delete, and at which commits.
+                nullable: true
+                properties:
+                  at:
+                    description: MicroTime is version of Time with microsecond level precision.
+                    format: date-time
+                    type: string
+                  commits:
+                    items:
+                      description: What a revision of a Git repository stood for.
+                      properties:
+                        commit:
+                          type: string
+                        repoURL:
+                          description: Without credentials.
+                          type: string
+                        revision:
+                          description: The branch, tag or commit, as the spec names it.
+                          type: string
+                      required:
+                      - commit
+                      - repoURL
+                      - revision
+                      type: object
+                    type: array
+                required:
+                - at
+                type: object
               observedGeneration:
                 format: int64
                 nullable: true
@@ -782,6 +814,42 @@ spec:
                 - phase
                 - revision
                 type: object
+              parentsSynced:
+                description: |-
+                  The last sync of its parents, as it was then. A child can sync a commit before its parent gives it the spec of that
+                  commit, so a deletion that follows from a new spec counts from this one.
+                nullable: true
+                properties:
+                  at:
+                    description: MicroTime is version of Time with microsecond level precision.
+                    format: date-time
+                    type: string
+                  commits:
+                    items:
+                      description: What a revision of a Git repository stood for.
+                      properties:
+                        commit:
+                          type: string
+                        repoURL:
+                          description: Without credentials.
+                          type: string
+                        revision:
+                          description: The branch, tag or commit, as the spec names it.
+                          type: string
+                      required:
+                      - commit
+                      - repoURL
+                      - revision
+                      type: object
+                    type: array
+                required:
+                - at
+                type: object
+              specSince:
+                description: When the spec was first seen as it is now.
+                format: date-time
+                nullable: true
+                type: string
               sync:
                 default:
                   status: Unknown
@@ -891,6 +959,9 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
+            description: >-
+              A deletion does not wait for a broken Application whose spec and files have not
+              changed since the last sync.
             nullable: true
             properties:
               applications:
@@ -954,12 +1025,113 @@ spec:
                   - type
                   type: object
                 type: array
+              lastSynced:
+                description: When it last had nothing to delete, and at which commits.
+                nullable: true
+                properties:
+                  at:
+                    description: MicroTime is version of Time with microsecond level precision.
+                    format: date-time
+                    type: string
+                  commits:
+                    items:
+                      description: What a revision of a Git repository stood for.
+                      properties:
+                        commit:
+                          type: string
+                        repoURL:
+                          description: Without credentials.
+                          type: string
+                        revision:
+                          description: The branch, tag or commit, as the spec names it.
+                          type: string
+                      required:
+                      - commit
+                      - repoURL
+                      - revision
+                      type: object
+                    type: array
+                required:
+                - at
+                type: object
               observedGeneration:
                 format: int64
                 nullable: true
                 type: integer
               observedRefresh:
                 description: The last value of the annotation unmoor.dev/refresh that was acted on.
+                nullable: true
+                type: string
+              parentsSynced:
+                description: |-
+                  The last sync of its parents, as it was then. A child can sync a commit before its parent gives it the spec of that
+                  commit, so a deletion that follows from a new spec counts from this one.
+                nullable: true
+                properties:
+                  at:
+                    description: MicroTime is version of Time with microsecond level precision.
+                    format: date-time
+                    type: string
+                  commits:
+                    items:
+                      description: What a revision of a Git repository stood for.
+                      properties:
+                        commit:
+                          type: string
+                        repoURL:
+                          description: Without credentials.
+                          type: string
+                        revision:
+                          description: The branch, tag or commit, as the spec names it.
+                          type: string
+                      required:
+                      - commit
+                      - repoURL
+                      - revision
+                      type: object
+                    type: array
+                required:
+                - at
+                type: object
+              result:
+                description: Absent while the generators or the template fail.
+                nullable: true
+                properties:
+                  commits:
+                    items:
+                      description: What a revision of a Git repository stood for.
+                      properties:
+                        commit:
+                          type: string
+                        repoURL:
+                          description: Without credentials.
+                          type: string
+                        revision:
+                          description: The branch, tag or commit, as the spec names it.
+                          type: string
+                      required:
+                      - commit
+                      - repoURL
+                      - revision
+                      type: object
+                    type: array
+                  dropped:
+                    description: The set's Applications that are no longer generated.
+                    items:
+                      type: string
+                    type: array
+                  wanted:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: |-
+                      The name of each Application, with the generation at which it is as the template says. That is 0 if it could not
+                      be written, or belongs to someone else.
+                    type: object
+                type: object
+              specSince:
+                description: When the spec was first seen as it is now.
+                format: date-time
                 nullable: true
                 type: string
             type: object
@@ -1187,6 +1359,11 @@ spec:
                     owner:
                       description: Who has the object now.
                       type: string
+                    withdrawn:
+                      description: >-
+                        The object has left Git here. The claim stands until whoever wants it now has
+                        made their own.
+                      type: boolean
                   required:
                   - kind
                   - name
@@ -1299,6 +1476,14 @@ spec:
                 items:
                   description: Where an object lives. It has no version, since one object is served under many.
                   properties:
+                    account:
+                      description: The user that applied the object, if the Application now runs as another one.
+                      type: string
+                    added:
+                      description: >-
+                        The object was created while others waited to be pruned, so the budget does not
+                        count it as one that stays.
+                      type: boolean
                     approved:
                       description: A person has approved pruning the object with this UID.
                       type: boolean
@@ -1307,6 +1492,17 @@ spec:
                         Of the manifest as last applied, or for a hook the name of its run. Absent when
                         an apply is due.
                       type: string
+                    deferred:
+                      description: |-
+                        For a Namespace or CRD that waits for other Applications' objects, what it waits for. Its own Application does
+                        not wait with it.
+                      type: string
+                    deleting:
+                      description: The cluster has accepted Unmoor's DELETE, and the object is still terminating.
+                      type: boolean
+                    dropped:
+                      description: The object was not in Git at the last comparison.
+                      type: boolean
                     epoch:
                       description: >-
                         Raised whenever an intent is withdrawn, and written to the object by the next
@@ -1317,6 +1513,10 @@ spec:
                     fields:
                       description: A fingerprint of the fields that the last apply left us managing.
                       type: string
+                    generation:
+                      description: For a child Application or ApplicationSet, its generation after the last apply.
+                      format: int64
+                      type: integer
                     group:
                       type: string
                     intent:
@@ -1343,6 +1543,11 @@ spec:
                       enum:
                       - Created
                       - Borrowed
+                      type: string
+                    retained:
+                      description: >-
+                        For a Namespace or CRD that could not be deleted, what was in it. It stays on
+                        record until a person decides.
                       type: string
                     role:
                       description: >-
@@ -1867,6 +2072,22 @@ spec:
                   - namespace
                   type: object
                 type: array
+              pendingSets:
+                description: Child ApplicationSets that are not yet as Git wants them.
+                items:
+                  description: >-
+                    An Application by name. A successor of the same name is the same Application to
+                    its Inventory.
+                  properties:
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  type: object
+                type: array
               project:
                 description: The Application's Project when it last used this Inventory.
                 type: string
@@ -1890,6 +2111,38 @@ spec:
                       - namespace
                       type: object
                     type: array
+                  awaitingSets:
+                    description: ApplicationSets that have not recorded what they want.
+                    items:
+                      description: >-
+                        An Application by name. A successor of the same name is the same Application to
+                        its Inventory.
+                      properties:
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                      required:
+                      - name
+                      - namespace
+                      type: object
+                    type: array
+                  awaitsBriefly:
+                    description: >-
+                      Some of those that are awaited will answer by themselves, so even an approved
+                      object waits.
+                    type: boolean
+                  cause:
+                    description: The commits that led to it, and their authors.
+                    type: string
+                  hasApprovals:
+                    description: A person has approved some of its objects, so the others need approval too.
+                    type: boolean
+                  hasHandedOver:
+                    description: >-
+                      It has passed something to another Application, so it is a move and not a
+                      replacement of everything.
+                    type: boolean
                   requested:
                     description: A person asked for it, so it stands whatever the sync policy says.
                     type: boolean

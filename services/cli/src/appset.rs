@@ -10,7 +10,7 @@ use unmoor_proto::v1::*;
 use crate::{
     args::Caution,
     client::{Client, Server},
-    output::{Output, say, table},
+    output::{self, Output, say, table},
 };
 
 #[derive(Args)]
@@ -59,6 +59,7 @@ pub async fn run(AppSetArgs { command, namespace, server, output }: AppSetArgs) 
     let stored = |name| PlanApplicationSetRequest {
         application_set: Some(ApplicationRef { namespace: namespace.clone(), name }),
         spec_json: String::new(),
+        with_teardowns: true,
     };
     match command {
         Command::List { all_namespaces } => {
@@ -90,7 +91,11 @@ fn supposed(file: &std::path::Path, namespace: &str) -> anyhow::Result<PlanAppli
     ensure!(set["kind"] == "ApplicationSet", "{name} is not an ApplicationSet");
     let namespace = set["metadata"]["namespace"].as_str().unwrap_or(namespace).to_owned();
     let named = ApplicationRef { namespace, name: text(&set["metadata"]["name"]).to_owned() };
-    Ok(PlanApplicationSetRequest { application_set: Some(named), spec_json: set["spec"].to_string() })
+    Ok(PlanApplicationSetRequest {
+        application_set: Some(named),
+        spec_json: set["spec"].to_string(),
+        with_teardowns: true,
+    })
 }
 
 async fn plan(
@@ -102,7 +107,8 @@ async fn plan(
     output.show(&plan, || match plan.applications.as_slice() {
         [] => say("It generates no Application."),
         all => {
-            table(["ACTION", "APPLICATION", "REASON"], all.iter().cloned().map(|it| [it.action, it.name, it.reason]))
+            table(["ACTION", "APPLICATION", "REASON"], all.iter().cloned().map(|it| [it.action, it.name, it.reason]))?;
+            plan.teardowns.iter().try_for_each(output::plan)
         }
     })?;
     Ok(plan.applications)

@@ -125,10 +125,11 @@ pub fn age(since: Option<prost_types::Timestamp>) -> String {
 
 pub fn plan(preview: &Preview) -> anyhow::Result<()> {
     let application = AppRef::from(preview.application.clone().unwrap_or_default());
+    let kind = if preview.is_application_set { "ApplicationSet" } else { "Application" };
     if preview.outcomes.is_empty() {
-        return say(format!("Application {application} has nothing to delete on Cluster {}.", preview.cluster));
+        return say(format!("{kind} {application} has nothing to delete on Cluster {}.", preview.cluster));
     }
-    say(format!("Application {application} on Cluster {}:", preview.cluster))?;
+    say(format!("{kind} {application} on Cluster {}:", preview.cluster))?;
     preview.problem.iter().try_for_each(|problem| say(&problem.message))?;
     let row = |line: Line| {
         let fate = match line.outcome {

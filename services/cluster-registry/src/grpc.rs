@@ -97,7 +97,7 @@ impl ClusterService for Api {
         if !dry_run {
             self.audit(&caller, "remove", &name);
         }
-        let removal = self.0.remove(&name, dry_run).await.map_err(status_of)?;
+        let removal = self.0.remove(&name, dry_run, caller.name()).await.map_err(status_of)?;
         let visible =
             caller.visible::<resources::Application, _>(removal.dependents, |it| namespace_of(&it.application));
         reply(visible.await.map(|dependents| RemoveClusterResponse { dependents, cluster: removal.cluster }))

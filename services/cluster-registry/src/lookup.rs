@@ -38,6 +38,7 @@ impl Registry {
             annotations: cluster.metadata.annotations.as_ref().map(descriptive).unwrap_or_default(),
             drains: cluster.spec.deletion_policy == ClusterDeletionPolicy::Drain,
             draining: cluster.is_draining(),
+            deletion_cause: unmoor_model::cause::noted(cluster),
             ephemeral: cluster.spec.ephemeral,
         }
     }

@@ -5,10 +5,13 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::json;
 use unmoor_kube::{Patch, Path, Store};
 use unmoor_model::{
-    AppRef, Problem, Reason,
+    AppRef, Problem, Reason, cause,
     fleet::{self, IN_CLUSTER, Registration},
     registration::Provenance,
-    resources::{Application, Cluster, ClusterDeletionPolicy, ClusterSpec, SecretKeyRef, Stored, default_secret_key},
+    resources::{
+        Application, ApplicationSet, Cluster, ClusterDeletionPolicy, ClusterSpec, SecretKeyRef, Stored,
+        default_secret_key,
+    },
     text::is_dns_name,
 };
 use unmoor_proto::v1::{Dependent, RegisterClusterRequest, RemoveClusterResponse};
@@ -76,7 +79,7 @@ impl Registry {
         self.settled(name).await
     }
 
-    pub(crate) async fn remove(&self, name: &str, dry_run: bool) -> Result<RemoveClusterResponse, Problem> {
+    pub(crate) async fn remove(&self, name: &str, dry_run: bool, user: &str) -> Result<RemoveClusterResponse, Problem> {
         let cluster = self.existing(name).await?;
         let registration = self.registration(&cluster);
         let dependents = self.dependents(&registration).await?;
@@ -84,6 +87,9 @@ impl Registry {
             return Err(Reason::Refused.because(format!("Cluster {name} would come back; delete {origin}")));
         }
         if !dry_run {
+            if registration.drains {
+                self.clusters.note_deletion_cause(&cluster, &cause::requested_by(user)).await?;
+            }
             self.unregister(&cluster).await?;
         }
         Ok(RemoveClusterResponse { cluster: Some(registration.into()), dependents })
@@ -102,7 +108,10 @@ impl Registry {
     async fn dependents(&self, cluster: &Registration) -> Result<Vec<Dependent>, Problem> {
         let hub = &self.shell.hub;
         let applications = Store::<Application>::new(&hub.api, &hub.application_scope, drop);
-        let (applications, inventories) = tokio::try_join!(applications.fetch_all(), self.inventories())?;
+        let sets = Store::<ApplicationSet>::new(&hub.api, &hub.application_scope, drop);
+        let (applications, sets, inventories, mut others) =
+            tokio::try_join!(applications.fetch_all(), sets.fetch_all(), self.inventories(), self.live_fleet())?;
+        others.retain(|other| other.name != cluster.name);
         let mut dependents = BTreeMap::<AppRef, Dependent>::new();
         for inventory in inventories.iter().filter(|inventory| fleet::carries(cluster, &inventory.spec)) {
             let dependent = dependents.entry(inventory.spec.application.clone()).or_default();
@@ -111,8 +120,11 @@ impl Registry {
         }
         for application in applications {
             let is_bound_here = application.spec.destination.selector().is_ok_and(|it| it.matches(cluster));
-            if is_bound_here || dependents.contains_key(&application.reference()) {
+            let deleted_by_set = (sets.iter().filter(|set| set.has_generated(&application)))
+                .any(|set| set.lost_cluster(&application, &others, true).is_some());
+            if is_bound_here || deleted_by_set || dependents.contains_key(&application.reference()) {
                 let dependent = dependents.entry(application.reference()).or_default();
+                dependent.deleted_by_set = deleted_by_set;
                 (dependent.exists, dependent.terminating) = (true, application.is_terminating());
             }
         }

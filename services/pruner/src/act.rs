@@ -1,14 +1,15 @@
 //! Carries out one verdict. Every write names the UID and resourceVersion that were judged, so an object that has
 //! changed since, say by gaining a keep mark, makes the write fail and is judged again.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
-use unmoor_kube::{Error, Patch, Target};
+use unmoor_kube::{Api, Error, Patch, Path, Target};
 use unmoor_model::{
-    AppRef, ObjectKey,
-    kinds::is_built_in,
-    live::Live,
-    marks::{self, Owner},
-    plan::{Fate, Verdict},
+    cause::{self, CAUSE_ANNOTATION},
+    kinds::{self, is_built_in},
+    live::{Live, text},
+    marks,
+    plan::{Facts, Fate, Verdict},
     resources::{Entry, InventorySpec},
 };
 
@@ -20,22 +21,27 @@ pub enum Effect {
     /// The server says that it has removed this very object.
     Deleted,
     /// The object carries its claimant's marks, and this entry is for the claimant's record.
-    Remarked(Entry),
+    Remarked(Box<Entry>),
     /// The object is not as it was judged.
     Outdated,
     Failed(String),
 }
 
-pub async fn act(target: &Target, inventory: &InventorySpec, verdict: &Verdict<'_>) -> Effect {
-    let (key, Some(live)) = (&verdict.entry.key, verdict.live) else { return Effect::Settled };
-    let done = match &verdict.fate {
-        Fate::Delete => delete(target, inventory, key, live).await,
-        Fate::Keep if marks::has_marks(live) => {
-            patch(target, inventory, key, live, marks::erasure()).await.map(|()| Effect::Settled)
-        }
-        Fate::HandOver(claimant) => remark(target, inventory, verdict.entry, live, claimant).await,
-        Fate::Keep | Fate::Gone => Ok(Effect::Settled),
-        Fate::Wait(_) => Ok(Effect::Outdated),
+pub async fn act(target: &Target, inventory: &InventorySpec, verdict: &Verdict<'_>, facts: &Facts) -> Effect {
+    let (entry, Some(live)) = (verdict.entry, verdict.live) else { return Effect::Settled };
+    let write_as = async |account: &str| {
+        let writer = Writer { api: target.api.acting_as(account), path: target.path(&entry.key).await?, live };
+        writer.carry_out(inventory, verdict, facts).await
+    };
+    let done = match verdict.fate {
+        Fate::Gone => Ok(Effect::Settled),
+        Fate::Keep if !marks::has_marks(live) => Ok(Effect::Settled),
+        _ if entry.account.is_empty() => write_as(&inventory.account).await,
+        // The account that applied it may have lost its rights since.
+        _ => match write_as(&entry.account).await {
+            Err(error) if error.code() == Some(403) => write_as(&inventory.account).await,
+            done => done,
+        },
     };
     done.unwrap_or_else(|error| match error.code() {
         Some(404 | 409) => Effect::Outdated,
@@ -43,43 +49,54 @@ pub async fn act(target: &Target, inventory: &InventorySpec, verdict: &Verdict<'
     })
 }
 
-async fn remark(
-    target: &Target,
-    inventory: &InventorySpec,
-    entry: &Entry,
-    live: &Live,
-    claimant: &AppRef,
-) -> Result<Effect, Error> {
-    let Some(owner) = Owner::of(&entry.key, live) else { return Ok(Effect::Outdated) };
-    let (owner, mut marks) = (Owner { application: claimant.clone(), ..owner }, json!({}));
-    owner.stamp(&mut marks);
-    patch(target, inventory, &entry.key, live, marks).await?;
-    Ok(Effect::Remarked(Entry::from_marks(&owner, live)))
+/// Writes to one object, as one user.
+struct Writer<'a> {
+    api: Api,
+    path: Path,
+    live: &'a Live,
 }
 
-#[tracing::instrument(skip_all, fields(application = %inventory.application, cluster = inventory.cluster.name, object = %key))]
-async fn delete(target: &Target, inventory: &InventorySpec, key: &ObjectKey, live: &Live) -> Result<Effect, Error> {
-    let reply = target
-        .api
-        .acting_as(&inventory.account)
-        .delete(&target.path(key).await?, &live.uid, Some(&live.resource_version))
-        .await?;
-    // Kubernetes itself answers with the object while that lingers, and with a Status only once it is out of storage.
-    let is_gone = is_built_in(&key.group)
-        && reply["kind"] == "Status"
-        && reply["status"] == "Success"
-        && reply["details"]["uid"] == *live.uid.0;
-    Ok(if is_gone { Effect::Deleted } else { Effect::Accepted })
-}
+impl Writer<'_> {
+    async fn carry_out(
+        &self,
+        inventory: &InventorySpec,
+        verdict: &Verdict<'_>,
+        facts: &Facts,
+    ) -> Result<Effect, Error> {
+        let key = &verdict.entry.key;
+        match &verdict.fate {
+            Fate::Delete => self.delete(inventory, verdict, inventory.cluster.identity == facts.hub).await,
+            Fate::Keep => self.patch(marks::erasure()).await.map(|_| Effect::Settled),
+            Fate::HandOver(claimant) => {
+                self.patch(claimant.marks(&facts.installation, key, self.live)).await?;
+                let owner = claimant.owner(&facts.installation, key, self.live);
+                Ok(owner.map_or(Effect::Settled, |owner| Effect::Remarked(Entry::from_marks(&owner, self.live).into())))
+            }
+            Fate::Gone | Fate::Retain | Fate::Wait(_) => Ok(Effect::Outdated),
+        }
+    }
 
-async fn patch(
-    target: &Target,
-    inventory: &InventorySpec,
-    key: &ObjectKey,
-    live: &Live,
-    mut patch: Value,
-) -> Result<(), Error> {
-    patch["metadata"]["uid"] = json!(live.uid);
-    patch["metadata"]["resourceVersion"] = json!(live.resource_version);
-    target.api.acting_as(&inventory.account).patch(&target.path(key).await?, Patch::Merge, &patch).await.map(drop)
+    #[tracing::instrument(skip_all, fields(application = %inventory.application, cluster = inventory.cluster.name, object = %verdict.entry.key))]
+    async fn delete(&self, inventory: &InventorySpec, verdict: &Verdict<'_>, is_on_hub: bool) -> Result<Effect, Error> {
+        let (key, live) = (&verdict.entry.key, self.live);
+        let mut version = live.resource_version.clone();
+        if is_on_hub && (key.is_child() || key.is(kinds::CLUSTER)) {
+            let note = cause::note(&live.uid, &verdict.reason, Timestamp::now());
+            let noted = self.patch(json!({"metadata": {"annotations": {CAUSE_ANNOTATION: note}}})).await?;
+            text(&noted["metadata"]["resourceVersion"]).clone_into(&mut version);
+        }
+        let reply = self.api.delete(&self.path, &live.uid, Some(&version)).await?;
+        // Kubernetes itself answers with the object while that lingers, and with a Status only once it is out of storage.
+        let is_gone = is_built_in(&key.group)
+            && reply["kind"] == "Status"
+            && reply["status"] == "Success"
+            && reply["details"]["uid"] == *live.uid.0;
+        Ok(if is_gone { Effect::Deleted } else { Effect::Accepted })
+    }
+
+    async fn patch(&self, mut patch: Value) -> Result<Value, Error> {
+        patch["metadata"]["uid"] = json!(self.live.uid);
+        patch["metadata"]["resourceVersion"] = json!(self.live.resource_version);
+        self.api.patch(&self.path, Patch::Merge, &patch).await
+    }
 }

@@ -10,7 +10,8 @@ use unmoor_model::{
     kinds,
     live::Sighting,
     plan::{self, Fate, Hold},
-    resources::{Cluster, Inventory, Stored, TEARDOWN_FINALIZER},
+    resources::{Application, Cluster, Inventory, Stored, TEARDOWN_FINALIZER},
+    set::Lineage,
     text::counted,
     why::{Cause, Controller, Explanation},
 };
@@ -18,7 +19,7 @@ use unmoor_proto::v1::{ApplicationRef, ExplainRequest};
 
 use unmoor_runtime::Caller;
 
-use crate::Pruner;
+use crate::{Pruner, facts::Subject};
 
 enum Lead {
     Application(AppRef),
@@ -104,7 +105,7 @@ impl Pruner {
             Ok(target) => target,
             Err(problem) => return found(Cause::Cluster { name: spec.cluster.name.clone(), problem }, chain),
         };
-        self.gather(&target, inventory, spec, &mut facts).await?;
+        self.gather(&target, Subject::as_stored(inventory), &mut facts).await?;
         let verdicts = plan::plan(spec, &facts);
         if let Some(hook) = plan::due_hooks(&verdicts, spec, &facts).first() {
             let key = hook.instance(&spec.teardown_run(hook.phase)).key;
@@ -140,6 +141,15 @@ impl Pruner {
             }
             Hold::Terminating if key.is(kinds::APPLICATION) && spec.cluster.identity == self.shell.hub.identity => {
                 return Ok(Lead::Application(AppRef::new(&key.namespace, &key.name)));
+            }
+            Hold::Terminating if key.is(kinds::APPLICATION_SET) && spec.cluster.identity == self.shell.hub.identity => {
+                let is_its_own = |it: &Application| {
+                    it.namespace() == key.namespace && Lineage::of(it).is_some_and(|it| it.set == key.name)
+                };
+                if let Some(generated) = self.applications.select(|it| it.is_terminating() && is_its_own(it)).first() {
+                    chain.push(format!("{key} waits for its Applications"));
+                    return Ok(Lead::Application(generated.reference()));
+                }
             }
             _ if first.fate == Fate::Delete && !failure.is_empty() => {
                 chain.push(format!("{key} could not be deleted"));

@@ -1,27 +1,48 @@
 //! Gathers what the plan needs to know.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
-use serde_json::json;
-use unmoor_kube::Target;
+use unmoor_kube::{Store, Target};
 use unmoor_model::{
     AppRef, ObjectKey, Problem, Uid,
-    fleet::Lookup,
-    kinds,
-    live::Sighting,
-    marks::Owner,
+    app_tree::{AppTree, Claimant},
     neighbours::Neighbours,
-    plan::Facts,
-    resources::{Inventory, InventorySpec, Origin, Stored},
+    plan::{Facts, Plain},
+    project::Rules,
+    resources::{Action, Inventory, InventorySpec, Project, Stored},
 };
 
 use crate::Pruner;
 
+/// What a plan is made for.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub stored: &'a Inventory,
+    /// The stored spec, or one with an intent that is only assumed.
+    pub spec: &'a InventorySpec,
+    /// In a preview, the Applications that are assumed to be deleted too.
+    pub along_with: &'a [AppRef],
+}
+
+impl<'a> Subject<'a> {
+    pub fn as_stored(stored: &'a Inventory) -> Self {
+        Self { stored, spec: &stored.spec, along_with: &[] }
+    }
+}
+
 impl Pruner {
     pub(crate) fn no_facts(&self) -> Facts {
         let hub = &self.shell.hub;
-        Facts { installation: hub.installation.clone(), control_namespace: hub.namespace.clone(), ..Facts::default() }
+        Facts {
+            installation: hub.installation.clone(),
+            hub: hub.identity.clone(),
+            control_namespace: hub.namespace.clone(),
+            ..Facts::default()
+        }
     }
 
     /// Sightings that cost no read. Each write names the version that the watcher saw, so it fails if the object is
@@ -34,78 +55,99 @@ impl Pruner {
         let recorded: HashMap<_, _> = spec.condemned().filter_map(|it| Some((it.uid.clone()?, &it.key))).collect();
         for object in self.shell.peers.watched(spec).await {
             let (uid, key) = (Uid(object.uid), ObjectKey::from(object.object.unwrap_or_default()));
-            let needs_more = key.is_container() || key.is_webhook_configuration();
-            let Some(epoch) = object.plain_at_epoch.filter(|_| recorded.get(&uid) == Some(&&key) && !needs_more) else {
-                continue;
-            };
-            let (installation, application) = (facts.installation.clone(), spec.application.clone());
-            let mut seen = json!({"metadata": {"uid": uid, "resourceVersion": object.resource_version}});
-            Owner { installation, application, origin: Origin::Created, epoch, object: key.clone() }.stamp(&mut seen);
-            facts.sightings.insert(key, Sighting::Present(seen).metadata());
+            // Handing a child over rewrites annotations of which the watcher tells nothing.
+            if let Some(epoch) = object.plain_at_epoch.filter(|_| recorded.get(&uid) == Some(&&key) && !key.is_child())
+            {
+                let plain = Plain { key, uid, resource_version: object.resource_version, epoch };
+                facts.sightings.insert(plain.key.clone(), plain.sighting(&facts.installation, &spec.application));
+            }
         }
     }
 
-    /// Reads the hub's side afresh, and each condemned object that has no sighting. `spec` may hold a supposed intent.
-    pub(crate) async fn gather(
-        &self,
-        target: &Target,
-        stored: &Inventory,
-        spec: &InventorySpec,
-        facts: &mut Facts,
-    ) -> Result<(), Problem> {
-        // A prune's intent is written after its siblings' claims, so a mirror that has the one has the others.
-        self.inventories.catch_up_with(stored).await?;
-        let all = self.inventories.select(|it| it.spec.concerns_neighbours(spec, &self.shell.hub.identity));
-        let neighbours =
-            Neighbours { hub: &self.shell.hub.identity, inventories: all.iter().map(|it| &it.spec).collect() };
-        let claims = neighbours.claims(spec);
-        let live = self.those_that(claims.iter().map(|(_, claimant)| claimant), false).await?;
-        facts.claimants = claims.into_iter().filter(|(_, claimant)| live.contains(claimant)).collect();
-        facts.dependents = self.dependents(&neighbours, spec).await?;
-        let may_be_used = |key: &ObjectKey| {
-            (key.is(kinds::CLUSTER) || key.is(kinds::SECRET)) && key.namespace == facts.control_namespace
-        };
-        if spec.cluster.identity == *neighbours.hub && spec.condemned().any(|entry| may_be_used(&entry.key)) {
-            facts.used_by = neighbours.cluster_users(spec, &self.fleet.list().await?, &facts.control_namespace);
-        }
+    /// Reads the hub's side afresh, and each condemned object that has no sighting.
+    pub(crate) async fn gather(&self, target: &Target, subject: Subject<'_>, facts: &mut Facts) -> Result<(), Problem> {
+        let spec = subject.spec;
         // Taken before the reads: an absence counts only if it was seen after a write could still land.
         if facts.sightings.is_empty() {
             facts.now = Timestamp::now();
         }
+        // A prune's intent is written after its siblings' claims, so a mirror that has the one has the others.
+        self.inventories.catch_up_with(subject.stored).await?;
+        let all = self.inventories.select(|inventory| inventory.spec.concerns_neighbours());
+        let neighbours = Neighbours { inventories: all.iter().map(|inventory| &inventory.spec).collect() };
+
+        let claims = neighbours.claims(spec);
+        let mut live = self.read_applications(claims.iter().map(|(_, claimant)| claimant)).await?;
+        live.retain(|claimant| !subject.along_with.contains(claimant));
+        let claims = claims.into_iter().filter(|(_, claimant)| live.contains(claimant));
+        facts.claimants = claims.map(|(key, claimant)| (key, Claimant::Application(claimant))).collect();
+
+        let dependents = neighbours.dependents(spec).filter(|_| spec.action() == Some(Action::Teardown));
+        let dependents: Vec<_> = dependents.map(|dependent| &dependent.application).collect();
+        let has_children = spec.condemns_part_of_the_tree(&facts.hub, &facts.control_namespace);
+        facts.dependents.clear();
+        if has_children || !dependents.is_empty() {
+            self.read_applications(dependents.into_iter()).await?;
+            let tree = self.app_tree(subject).await?;
+            facts.dependents = tree.torn_down_first(spec);
+            if has_children {
+                tree.add_facts_about_children(spec, facts);
+            }
+        }
+
         let unread = spec.condemned().map(|entry| &entry.key).filter(|key| !facts.sightings.contains_key(key));
         let sightings = target.sight_all(unread.cloned().collect()).await;
         facts.sightings.extend(sightings);
         Ok(())
     }
 
-    async fn dependents(&self, neighbours: &Neighbours<'_>, spec: &InventorySpec) -> Result<Vec<AppRef>, Problem> {
-        let dependents: Vec<_> = neighbours.dependents(spec).filter(|_| spec.intent.is_some()).collect();
-        if dependents.is_empty() {
-            return Ok(Vec::new());
-        }
-        let deleted = self.those_that(dependents.iter().map(|it| &it.application), true).await?;
-        let mut stranded = HashSet::new();
-        for dependent in dependents {
-            if self.fleet.locate(&dependent.cluster).await == Lookup::NotFound {
-                stranded.insert(&dependent.cluster.identity);
+    /// Reads what is in these containers, and finds which of that other Applications are about to delete.
+    pub(crate) async fn read_containers(
+        &self,
+        target: &Target,
+        subject: Subject<'_>,
+        containers: Vec<ObjectKey>,
+        facts: &mut Facts,
+    ) -> Result<(), Problem> {
+        let read = async |facts: &mut Facts| {
+            for container in &containers {
+                facts.contents.insert(container.clone(), target.contents(container).await);
             }
-        }
-        let is_deleted = |name: &AppRef| {
-            deleted.contains(name) || self.applications.named(name).is_some_and(|it| it.is_terminating())
         };
-        Ok(neighbours.torn_down_first(spec, is_deleted, |it| stranded.contains(&it.cluster.identity)))
+        read(facts).await;
+        if facts.has_neighbours_in_containers(&subject.spec.application) {
+            // A neighbour drops an entry once its object has gone. In this order, each object that is found has its entry.
+            let tree = self.app_tree(subject).await?;
+            read(facts).await;
+            tree.add_facts_about_contents(subject.spec, facts);
+        }
+        Ok(())
     }
 
-    /// Those of these Applications that exist, by a live read, and are or are not terminating.
-    async fn those_that(
-        &self,
-        names: impl Iterator<Item = &AppRef>,
-        terminate: bool,
-    ) -> Result<HashSet<AppRef>, Problem> {
+    /// Few plans need the whole tree, so the pruner mirrors neither sets nor Projects, and lists them each time.
+    async fn app_tree(&self, subject: Subject<'_>) -> Result<AppTree, Problem> {
+        let hub = &self.shell.hub;
+        let sets = Store::new(&hub.api, &hub.application_scope, drop);
+        let projects = Store::<Project>::new(&hub.api, &hub.namespace, drop);
+        let (_, projects, clusters) = tokio::try_join!(sets.fetch_all(), projects.fetch_all(), self.fleet.list_live())?;
+        let mut state = hub.state(&self.applications, &sets, &self.inventories).await?;
+        let rules = |project: &Arc<Project>| Some((project.name().to_owned(), Arc::new(Rules::of(project).ok()?)));
+        state.projects = projects.iter().filter_map(rules).collect();
+        state.clusters = clusters;
+        state.assumed_deleted = subject.along_with.iter().cloned().collect();
+        state.assume(subject.spec);
+        Ok(AppTree::new(state))
+    }
+
+    /// Brings the mirror of these Applications up to date. Returns those that exist and are not terminating.
+    async fn read_applications(&self, names: impl Iterator<Item = &AppRef>) -> Result<HashSet<AppRef>, Problem> {
         let names: BTreeSet<_> = names.collect();
         let reads: Vec<_> =
             names.into_iter().map(|name| self.applications.fetch(&name.namespace, &name.name)).collect();
         let found = futures::future::try_join_all(reads).await?.into_iter().flatten();
-        Ok(found.filter(|it| it.is_terminating() == terminate).map(|it| it.reference()).collect())
+        Ok(found
+            .filter(|application| !application.is_terminating())
+            .map(|application| application.reference())
+            .collect())
     }
 }

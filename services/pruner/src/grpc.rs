@@ -32,7 +32,7 @@ impl PrunerService for Pruner {
 
     async fn plan(&self, request: Request<PlanRequest>) -> Reply<PlanResponse> {
         let (caller, request) = Caller::and(request)?;
-        let preview = self.preview(&caller, &request.inventory, request.suppose).await;
+        let preview = self.preview(&caller, request).await;
         reply(preview.map(|it| PlanResponse { preview: Some(it) }))
     }
 

@@ -8,27 +8,36 @@ use unmoor_model::{
     fleet::Selector,
     leftover::{Chore, chore, is_used},
     outcome::obstacle,
-    resources::{Inventory, Stored, Time},
+    resources::{Inventory, InventorySpec, Stored, Time},
     text::{counted, some_of},
 };
 use unmoor_proto::v1::Event;
-use unmoor_runtime::{Next, REREAD};
+use unmoor_runtime::{Next, REREAD, RESYNC};
 
 use crate::{Pruner, report::Notice};
 
 impl Pruner {
     pub(crate) fn wake_if_leftover(&self, inventory: &Inventory) {
-        if self.applications.has_left(&inventory.spec) {
+        if self.applications.has_left(&inventory.spec) || inventory.spec.retained().next().is_some() {
             self.queue.add(inventory.name().to_owned());
         }
     }
 
+    /// A new claim may be on a container that another Inventory has retained.
+    pub(crate) fn wake_retainers(&self, before: Option<&InventorySpec>, claimant: &InventorySpec) {
+        if claimant.claims.iter().any(|claim| claim.key.is_container())
+            && before.is_none_or(|it| it.claims != claimant.claims)
+        {
+            let has_retained = |it: &Inventory| {
+                it.spec.cluster.identity == claimant.cluster.identity && it.spec.retained().next().is_some()
+            };
+            self.inventories.select(has_retained).iter().for_each(|inventory| self.wake_if_leftover(inventory));
+        }
+    }
+
     pub(crate) async fn tend(self: Arc<Self>, name: String) -> Next {
-        let Some(inventory) = self
-            .inventories
-            .get(&self.shell.hub.namespace, &name)
-            .filter(|it| self.applications.has_left(&it.spec) && self.shell.replicas.owns(&it.spec.cluster.identity.0))
-        else {
+        let inventory = self.inventories.get(&self.shell.hub.namespace, &name);
+        let Some(inventory) = inventory.filter(|it| self.shell.replicas.owns(&it.spec.cluster.identity.0)) else {
             return Next::Rest;
         };
         self.do_chore(&inventory).await.unwrap_or_else(|problem| {
@@ -39,8 +48,16 @@ impl Pruner {
 
     async fn do_chore(&self, inventory: &Arc<Inventory>) -> Result<Next, Problem> {
         let (spec, now) = (&inventory.spec, Timestamp::now());
-        let due = chore(spec, &self.fleet.locate(&spec.cluster).await, self.retention, now);
+        let (has_left, has_retained) = (self.applications.has_left(spec), spec.retained().next().is_some());
+        if !has_left && !has_retained {
+            return Ok(Next::Rest);
+        }
+        let cluster = self.fleet.locate(&spec.cluster).await;
+        let due = if has_left { chore(spec, &cluster, self.retention, now) } else { Chore::Rest };
         match due {
+            Chore::Rest if has_retained && cluster.answers() && !self.shell.hub.is_read_only => {
+                return self.review_retained(inventory).await.map(|()| Next::After(RESYNC));
+            }
             Chore::Rest => return Ok(Next::After(REREAD)),
             // A deleted Cluster's releases are under way, and must not compete with this for the hub.
             Chore::StartExpiry if self.fleet_changed_at.lock().elapsed() < REREAD / 2 => {

@@ -89,7 +89,10 @@ impl Pruner {
                     self.surveyed.lock().remove(&gone.spec.cluster.identity);
                 }
             }
-            (_, Some(inventory)) => self.wake_if_leftover(&inventory),
+            (before, Some(inventory)) => {
+                self.wake_if_leftover(&inventory);
+                self.wake_retainers(before.as_ref().map(|before| &before.spec), &inventory.spec);
+            }
             (None, None) => {}
         }
     }

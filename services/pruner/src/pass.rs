@@ -10,15 +10,17 @@ use futures::{StreamExt, stream};
 use unmoor_kube::{Target, WRITES_AHEAD};
 use unmoor_model::{
     ObjectKey, Problem, Reason,
+    app_tree::Claimant,
     outcome::Line,
-    plan::{self, Facts, Fate, Hold, Verdict},
-    resources::{Entry, Inventory, InventorySpec, Stored},
+    plan::{self, Facts, Fate, Hold, RoundRecord, Verdict},
+    resources::{Inventory, InventorySpec, Stored},
     text::some_of,
 };
 
 use crate::{
     Pruner,
     act::{Effect, act},
+    facts::Subject,
     report::Report,
 };
 
@@ -29,14 +31,11 @@ const RETRY_ROUNDS: usize = 50;
 /// What the writes of one round came to.
 #[derive(Default)]
 struct Round {
-    settled: Vec<Entry>,
-    /// Entries that wait, with the UID that they lacked. Only with one can they be approved.
-    confirmed: Vec<Entry>,
+    record: RoundRecord,
     /// The objects to read again.
     touched: HashSet<ObjectKey>,
     dead_webhooks: Vec<String>,
     has_deleted: bool,
-    has_a_successor: bool,
 }
 
 impl Pruner {
@@ -72,25 +71,26 @@ impl Pruner {
         let (mut facts, mut retries) = (self.no_facts(), 0);
         self.presume(&inventory.spec, &mut facts).await;
         while inventory.spec.has_work() && retries < RETRY_ROUNDS {
-            self.gather(target, &inventory, &inventory.spec, &mut facts).await?;
-            read_containers(target, &inventory, &mut facts).await;
-            let round = self.round(target, &inventory, &facts, report).await;
-            if round.settled.is_empty() && round.confirmed.is_empty() && round.touched.is_empty() {
+            let subject = Subject::as_stored(&inventory);
+            self.gather(target, subject, &mut facts).await?;
+            // Contents are read afresh in each round, just before the DELETE, since no precondition can cover them.
+            facts.contents.clear();
+            facts.deleted_by_neighbours.clear();
+            let due =
+                plan::containers_to_read(&plan::plan(&inventory.spec, &facts), &facts).into_iter().cloned().collect();
+            self.read_containers(target, subject, due, &mut facts).await?;
+            let round = self.round(target, &inventory.spec, &plan::plan(&inventory.spec, &facts), &facts, report).await;
+            if round.record.is_empty() && round.touched.is_empty() {
                 break;
             }
-            retries = if round.has_deleted || !round.settled.is_empty() { 0 } else { retries + 1 };
+            retries = if round.has_deleted || !round.record.settled.is_empty() { 0 } else { retries + 1 };
             facts.sightings.retain(|key, _| !round.touched.contains(key));
             facts.dead_webhooks.extend(round.dead_webhooks);
             // Either way the next round begins from the Inventory as it is now, and so honours a withdrawn intent.
-            let note = |spec: &mut InventorySpec| {
-                spec.take_in(&round.confirmed);
-                spec.drop_entries(&round.settled);
-                spec.delete_hooks.retain(|_| !round.has_a_successor);
-            };
-            let next = if round.settled.is_empty() && round.confirmed.is_empty() {
+            let next = if round.record.is_empty() {
                 self.inventories.fetch(inventory.namespace(), inventory.name()).await?
             } else {
-                self.inventories.edit_spec(&inventory, note).await?
+                self.inventories.edit_spec(&inventory, |spec| round.record.store_in(spec)).await?
             };
             let Some(next) = next.filter(|next| next.uid() == inventory.uid()) else { break };
             inventory = next;
@@ -98,24 +98,46 @@ impl Pruner {
         Ok(())
     }
 
-    async fn round(&self, target: &Target, inventory: &Inventory, facts: &Facts, report: &mut Report<'_>) -> Round {
-        let verdicts = plan::plan(&inventory.spec, facts);
-        let has_a_successor = inventory.spec.intent.is_some() && plan::has_a_successor(&verdicts);
-        let mut round = Round { has_a_successor, ..Round::default() };
-        let mut passing = BTreeMap::<_, Vec<_>>::new();
-        report.planned(&verdicts, &plan::due_hooks(&verdicts, &inventory.spec, facts));
-        let unconfirmed = verdicts
-            .iter()
-            .filter(|it| it.entry.uid.is_none() && matches!(it.fate, Fate::Wait(Hold::Approval | Hold::Claims)));
-        round.confirmed =
-            unconfirmed.filter_map(|it| Some(Entry { uid: Some(it.live?.uid.clone()), ..it.entry.clone() })).collect();
-        let due = &Vec::from_iter(verdicts.iter().filter(|it| !matches!(it.fate, Fate::Wait(_)) && report.may_try(it)));
-        let write = |index: usize| async move { (due[index], act(target, &inventory.spec, due[index]).await) };
+    /// Hands over the retained containers that another Application now wants, and drops those that are gone.
+    pub(crate) async fn review_retained(&self, inventory: &Arc<Inventory>) -> Result<(), Problem> {
+        let (target, mut facts) = (self.reach(&inventory.spec.cluster).await?, self.no_facts());
+        let spec = &inventory.spec.only_retained();
+        self.gather(&target, Subject { spec, ..Subject::as_stored(inventory) }, &mut facts).await?;
+        let mut verdicts = plan::plan(spec, &facts);
+        verdicts.retain(|verdict| !verdict.is_pending());
+        let round = self.round(&target, spec, &verdicts, &facts, &mut Report::new(self, inventory, Vec::new())).await;
+        self.inventories.edit_spec(inventory, |spec| spec.drop_entries(&round.record.settled)).await.map(drop)
+    }
+
+    async fn round(
+        &self,
+        target: &Target,
+        inventory: &InventorySpec,
+        verdicts: &[Verdict<'_>],
+        facts: &Facts,
+        report: &mut Report<'_>,
+    ) -> Round {
+        let mut round = Round { record: RoundRecord::new(verdicts, inventory, facts), ..Round::default() };
+        report.planned(verdicts, &plan::due_hooks(verdicts, inventory, facts));
+        for verdict in verdicts {
+            match verdict.fate {
+                Fate::Retain => report.acted(verdict, &Effect::Settled),
+                Fate::Wait(Hold::Terminating) if report.has_deleted(verdict) => {
+                    round.record.note_deleting(verdict.entry)
+                }
+                _ => {}
+            }
+        }
+        let is_due =
+            |verdict: &&Verdict| !matches!(verdict.fate, Fate::Wait(_) | Fate::Retain) && report.may_try(verdict);
+        let due = &Vec::from_iter(verdicts.iter().filter(is_due));
+        let write = |index: usize| async move { (due[index], act(target, inventory, due[index], facts).await) };
         let mut writes = stream::iter(0..due.len()).map(write).buffer_unordered(WRITES_AHEAD);
+        let mut passing = BTreeMap::<_, Vec<_>>::new();
         while let Some((verdict, effect)) = writes.next().await {
             match (effect, &verdict.fate) {
-                (Effect::Remarked(entry), Fate::HandOver(claimant)) => {
-                    passing.entry(claimant).or_default().push((verdict, entry))
+                (Effect::Remarked(entry), Fate::HandOver(Claimant::Application(claimant))) => {
+                    passing.entry(claimant).or_default().push((verdict, *entry))
                 }
                 (effect, _) => round.note(verdict, &effect, facts, report),
             }
@@ -123,12 +145,9 @@ impl Pruner {
         // Marks first, then the new owner's record, and only then ours: stopped anywhere, the object has an entry.
         for (claimant, passed) in passing {
             let (verdicts, entries): (Vec<_>, Vec<_>) = passed.into_iter().unzip();
-            let theirs = InventorySpec::new(claimant.clone(), inventory.spec.cluster.clone());
-            let recorded = self
-                .inventories
-                .upsert(&Inventory::holding(theirs, inventory.namespace()), |it| it.take_in(&entries))
-                .await;
-            let effect = recorded.map_or_else(|problem| Effect::Failed(problem.message), |_| Effect::Settled);
+            let theirs = InventorySpec::new(claimant.clone(), inventory.cluster.clone());
+            let recorded = self.inventories.take_in(theirs, &facts.control_namespace, &entries).await;
+            let effect = recorded.map_or_else(|problem| Effect::Failed(problem.message), |()| Effect::Settled);
             verdicts.into_iter().for_each(|verdict| round.note(verdict, &effect, facts, report));
         }
         round
@@ -139,7 +158,7 @@ impl Round {
     fn note(&mut self, verdict: &Verdict, effect: &Effect, facts: &Facts, report: &mut Report) {
         report.acted(verdict, effect);
         match effect {
-            Effect::Settled | Effect::Deleted => return self.settled.push(verdict.entry.clone()),
+            Effect::Settled | Effect::Deleted => return self.record.settled.push(verdict.entry.clone()),
             Effect::Outdated | Effect::Remarked(_) => {}
             Effect::Accepted => self.has_deleted = true,
             Effect::Failed(why) => match plan::unanswering_webhook(why).filter(|it| !facts.dead_webhooks.contains(*it))
@@ -149,16 +168,5 @@ impl Round {
             },
         }
         self.touched.insert(verdict.entry.key.clone());
-    }
-}
-
-/// Contents are read afresh in each round, just before the DELETE, since no precondition can cover them.
-async fn read_containers(target: &Target, inventory: &Inventory, facts: &mut Facts) {
-    facts.contents.clear();
-    let due: Vec<_> =
-        plan::containers_to_read(&plan::plan(&inventory.spec, facts), facts).into_iter().cloned().collect();
-    for container in due {
-        let contents = target.contents(&container).await;
-        facts.contents.insert(container, contents);
     }
 }

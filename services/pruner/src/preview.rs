@@ -1,30 +1,24 @@
 //! The plan for an intent that may only be supposed. Nothing here writes.
 
-use std::collections::HashSet;
-
 use jiff::Timestamp;
 use unmoor_model::{
-    ObjectKey, Problem,
+    AppRef, ObjectKey, Problem,
     outcome::{Line, Outcome},
     plan,
     resources::{Action, Entry, Inventory, InventorySpec, Prune},
 };
-use unmoor_proto::v1::{Preview, plan_request::Suppose};
+use unmoor_proto::v1::{PlanRequest, Preview, plan_request::Suppose};
 
 use unmoor_runtime::Caller;
 
-use crate::{Pruner, report};
+use crate::{Pruner, facts::Subject, report};
 
 impl Pruner {
-    pub(crate) async fn preview(
-        &self,
-        caller: &Caller,
-        name: &str,
-        suppose: Option<Suppose>,
-    ) -> Result<Preview, Problem> {
-        let stored = self.inventory(name).await?;
+    pub(crate) async fn preview(&self, caller: &Caller, request: PlanRequest) -> Result<Preview, Problem> {
+        let (stored, suppose) = (self.inventory(&request.inventory).await?, request.suppose);
+        let along_with: Vec<_> = request.along_with.into_iter().map(AppRef::from).collect();
         caller.may_on("get", &stored.spec.application).await?;
-        let (lines, problem) = match self.plan_for(&stored, &suppose).await {
+        let (lines, problem) = match self.plan_for(&stored, &suppose, &along_with).await {
             Ok(lines) => (lines, None),
             Err(problem) => {
                 let unread = |entry: &Entry| {
@@ -34,21 +28,32 @@ impl Pruner {
             }
         };
         let (application, cluster) = (Some((&stored.spec.application).into()), stored.spec.cluster.name.clone());
-        Ok(Preview { application, cluster, outcomes: unmoor_proto::outcomes(lines), problem })
+        Ok(Preview {
+            application,
+            cluster,
+            outcomes: unmoor_proto::outcomes(lines),
+            problem,
+            is_application_set: false,
+        })
     }
 
-    async fn plan_for(&self, stored: &Inventory, suppose: &Option<Suppose>) -> Result<Vec<Line>, Problem> {
+    async fn plan_for(
+        &self,
+        stored: &Inventory,
+        suppose: &Option<Suppose>,
+        along_with: &[AppRef],
+    ) -> Result<Vec<Line>, Problem> {
         let target = self.reach(&stored.spec.cluster).await?;
         let (found, gaps) = self.sweep(&target, &stored.spec).await;
         let mut spec = stored.spec.clone();
         spec.take_in(&found);
         let (spec, mut facts) = (supposing(spec, suppose), self.no_facts());
-        self.gather(&target, stored, &spec, &mut facts).await?;
+        let subject = Subject { stored, spec: &spec, along_with };
+        self.gather(&target, subject, &mut facts).await?;
         // A pass reads a container when its turn comes. A preview must look ahead.
-        for entry in spec.condemned().filter(|entry| entry.key.is_container() && spec.action() != Some(Action::Orphan))
-        {
-            facts.contents.insert(entry.key.clone(), target.contents(&entry.key).await);
-        }
+        let containers =
+            spec.condemned().filter(|entry| entry.key.is_container() && spec.action() != Some(Action::Orphan));
+        self.read_containers(&target, subject, containers.map(|entry| entry.key.clone()).collect(), &mut facts).await?;
         let hooks = spec.delete_hooks.iter().filter(|_| spec.intent.is_some()).map(Line::from);
         Ok(hooks.chain(plan::plan(&spec, &facts).iter().map(Line::from)).chain(report::gap(stored, gaps)).collect())
     }
@@ -57,21 +62,24 @@ impl Pruner {
 fn supposing(mut spec: InventorySpec, suppose: &Option<Suppose>) -> InventorySpec {
     // So long ago that no write can still be on its way.
     let since = Timestamp::UNIX_EPOCH;
+    if matches!(suppose, Some(Suppose::Teardown(true) | Suppose::Orphan(true) | Suppose::Deletion(true))) {
+        spec.reopen_retained();
+    }
     match suppose {
         Some(Suppose::Teardown(true)) => spec.condemn(Action::Teardown, "it is ours, and no guard keeps it", since),
         Some(Suppose::Orphan(true)) => spec.condemn(Action::Orphan, "", since),
         Some(Suppose::Deletion(true)) => {
             spec.condemn_without_hooks(spec.deletion.action(), "it is ours, and no guard keeps it", since)
         }
-        Some(Suppose::Prune(prune)) => {
-            let keys: Vec<ObjectKey> = prune.wanted.iter().cloned().map(Into::into).collect();
-            let wanted: HashSet<_> = keys.iter().collect();
-            spec.revive();
-            spec.reprieve(&wanted, true);
-            spec.note_baseline(&wanted);
-            spec.take_in(&keys.iter().map(|key| Entry { key: key.clone(), ..Entry::default() }).collect::<Vec<_>>());
-            let awaiting = prune.awaiting.iter().cloned().map(Into::into).collect();
-            spec.mark_stale(&wanted, Prune { awaiting, ..Prune::at(&prune.revision, since) });
+        Some(Suppose::Retained(true)) => return spec.only_retained(),
+        Some(Suppose::Prune(assumed)) => {
+            let keys: Vec<ObjectKey> = assumed.wanted.iter().cloned().map(Into::into).collect();
+            let [awaiting, awaiting_sets] = [&assumed.awaiting, &assumed.awaiting_sets]
+                .map(|names| names.iter().cloned().map(Into::into).collect());
+            spec.assume_prune(
+                &keys.iter().collect(),
+                Prune { awaiting, awaiting_sets, ..Prune::at(&assumed.revision, since) },
+            );
         }
         _ => {}
     }

@@ -88,6 +88,11 @@ impl<'a> Report<'a> {
         }
     }
 
+    /// Whether the cluster has accepted a DELETE of this object in this pass.
+    pub fn has_deleted(&self, verdict: &Verdict) -> bool {
+        self.done.get(&verdict.entry.key).is_some_and(|line| line.outcome == Outcome::MarkedForDeletion)
+    }
+
     pub fn acted(&mut self, verdict: &Verdict, effect: &Effect) {
         let planned = Line::from(verdict);
         let line = match (effect, self.done.remove(&planned.key)) {

@@ -210,7 +210,14 @@ impl<'a> Applier<'a> {
         };
         // No fingerprint vouches for a value that is not Git's, since its exemption may end.
         let fields = if is_as_in_git { fields } else { String::new() };
-        Ok(Applied::Done(Written { uid, fields, health: Health::of(&manifest.key.group_kind(), &applied), ..written }))
+        let generation = applied["metadata"]["generation"].as_i64().unwrap_or_default();
+        Ok(Applied::Done(Written {
+            uid,
+            fields,
+            generation,
+            health: Health::of(&manifest.key.group_kind(), &applied),
+            ..written
+        }))
     }
 
     /// Adds our marks and the preconditions. Returns the origin and epoch that the marks carry.

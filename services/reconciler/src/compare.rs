@@ -1,6 +1,6 @@
 //! Finds how a cluster differs from what Git wants. Nothing here writes.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 use unmoor_model::{
@@ -58,6 +58,10 @@ impl Reconciler {
             is_tenant: !self.rules(&inventory.project).is_ok_and(|rules| rules.administers),
             chance: Chance::Nowhere,
             entries: &inventory.entries,
+            sets: match inventory.cluster.identity == self.shell.hub.identity {
+                true => self.sets.store.all().iter().map(|set| set.reference()).collect(),
+                false => BTreeSet::new(),
+            },
         }
     }
 

@@ -5,13 +5,14 @@ use std::{collections::HashSet, sync::Arc};
 use tokio::time::Instant;
 use unmoor_kube::Target;
 use unmoor_model::{
-    ObjectKey, Problem, Reason,
+    ClusterId, ObjectKey, Problem, Reason,
+    app_tree::{Deleter, Node},
     fleet::Registration,
     foreign::import::{CONVERT_ANNOTATION, Import},
     kinds::Catalog,
     manifest::{Placing, Render, with_converted_children},
     resources::{Application, InventorySpec, Source, Stored, SyncRequest},
-    source::{Environment, StoredDigest},
+    source::{Environment, StoredDigest, commits},
 };
 
 use crate::{
@@ -36,6 +37,17 @@ impl Desired {
     /// Whether the request, if there is one, is about this object.
     pub fn covers(&self, key: &ObjectKey) -> bool {
         self.request.as_ref().is_none_or(|request| request.covers(key))
+    }
+
+    /// The Application as one that deletes on this cluster, because of this render.
+    pub fn deleter(&self, application: &Application, cluster: &ClusterId) -> Deleter {
+        Deleter {
+            node: Node::Application(application.reference()),
+            generation: application.metadata.generation,
+            commits: commits(&self.sources, &self.revision),
+            is_pinned: self.is_pinned,
+            clusters: vec![cluster.clone()],
+        }
     }
 
     /// What must not be pruned now: all that is in Git, and whatever the request is not about.

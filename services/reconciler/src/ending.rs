@@ -5,10 +5,13 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use tokio::time::Instant;
 use unmoor_model::{
-    Problem, Reason,
+    Problem, Reason, cause,
     fleet::Lookup,
     lifecycle::{Ending, Placement, end, spared},
-    resources::{Application, Inventory, InventorySpec, Stored, TEARDOWN_FINALIZER, is_argocd_finalizer},
+    resources::{
+        Action, Application, DeletionPolicy, Inventory, InventorySpec, Pass, Stored, TEARDOWN_FINALIZER,
+        is_argocd_finalizer,
+    },
     text::clipped,
 };
 use unmoor_proto::v1::Event;
@@ -45,7 +48,7 @@ impl Reconciler {
                 application.deadline().map(|it| format!("; it is released at {it} at the latest")).unwrap_or_default();
             let problem = problem.reason.because(format!("the teardown waits: {problem}{until}"));
             let status = application.status.clone().unwrap_or_default();
-            self.report(application, status, Some(&problem))
+            self.report(application, status, Some(&problem), Pass::at(Timestamp::now()))
                 .await
                 .unwrap_or_else(|problem| tracing::warn!("{problem}"));
         }
@@ -54,6 +57,7 @@ impl Reconciler {
 
     /// Returns why the finalizer can go, or what it waits for.
     async fn work_towards_release(&self, application: &Arc<Application>, seen: Instant) -> Result<String, Problem> {
+        self.honour_cascade_orphan(application).await?;
         let destination = self.destination(application).await;
         let mut is_leaving = None;
         if self.may_have_unseen_objects(application, destination.as_ref()).await? {
@@ -79,8 +83,12 @@ impl Reconciler {
                     // The mirror may still show an Application that has since been released and succeeded.
                     self.confirm_current(application).await?;
                     let (inventory, now) = (&placements[index].inventory, Timestamp::now());
+                    let cause = cause::was_deleted(
+                        &format!("Application {}", application.reference()),
+                        cause::noted(&**application),
+                    );
                     let condemn = |spec: &mut InventorySpec| {
-                        spec.condemn(action, &format!("Application {} was deleted", spec.application), now);
+                        spec.condemn(action, &cause, now);
                         spec.depends_on = application.dependencies();
                     };
                     self.inventories.edit_as_judged(inventory, condemn).await?;
@@ -97,6 +105,23 @@ impl Reconciler {
                 }
             }
         }
+    }
+
+    /// `kubectl delete --cascade=orphan` means the policy Orphan. That is written to the spec, since Kubernetes soon
+    /// removes its own sign of it. The pass then begins again.
+    async fn honour_cascade_orphan(&self, application: &Arc<Application>) -> Result<(), Problem> {
+        let inventories = self.inventories.of(&self.shell.hub.namespace, &application.reference());
+        let has_begun = !inventories.is_empty() && inventories.iter().all(|inventory| inventory.spec.intent.is_some());
+        let would_delete = application.spec.deletion.action() == Action::Teardown && spared(application).is_none();
+        if has_begun || !would_delete || !self.applications.was_deleted_as_orphan(application).await? {
+            return Ok(());
+        }
+        let orphan = |application: &mut Application| {
+            application.spec.deletion.policy = DeletionPolicy::Orphan;
+            Ok(())
+        };
+        self.applications.edit(application, orphan).await?;
+        Err(Reason::Superseded.because("its deletion policy is now Orphan"))
     }
 
     /// Reads the Inventories that a release would rest on and the mirror may lack, as after a cancelled write.

@@ -2,6 +2,7 @@
 //!
 //! A pass can be cancelled at any `await`, which is no different from the process being killed there.
 
+mod app_tree;
 mod apply;
 mod compare;
 mod desired;
@@ -16,11 +17,11 @@ mod metrics;
 mod peers;
 mod placements;
 mod projects;
+mod prune;
 mod record;
 mod rpc;
 mod sets;
 mod share;
-mod siblings;
 mod source;
 mod sync;
 mod turns;
@@ -83,6 +84,7 @@ pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder, options: Opti
         &shell.hub,
         tempfile::Builder::new().prefix("unmoor-sources-").permissions(Permissions::from_mode(0o700)).tempdir()?,
     );
+    unmoor_kube::check_crds(hub).await?;
     let reconciler = Arc::new_cyclic(|this| Reconciler {
         shell: shell.clone(),
         applications: Store::new(&hub.api, &hub.application_scope, calling(this, Reconciler::application_changed)),
@@ -105,6 +107,7 @@ pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder, options: Opti
     shell.mirror(&reconciler, |it| &it.applications);
     shell.mirror(&reconciler, |it| &it.inventories);
     shell.mirror(&reconciler, |it| &it.projects);
+    shell.mirror(&reconciler, |it| &it.sets.store);
     shell.spawn_with("the view of the fleet", &reconciler, |it| async move { it.fleet.run().await });
     shell.spawn_with("the watcher's events", &reconciler, |it| async move { it.follow_objects().await });
     shell.spawn_with("the polling", &reconciler, |it| async move { it.poll_repositories(poll).await });
@@ -112,6 +115,7 @@ pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder, options: Opti
         reconciler.applications.ready(),
         reconciler.inventories.ready(),
         reconciler.projects.ready(),
+        reconciler.sets.store.ready(),
         keyring::Mirrors::start(shell, &reconciler)
     );
     let span = |name: &AppRef| tracing::info_span!("reconcile", application = %name, cluster = tracing::field::Empty);
@@ -121,7 +125,7 @@ pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder, options: Opti
         "the release of Projects",
         reconciler.deleted_projects.run(&reconciler, span, Reconciler::let_project_go),
     );
-    sets::start(&reconciler).await;
+    sets::start(&reconciler);
     shell.on_new_shares(&reconciler, Reconciler::shares_changed);
     shell.spawn_with("the other replicas' webhooks", &reconciler, |it| async move { it.follow_pushes().await });
     foreign::start_unsticking(&reconciler, unstick);

@@ -7,12 +7,13 @@ use serde_json::json;
 use tokio::time::Instant;
 use unmoor_model::{
     Problem, Reason,
+    app_tree::{HubState, Node},
     fleet::{Lookup, Registration},
     health::Health,
     lifecycle::{Placement, wants_finalizer},
     outcome::obstacle,
     resources::{
-        Application, ApplicationStatus, ClusterRef, REFRESH_ANNOTATION, SYNC_ANNOTATION, Stored, SyncRequest,
+        Application, ApplicationStatus, ClusterRef, Pass, REFRESH_ANNOTATION, SYNC_ANNOTATION, Stored, SyncRequest,
         SyncResult, SyncState, TEARDOWN_FINALIZER,
     },
     status::conditions,
@@ -41,7 +42,8 @@ fn next_after(reason: Option<Reason>) -> Next {
 impl Reconciler {
     /// `seen` is when it was known to be as it is. A fetch that began later is fresh enough, whoever asked for it.
     pub(crate) async fn tend(&self, application: Arc<Application>, seen: Instant) -> Result<Next, Problem> {
-        self.note_deletion(&application, &application.spec.deletion).await?;
+        let began = Timestamp::now();
+        self.note_deletion(&application, &application.spec.deletion_on_record()).await?;
         let destination = self.destination(&application).await;
         let placements = self.placements(&application.reference(), destination.as_ref()).await;
         let admitted = self.admit(&application);
@@ -77,7 +79,7 @@ impl Reconciler {
         if reason == Some(Reason::Superseded) || (reason == Some(Reason::ClusterConnecting) && is_settled) {
             return Ok(Next::Retry(REREAD));
         }
-        let Findings { mut status, has_applied, again_in } = findings;
+        let Findings { mut status, has_applied, again_in, synced } = findings;
         status.observed_refresh = application.annotation(REFRESH_ANNOTATION).map(str::to_owned);
         // A sync outlasts a cluster or a repository that does not answer for a while, but not a broken spec.
         if status.sync.status == SyncState::Unknown && reason.is_some_and(Reason::needs_a_person) {
@@ -88,7 +90,10 @@ impl Reconciler {
             status.last_request = Some(SyncResult { id: request.id, succeeded: has_applied });
         }
         self.shell.hub.give_way().await;
-        self.report(&application, status, problem.as_ref()).await?;
+        let node = Node::Application(application.reference());
+        let alone = HubState { applications: vec![application.clone()], ..self.shell.hub.empty_state() };
+        let parents_synced = self.parents_synced(&node, &*application, alone);
+        self.report(&application, status, problem.as_ref(), Pass { began, synced, parents_synced }).await?;
         self.retire_request(&application).await?;
         let soonest = again_in.into_iter().chain(has_hooks_left.then_some(REREAD)).min();
         Ok(soonest.map_or(next_after(reason), |pause| Next::After(pause.min(RESYNC))))
@@ -161,25 +166,11 @@ impl Reconciler {
         if record.is_stored() {
             findings.status.cluster = Some(record.spec().cluster.clone());
         }
+        self.hold_rebound_records(&record.inventory).await?;
         synced?;
-        self.leave_old_destinations(application, &record.inventory).await?;
+        let left = self.leave_old_destinations(application, &record.inventory, &findings.status.sync.revision).await;
+        left.inspect_err(|_| findings.synced = None)?;
         findings.status.health.problem().map_or(Ok(()), Err)
-    }
-
-    /// Only now that the new destination has synced may the old one be torn down.
-    async fn leave_old_destinations(
-        &self,
-        application: &Application,
-        current: &unmoor_model::resources::Inventory,
-    ) -> Result<(), Problem> {
-        for old in self.inventories.of(current.namespace(), &current.spec.application) {
-            if old.spec.was_left_for(&current.spec) && old.spec.foreign.is_none() {
-                self.confirm_current(application).await?;
-                let cause = format!("the Application has moved to Cluster {}", current.spec.cluster.name);
-                self.condemn(&old, application.spec.deletion.action(), &cause).await?;
-            }
-        }
-        Ok(())
     }
 
     /// Writes the status, if it has changed.
@@ -188,16 +179,22 @@ impl Reconciler {
         application: &Application,
         mut status: ApplicationStatus,
         problem: Option<&Problem>,
+        pass: Pass,
     ) -> Result<(), Problem> {
         let (generation, synced) =
             (application.metadata.generation, format!("healthy, and synced at {}", status.sync.revision));
         let state = problem.map_or(Ok(("Synced", synced.as_str())), Err);
         status.observed_generation = generation;
         status.conditions = conditions(&status.conditions, state, generation, Timestamp::now());
+        let has_news = application.status.as_ref() != Some(&status);
+        status.milestones.note(pass, application.current_status().is_none(), has_news);
         if application.status.as_ref() == Some(&status) {
             return Ok(());
         }
         self.applications.set_status(application, &status).await?;
+        if !has_news {
+            return Ok(());
+        }
         let (topic, message) = match problem {
             Some(problem) => ("application.waiting", format!("{}: {problem}", problem.reason)),
             None => ("application.ready", synced),

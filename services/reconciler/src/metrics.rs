@@ -99,7 +99,7 @@ pub fn publish(reconciler: &Arc<Reconciler>) {
         tally(HealthState::ALL, found)
     });
     counts("unmoor_leftovers", "Inventories that no Application uses, by state", "state", |it| {
-        let actions: Vec<_> = it.leftovers().iter().map(|leftover| leftover.spec.action()).collect();
+        let actions: Vec<_> = it.leftovers().iter().map(|(_, summary)| summary.action).collect();
         let held = ("Held".to_owned(), actions.iter().filter(|action| action.is_none()).count());
         [vec![held], tally([Action::Teardown, Action::Orphan], actions.into_iter().flatten().collect())].concat()
     });

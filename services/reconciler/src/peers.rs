@@ -6,7 +6,7 @@ use std::{
 };
 
 use unmoor_model::{
-    Problem, Uid,
+    AppRef, Problem, Uid,
     health::Health,
     outcome::Line,
     resources::{Inventory, InventorySpec, Stored},
@@ -40,8 +40,14 @@ impl Reconciler {
         grpc::call("pruner", PRUNER_DEADLINE, self.pruner().rebuild(request)).await.map(drop)
     }
 
-    pub(crate) async fn preview(&self, inventory: &Inventory, suppose: Option<Suppose>) -> Result<Preview, Problem> {
-        let request = PlanRequest { inventory: inventory.name().to_owned(), suppose };
+    pub(crate) async fn preview(
+        &self,
+        inventory: &Inventory,
+        suppose: Suppose,
+        along_with: &[AppRef],
+    ) -> Result<Preview, Problem> {
+        let along_with = along_with.iter().map(Into::into).collect();
+        let request = PlanRequest { inventory: inventory.name().to_owned(), suppose: Some(suppose), along_with };
         Ok(grpc::call("pruner", PRUNER_DEADLINE, self.pruner().plan(request)).await?.preview.unwrap_or_default())
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use unmoor_model::{
-    AppRef, Problem,
+    AppRef, Problem, cause,
     fleet::{self, Lookup, Selector},
     lifecycle::Placement,
     resources::{Action, Application, Deletion, Inventory},
@@ -64,7 +64,9 @@ impl Reconciler {
         for Placement { inventory, cluster } in placements.iter().filter(|it| it.inventory.spec.intent.is_none()) {
             let drains = cluster.found().is_some_and(|it| it.draining && fleet::carries(it, &inventory.spec));
             if drains && !self.shell.hub.is_leaving().await? {
-                let cause = format!("Cluster {} was deleted with deletionPolicy Drain", inventory.spec.cluster.name);
+                let what = format!("Cluster {}, whose deletionPolicy is Drain,", inventory.spec.cluster.name);
+                let cause =
+                    cause::was_deleted(&what, cluster.found().and_then(|cluster| cluster.deletion_cause.clone()));
                 self.condemn(inventory, inventory.spec.deletion.action(), &cause).await?;
             }
         }

@@ -34,9 +34,7 @@ impl Reconciler {
 
     /// Checks all that can be told from the spec.
     pub(crate) fn admit(&self, application: &Application) -> Result<(), Problem> {
-        let rules = self.rules(&application.spec.project)?;
-        rules.admit(application.namespace())?;
-        application.spec.sources().iter().try_for_each(|source| rules.allow_repository(&source.repo_url))
+        self.rules(&application.spec.project)?.admit_application(application)
     }
 
     /// Checks the destination and the record that it would use. Returns the account that applies and deletes run as.

@@ -84,8 +84,8 @@ impl Record<'_> {
             if is_reviving || spec.intent.is_none() {
                 spec.revive();
             }
+            spec.switch_account(&application.spec.project, account);
             spec.describe(application, cluster);
-            account.clone_into(&mut spec.account);
         };
         if self.is_stored() || self.spec().incomplete {
             return self.edit(describe).await;

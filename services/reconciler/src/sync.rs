@@ -1,21 +1,22 @@
 //! Brings a cluster to what Git says, as far as the sync policy allows: compare, decide, apply in waves, prune.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::Instant;
 use unmoor_model::{
-    ObjectKey, Problem, Reason,
+    Problem, Reason,
     comparison::Change,
     dependencies,
     fleet::Registration,
     operation::Occasion,
-    outcome::obstacle,
     policy::{self, Permission, Repairs},
     record::Applied,
-    resources::{Application, ApplicationStatus, Entry, Operation, Progress, Prune, SyncState, SyncStatus},
+    resources::{Application, ApplicationStatus, Commit, Operation, Progress, SyncState, SyncStatus},
+    source::commits,
     text::some_of,
 };
+use unmoor_runtime::REREAD;
 
 use crate::{Reconciler, compare::Comparison, desired::Desired, record::Record, waves::Waves};
 
@@ -27,6 +28,8 @@ pub struct Findings {
     pub has_applied: bool,
     /// The next pass is due after this long at the latest.
     pub again_in: Option<Duration>,
+    /// The commits that it has synced, if it has left nothing to delete.
+    pub synced: Option<Vec<Commit>>,
 }
 
 impl Reconciler {
@@ -56,7 +59,13 @@ impl Reconciler {
         let (due, fight) = self.due(application, &desired, &comparison, permission);
 
         let mut waves = Waves::new(self, application, &desired, &comparison, operation, permission);
-        let progress = waves.advance(record, due).await?;
+        let progress = match waves.advance(record, due).await {
+            Err(problem) if problem.reason == Reason::TooLarge => {
+                self.prune_to_make_room(application, &desired, &comparison, record, permission).await?;
+                return Err(problem);
+            }
+            progress => progress?,
+        };
         // From here on the claims for this commit are on record, which is what the status tells the siblings.
         let (own, status) = (application.key(), &mut findings.status);
         // An Application that deploys itself does not wait for itself.
@@ -74,10 +83,13 @@ impl Reconciler {
         let progress = gate.and(progress);
         permission.prunes &= progress.is_ok();
         let pruned = self.prune_surplus(application, &desired, record, permission, waves.is_whole()).await;
+        let has_withdrawn_claims = self.drop_withdrawn_claims(application, &desired, record).await?;
+        findings.again_in = findings.again_in.or(has_withdrawn_claims.then_some(REREAD));
         let shortfall = policy::shortfall(application, &unapplied, record.spec(), &wanted);
         let rollback = desired.request.as_ref().and_then(|it| it.rollback);
         if shortfall.is_none() && waves.is_whole() && rollback.is_none() {
             findings.status.sync.status = SyncState::Synced;
+            findings.synced = (!has_withdrawn_claims).then(|| commits(&desired.sources, &desired.revision));
         }
         progress.and(pruned).and(fight)?;
         if let Some(number) = rollback {
@@ -164,51 +176,5 @@ impl Reconciler {
             due.retain(|change| fight.is_ok() || !change.is_drift);
         }
         (due, fight)
-    }
-
-    /// Has the pruner delete what is spent, and what has left Git if the rest `is_whole`.
-    pub(crate) async fn prune_surplus(
-        &self,
-        application: &Application,
-        desired: &Desired,
-        record: &mut Record<'_>,
-        permission: Permission,
-        is_whole: bool,
-    ) -> Result<(), Problem> {
-        let inventory = record.inventory.clone();
-        let wanted = desired.wanted(&inventory.spec);
-        let is_due = |entry: &Entry| permission.prunes || entry.is_stale();
-        let prunes = is_whole && inventory.spec.surplus(&wanted).any(is_due);
-        let renews = inventory.spec.entries.iter().any(|entry| entry.intent.is_some() && !entry.is_stale());
-        if application.spec.suspend || !(prunes || renews) {
-            return Ok(());
-        }
-        if prunes {
-            self.condemn_surplus(application, desired, &wanted, record, permission).await?;
-        }
-        obstacle(&record.prune().await?, Reason::Pruning).map_or(Ok(()), Err)
-    }
-
-    async fn condemn_surplus(
-        &self,
-        application: &Application,
-        desired: &Desired,
-        wanted: &HashSet<&ObjectKey>,
-        record: &mut Record<'_>,
-        permission: Permission,
-    ) -> Result<(), Problem> {
-        let awaiting = self.awaiting(application, desired, record.spec()).await?;
-        if record.spec().surplus(wanted).any(|entry| entry.intent.is_none()) && permission.prunes {
-            self.confirm_current(application).await?;
-        }
-        let prune =
-            Prune { requested: permission.is_requested, awaiting, ..Prune::at(&desired.revision, Timestamp::now()) };
-        record
-            .edit(|spec| match &mut spec.prune {
-                Some(earlier) if !permission.prunes => earlier.awaiting.clone_from(&prune.awaiting),
-                _ if permission.prunes => spec.mark_stale(wanted, prune.clone()),
-                _ => {}
-            })
-            .await
     }
 }

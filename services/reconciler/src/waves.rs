@@ -130,7 +130,7 @@ impl<'a> Waves<'a> {
         let blocked = self.comparison.changes.iter().filter(|it| matches!(it.difference, Difference::Blocked(_)));
         due.extend(blocked.filter(|it| self.desired.covers(&it.manifest.key)).cloned());
         if self.permission.applies {
-            record.spec().check_room(&due, &render.hooks)?;
+            record.spec().check_room(&render.keys(), &due, &render.hooks)?;
         }
         loop {
             let running = self.operation.as_ref().filter(|it| it.progress == Progress::Running);
@@ -224,7 +224,7 @@ impl<'a> Waves<'a> {
                 .read_all(awaited.filter(|key| has_state(&key.group_kind())).cloned().collect())
                 .await;
             health = Health::of_all(found.iter().map(|(key, found)| match found {
-                Sighting::Present(object) => (key, Health::of(&key.group_kind(), object)),
+                Sighting::Present(object) => (key, Health::in_a_wave(key, object)),
                 Sighting::Gone => (key, HealthState::Missing.because("it has been deleted")),
                 Sighting::Unknown(why) => (key, HealthState::Unknown.because(why)),
             }));
@@ -270,7 +270,7 @@ impl<'a> Waves<'a> {
                 spec.drop_entries(lapsed);
                 spec.catch_up_epochs(sightings);
                 spec.note_baseline(&wanted);
-                spec.note_claims(changes);
+                spec.note_claims(&wanted, changes);
             }
             spec.settle(&self.results[self.stored.unwrap_or(0)..], &self.unsent_before);
             spec.note_pending_children(changes, &self.results);

@@ -8,8 +8,8 @@ use unmoor_model::{
     health::{Health, has_state},
     ids::digest,
     live::Live,
-    marks::{Owner, asks_to_be_kept},
-    resources::Origin,
+    marks::Owner,
+    plan::plain_at_epoch,
 };
 
 /// All that is kept of an object.
@@ -43,9 +43,8 @@ impl Glance {
             &metadata["annotations"],
         ];
         let owner = Owner::of(&key, &live);
-        let is_plain = |it: &&Owner| it.origin == Origin::Created && !live.is_terminating() && !asks_to_be_kept(&live);
         Some(Self {
-            plain_at_epoch: owner.as_ref().filter(is_plain).map(|owner| owner.epoch),
+            plain_at_epoch: plain_at_epoch(&key, &live),
             application: owner.map(|owner| owner.application),
             resource_version: live.resource_version,
             health: Health::of(kind, object),

@@ -139,7 +139,7 @@ impl Session {
         let request = |dry_run, uids| ApprovePruneRequest { application: self.named(name), uids, dry_run };
         let plan = self.client.call(self.client.applications().approve_prune(request(true, Vec::new()))).await?;
         let preview = plan.preview.clone().unwrap_or_default();
-        self.output.show(&plan, || output::plan(&preview))?;
+        self.output.show(&plan, || plan.preview.iter().chain(&plan.teardowns).try_for_each(output::plan))?;
         let waiting = unmoor_proto::lines(preview.outcomes).into_iter().filter(|line| line.outcome.awaits_approval());
         let uids: Vec<_> = waiting.filter_map(|line| Some(line.uid?.0)).collect();
         ensure!(!uids.is_empty(), "none of these objects waits for approval");

@@ -103,9 +103,14 @@ async fn remove(client: &Client, output: &Output, name: String, caution: &Cautio
     let cluster = plan.cluster.clone().unwrap_or_default();
     output.show(&plan, || describe_removal(&cluster, &plan.dependents))?;
     if !output.is_json() && cluster.drains {
-        for dependent in plan.dependents.iter().filter(|it| it.object_count > 0) {
-            let request =
-                PlanRequest { inventory: dependent.inventory.clone(), suppose: Some(Suppose::Deletion(true)) };
+        let drained: Vec<_> = plan.dependents.iter().filter(|dependent| dependent.object_count > 0).collect();
+        for dependent in &drained {
+            let along_with = drained.iter().filter_map(|other| other.application.clone()).collect();
+            let request = PlanRequest {
+                inventory: dependent.inventory.clone(),
+                suppose: Some(Suppose::Deletion(true)),
+                along_with,
+            };
             output::plan(&client.call(client.pruner().plan(request)).await?.preview.unwrap_or_default())?;
         }
     }
@@ -124,9 +129,10 @@ fn describe_removal(cluster: &Cluster, dependents: &[Dependent]) -> anyhow::Resu
         let application = match (it.exists, it.terminating) {
             (false, _) => "already gone",
             (true, true) => "released, and vanishes",
+            (true, false) if it.deleted_by_set => "deleted by its ApplicationSet",
             (true, false) => "released, and stays",
         };
-        let objects = match (it.object_count, cluster.drains, it.exists && !it.terminating) {
+        let objects = match (it.object_count, cluster.drains, it.exists && !it.terminating && !it.deleted_by_set) {
             (0, ..) => "none".to_owned(),
             (count, true, _) => format!("{} drained first, as below", counted(count as usize, "object")),
             (count, _, false) if cluster.ephemeral => {

@@ -1,14 +1,15 @@
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use jiff::Timestamp;
 use serde_json::json;
 use unmoor_kube::{Patch, Path};
 use unmoor_model::{
-    Problem, Reason, Uid,
+    Problem, Reason, Uid, cause,
     labels::LabelSelector,
     policy::chosen,
     resources::{
-        Application, Deletion, DeletionPolicy, Entry, Inventory, Origin, SYNC_ANNOTATION, Stored, SyncRequest,
+        Application, Deletion, DeletionPolicy, Entry, Inventory, InventorySpec, Origin, REFRESH_ANNOTATION,
+        SYNC_ANNOTATION, Stored, SyncRequest,
     },
 };
 use unmoor_proto::{
@@ -119,7 +120,11 @@ impl Reconciler {
         Ok(SyncApplicationResponse { sync_id: sync.id, ..Default::default() })
     }
 
-    pub(super) async fn delete(&self, request: DeleteApplicationRequest) -> Result<DeleteApplicationResponse, Problem> {
+    pub(super) async fn delete(
+        &self,
+        caller: &Caller,
+        request: DeleteApplicationRequest,
+    ) -> Result<DeleteApplicationResponse, Problem> {
         let application = self.requested(request.application).await?;
         let (hub, name) = (&self.shell.hub, application.reference());
         if !request.uid.is_empty() && request.uid != application.uid().0 {
@@ -127,8 +132,7 @@ impl Reconciler {
         }
         let mut previews = Vec::new();
         if request.dry_run {
-            previews = self.preview_end(&application, request.orphan).await?;
-            previews.extend(self.preview_children(&previews).await?);
+            previews = self.preview_deletion(&application, request.orphan).await?;
         } else {
             if request.orphan {
                 let patch = json!({"metadata": {"uid": application.uid()}, "spec": {"deletion": {"policy": DeletionPolicy::Orphan}}});
@@ -140,10 +144,11 @@ impl Reconciler {
                 // Without a finalizer it goes at once, and no pass would put this on record.
                 self.note_deletion(
                     &application,
-                    &Deletion { policy: DeletionPolicy::Orphan, ..application.spec.deletion.clone() },
+                    &Deletion { policy: DeletionPolicy::Orphan, ..application.spec.deletion_on_record() },
                 )
                 .await?;
             }
+            self.applications.note_deletion_cause(&application, &cause::requested_by(caller.name())).await?;
             self.applications.delete(&application).await?;
         }
         Ok(DeleteApplicationResponse { application: Some((&*application).into()), previews })
@@ -157,16 +162,45 @@ impl Reconciler {
             .used_by(&application)
             .filter(|it| it.spec.prune.is_some() && it.spec.intent.is_none())
             .ok_or_else(nothing)?;
+        // A commit that no pass has seen yet may have put the objects back, here or in another Application.
+        let (_, _, desired) = self.rehearse(&application, None).await?;
+        let mut wanted = desired.render.keys();
+        wanted.extend(
+            inventory
+                .spec
+                .entries
+                .iter()
+                .filter(|entry| !entry.is_stale() && !entry.is_retained())
+                .map(|entry| &entry.key),
+        );
+        let plans = self.preview_prune(&application, &desired, &inventory, inventory.spec.clone(), &wanted).await?;
         if request.dry_run {
             return Ok(ApprovePruneResponse {
-                preview: Some(self.preview(&inventory, None).await?),
+                preview: Some(plans.prune),
                 approved_count: 0,
+                teardowns: plans.teardowns,
             });
         }
-        let uids = request.uids.into_iter().map(Uid).collect();
-        let approved =
-            self.inventories.edit_spec(&inventory, |spec| _ = spec.approve(&uids)).await?.ok_or_else(nothing)?;
+        if self.shell.replicas.may_be_several() {
+            // The replica that prunes must fetch too.
+            let refresh =
+                |_: &Application| Some(json!({"annotations": {REFRESH_ANNOTATION: Timestamp::now().to_string()}}));
+            self.applications.edit_metadata(&self.shell.hub.api, &application, refresh).await?;
+        }
+        let still_dropped = inventory
+            .spec
+            .entries
+            .iter()
+            .filter(|entry| !wanted.contains(&entry.key))
+            .filter_map(|entry| entry.uid.clone());
+        let listed: HashSet<_> = request.uids.into_iter().map(Uid).collect();
+        let uids = still_dropped.filter(|uid| listed.contains(uid)).collect();
+        let approve = |spec: &mut InventorySpec| {
+            spec.approve(&uids);
+            spec.prune.iter_mut().for_each(|prune| plans.awaited.store_in(prune));
+        };
+        let approved = self.inventories.edit_spec(&inventory, approve).await?.ok_or_else(nothing)?;
         self.queue.add(application.reference());
-        Ok(ApprovePruneResponse { preview: None, approved_count: approved.spec.clone().approve(&uids) as i32 })
+        Ok(ApprovePruneResponse { approved_count: approved.spec.clone().approve(&uids) as i32, ..Default::default() })
     }
 }

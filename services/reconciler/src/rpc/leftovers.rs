@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
 use unmoor_model::{
-    Problem, Reason,
-    leftover::is_used,
-    resources::{Action, Application, Foreign, Inventory, InventorySpec, Stored},
+    Problem, Reason, cause,
+    leftover::{Summary, is_used, summary},
+    resources::{Action, Application, Inventory, InventorySpec, Stored},
     text::{counted, some_of},
 };
 use unmoor_proto::{
@@ -18,28 +18,29 @@ use unmoor_runtime::{Caller, unless_dry};
 
 use crate::Reconciler;
 
+struct Found {
+    inventory: Arc<Inventory>,
+    /// Its Application lives, so the leftover is only the containers that a prune had to keep.
+    is_used: bool,
+}
+
 impl Reconciler {
-    pub(crate) fn leftovers(&self) -> Vec<Arc<Inventory>> {
-        let mut all = self.inventories.all();
-        all.retain(|it| !it.spec.is_empty() && self.applications.has_left(&it.spec));
-        all
+    pub(crate) fn leftovers(&self) -> Vec<(Arc<Inventory>, Summary)> {
+        let listed = |inventory: Arc<Inventory>| {
+            summary(&inventory.spec, !self.applications.has_left(&inventory.spec)).map(|summary| (inventory, summary))
+        };
+        self.inventories.all().into_iter().filter_map(listed).collect()
     }
 
-    async fn leftovers_for(&self, caller: &Caller) -> Result<Vec<Arc<Inventory>>, Problem> {
-        caller.visible::<Application, _>(self.leftovers(), |it| &it.spec.application.namespace).await
+    async fn leftovers_for(&self, caller: &Caller) -> Result<Vec<(Arc<Inventory>, Summary)>, Problem> {
+        caller.visible::<Application, _>(self.leftovers(), |(inventory, _)| &inventory.spec.application.namespace).await
     }
 
     /// The leftover of this name, or the only one of an Application of this name, as live reads show it.
     /// Unless `dry_run`, the caller must be allowed to delete its Application, and is put on record for the `deed`.
-    async fn leftover(
-        &self,
-        caller: &Caller,
-        name: &str,
-        dry_run: bool,
-        deed: &str,
-    ) -> Result<Arc<Inventory>, Problem> {
+    async fn leftover(&self, caller: &Caller, name: &str, dry_run: bool, deed: &str) -> Result<Found, Problem> {
         let missing = || Reason::NotFound.because(format!("there is no leftover {name:?}; see `unmoor leftovers`"));
-        let mut found = self.leftovers_for(caller).await?;
+        let mut found: Vec<_> = self.leftovers_for(caller).await?.into_iter().map(|(inventory, _)| inventory).collect();
         found.retain(|it| it.name() == name || it.spec.application.name == name);
         if found.len() > 1 {
             let names = some_of(found.iter().map(|it| it.name()), ", ");
@@ -53,19 +54,26 @@ impl Reconciler {
         let inventory = self.inventories.fetch(found.namespace(), found.name()).await?.ok_or_else(missing)?;
         let application =
             self.applications.fetch(&found.spec.application.namespace, &found.spec.application.name).await?;
-        if is_used(&inventory.spec, application.as_deref()) { Err(missing()) } else { Ok(inventory) }
+        let is_used = is_used(&inventory.spec, application.as_deref());
+        summary(&inventory.spec, is_used).map(|_| Found { inventory, is_used }).ok_or_else(missing)
     }
 
     /// Writes an intent, unless a successor has touched the Inventory since it was found unused.
-    async fn condemn_leftover(&self, leftover: &Arc<Inventory>, action: Action, cause: &str) -> Result<(), Problem> {
+    async fn condemn_leftover(&self, found: &Found, action: Action, cause: &str) -> Result<(), Problem> {
+        let (leftover, now) = (&found.inventory, jiff::Timestamp::now());
         let condemn = |spec: &mut InventorySpec| {
+            if found.is_used {
+                return spec.prune_retained(action, cause, now);
+            }
             // A teardown that had begun is swept to get past its hooks.
             if spec.intent.is_some() {
                 spec.delete_hooks.clear();
             }
-            spec.condemn(action, cause, jiff::Timestamp::now());
+            spec.reopen_retained();
+            spec.condemn(action, cause, now);
         };
         let written = self.inventories.edit_as_judged(leftover, condemn).await;
+        self.queue.add(leftover.spec.application.clone());
         written.map_err(|problem| if problem.reason == Reason::Superseded { changed(leftover) } else { problem })
     }
 
@@ -74,25 +82,19 @@ impl Reconciler {
         caller: &Caller,
         request: ListLeftoversRequest,
     ) -> Result<ListLeftoversResponse, Problem> {
-        let (found, next_page_token) =
-            page(self.leftovers_for(caller).await?, |it| it.name().to_owned(), request.page_size, &request.page_token)?;
-        let leftover = |it: &Arc<Inventory>| Leftover {
+        let (found, next_page_token) = page(
+            self.leftovers_for(caller).await?,
+            |(it, _)| it.name().to_owned(),
+            request.page_size,
+            &request.page_token,
+        )?;
+        let leftover = |(it, summary): &(Arc<Inventory>, Summary)| Leftover {
             name: it.name().to_owned(),
             application: Some((&it.spec.application).into()),
             cluster: it.spec.cluster.name.clone(),
-            state: it.spec.action().map_or("Held".to_owned(), |action| format!("{action:?}")),
-            object_count: (it.spec.entries.len() + it.spec.foreign.as_ref().map_or(0, |it| it.objects.len())) as i32,
-            explanation: match (&it.spec.intent, it.spec.explanation.as_str()) {
-                (_, why) if let Some(Foreign { deployer, objects, .. }) = &it.spec.foreign => {
-                    format!(
-                        "{deployer} had deployed {}; {why}",
-                        if objects.is_empty() { "nothing that it listed".to_owned() } else { some_of(objects, ", ") }
-                    )
-                }
-                (None, "") => "it waits for a sweep, or for a new Application of the same name".to_owned(),
-                (Some(intent), "") => format!("{}; it is worked off when its cluster answers", intent.cause),
-                (_, explanation) => explanation.to_owned(),
-            },
+            state: summary.action.map_or("Held".to_owned(), |action| format!("{action:?}")),
+            object_count: summary.object_count as i32,
+            explanation: summary.explanation.clone(),
             unregister_time: it.spec.unregistered_since.as_ref().map(|since| timestamp(since.0)),
         };
         Ok(ListLeftoversResponse { leftovers: found.iter().map(leftover).collect(), next_page_token })
@@ -103,7 +105,8 @@ impl Reconciler {
         caller: &Caller,
         request: SweepLeftoverRequest,
     ) -> Result<SweepLeftoverResponse, Problem> {
-        let leftover = self.leftover(caller, &request.name, request.dry_run, "sweep").await?;
+        let found = self.leftover(caller, &request.name, request.dry_run, "sweep").await?;
+        let leftover = &found.inventory;
         if !leftover.spec.has_own_objects() {
             return Err(Reason::Refused.because(
                 "another tool deployed these objects, so Unmoor has no proof to delete them by; forget the leftover",
@@ -113,10 +116,19 @@ impl Reconciler {
         if request.dry_run {
             let has_begun =
                 leftover.spec.action() == Some(Action::Teardown) && leftover.spec.deletion.action() == Action::Teardown;
-            let suppose = if has_begun { Suppose::Deletion(true) } else { Suppose::Teardown(true) };
-            preview = Some(self.preview(&leftover, Some(suppose)).await?);
+            let suppose = match has_begun {
+                _ if found.is_used => Suppose::Retained(true),
+                true => Suppose::Deletion(true),
+                false => Suppose::Teardown(true),
+            };
+            preview = Some(self.preview(leftover, suppose, &[]).await?);
         } else {
-            self.condemn_leftover(&leftover, Action::Teardown, "a person swept the leftover").await?;
+            self.condemn_leftover(
+                &found,
+                Action::Teardown,
+                &format!("a sweep of the leftover, since {}", cause::requested_by(caller.name())),
+            )
+            .await?;
         }
         Ok(SweepLeftoverResponse { name: leftover.name().to_owned(), preview })
     }
@@ -127,19 +139,23 @@ impl Reconciler {
         caller: &Caller,
         request: ForgetLeftoverRequest,
     ) -> Result<ForgetLeftoverResponse, Problem> {
-        let leftover = self.leftover(caller, &request.name, request.dry_run, "forget").await?;
-        let spec = &leftover.spec;
-        let removes_marks = self.fleet.locate(&spec.cluster).await.answers()
-            && spec.action() != Some(Action::Orphan)
-            && spec.has_own_objects();
+        let found = self.leftover(caller, &request.name, request.dry_run, "forget").await?;
+        let leftover = &found.inventory;
+        let spec = &if found.is_used { leftover.spec.only_retained() } else { leftover.spec.clone() };
+        let can_remove_marks = spec.action() != Some(Action::Orphan) && spec.has_own_objects();
+        let removes_marks = found.is_used || (can_remove_marks && self.fleet.locate(&spec.cluster).await.answers());
         let mut preview = None;
         if request.dry_run {
-            preview = Some(self.preview(&leftover, Some(Suppose::Orphan(true))).await?);
+            let mut plan = self.preview(leftover, Suppose::Orphan(true), &[]).await?;
+            if found.is_used {
+                plan.outcomes.retain(|line| spec.entry(&line.object.clone().unwrap_or_default().into()).is_some());
+            }
+            preview = Some(plan);
         } else {
             if removes_marks {
-                self.condemn_leftover(&leftover, Action::Orphan, "a person gave up the leftover").await?;
-            } else if !self.inventories.delete_unchanged(&leftover).await? {
-                return Err(changed(&leftover));
+                self.condemn_leftover(&found, Action::Orphan, "a person gave up the leftover").await?;
+            } else if !self.inventories.delete_unchanged(leftover).await? {
+                return Err(changed(leftover));
             }
             let objects = some_of(spec.entries.iter().map(|entry| &entry.key), ", ");
             let message = format!("a person gave up {}: {objects}", counted(spec.entries.len(), "object"));

@@ -1,6 +1,7 @@
 //! `ApplicationService`. A request changes a resource on the hub, and the passes do the rest.
 
 mod applications;
+mod deletion_previews;
 mod diff;
 mod leftovers;
 mod previews;
@@ -106,7 +107,8 @@ impl ApplicationService for Api {
         let (caller, request) = Caller::and(request)?;
         let deed = if request.orphan { "delete, and orphan the objects of," } else { "delete" };
         self.allow(&caller, unless_dry("delete", request.dry_run), &request.application, deed).await?;
-        let DeleteApplicationResponse { application, previews } = self.0.delete(request).await.map_err(status_of)?;
+        let DeleteApplicationResponse { application, previews } =
+            self.0.delete(&caller, request).await.map_err(status_of)?;
         let own = application.as_ref().and_then(|it| it.r#ref.clone());
         reply(Ok(DeleteApplicationResponse { previews: visible(&caller, &own, previews).await?, application }))
     }
@@ -115,7 +117,8 @@ impl ApplicationService for Api {
         let (caller, request) = Caller::and(request)?;
         self.allow(&caller, unless_dry("delete", request.dry_run), &request.application, "approve the prune of")
             .await?;
-        reply(self.0.approve(request).await)
+        let approval = self.0.approve(request).await.map_err(status_of)?;
+        reply(Ok(ApprovePruneResponse { teardowns: visible(&caller, &None, approval.teardowns).await?, ..approval }))
     }
 
     async fn list_leftovers(&self, request: Request<ListLeftoversRequest>) -> Reply<ListLeftoversResponse> {

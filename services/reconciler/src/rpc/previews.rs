@@ -1,23 +1,15 @@
-//! Dry runs. Nothing here writes.
+//! The dry run of a sync. Nothing here writes.
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use tokio::time::Instant;
 use unmoor_model::{
-    AppRef, ObjectKey, Problem, Reason,
+    Problem, Reason,
     comparison::{Change, Difference},
     fleet::Registration,
-    kinds,
-    lifecycle::spared,
-    outcome::{Line, Outcome},
-    resources::{
-        Application, DeletionPolicy, Entry, Hook, Inventory, Origin, Phase, Stored, SyncRequest, TEARDOWN_FINALIZER,
-    },
+    resources::{Application, Hook, Origin, Phase, SyncRequest},
 };
-use unmoor_proto::v1::{ObjectChange, Preview, SupposedPrune, SyncApplicationResponse, plan_request::Suppose};
+use unmoor_proto::v1::{ObjectChange, SyncApplicationResponse};
 
 use crate::{Reconciler, desired::Desired, record::Record};
 
@@ -71,105 +63,23 @@ impl Reconciler {
             .map(described)
             .chain(hooks)
             .collect();
-        let prunes = request.prune || application.spec.sync_policy.prunes();
-        let mut preview = None;
-        if prunes && record.is_stored() {
-            let supposed = SupposedPrune {
-                revision: desired.revision.clone(),
-                wanted: desired.wanted(record.spec()).into_iter().map(Into::into).collect(),
-                awaiting: self.awaiting(application, &desired, record.spec()).await?.iter().map(Into::into).collect(),
-            };
-            preview = Some(self.preview(&record.inventory, Some(Suppose::Prune(supposed))).await?);
+        let mut assumed = record.spec().clone();
+        assumed.describe(application, &cluster);
+        assumed.note_claims(&desired.render.keys(), &comparison.changes);
+        assumed.note_pending_children(&comparison.changes, &[]);
+        let (mut prune, mut teardowns) = (None, Vec::new());
+        if (request.prune || application.spec.sync_policy.prunes()) && record.is_stored() {
+            let wanted = desired.wanted(record.spec());
+            let plans = self.preview_prune(application, &desired, &record.inventory, assumed.clone(), &wanted).await?;
+            (prune, teardowns) = (Some(plans.prune), plans.teardowns);
         }
-        let (mut bound, mut old_destinations) = (record.spec().clone(), Vec::new());
-        bound.describe(application, &cluster);
-        for old in self.inventories.of(&self.shell.hub.namespace, &bound.application) {
-            if old.spec.cluster.identity != bound.cluster.identity && old.spec.was_left_for(&bound) {
-                old_destinations.push(self.preview(&old, Some(Suppose::Deletion(true))).await?);
+        for old in self.inventories.of(&self.shell.hub.namespace, &assumed.application) {
+            if old.spec.cluster.identity != assumed.cluster.identity && old.spec.was_left_for(&assumed) {
+                teardowns.extend(self.preview_move(application, &old).await?);
             }
         }
-        let children = self.preview_children(preview.iter().chain(&old_destinations)).await?;
-        let teardowns = [old_destinations, children].concat();
-        Ok(SyncApplicationResponse {
-            sync_id: String::new(),
-            revision: desired.revision,
-            changes,
-            prune: preview,
-            teardowns,
-        })
+        Ok(SyncApplicationResponse { sync_id: String::new(), revision: desired.revision, changes, prune, teardowns })
     }
-
-    pub(super) async fn preview_end(&self, application: &Application, orphan: bool) -> Result<Vec<Preview>, Problem> {
-        let mut previews = Vec::new();
-        for inventory in self.inventories.of(&self.shell.hub.namespace, &application.reference()) {
-            if inventory.spec.is_bound_to(application) {
-                previews.push(self.preview_deletion(application, &inventory, orphan).await?);
-            }
-        }
-        Ok(previews)
-    }
-
-    /// The teardowns that follow from the child Applications that these plans delete, and from theirs.
-    pub(super) async fn preview_children(
-        &self,
-        plans: impl IntoIterator<Item = &Preview>,
-    ) -> Result<Vec<Preview>, Problem> {
-        let doomed = |plan: &Preview| {
-            let goes = |line: &Line| line.key.is(kinds::APPLICATION) && line.outcome <= Outcome::Deleted;
-            let child = |line: Line| {
-                self.applications
-                    .named(&AppRef::new(&line.key.namespace, &line.key.name))
-                    .filter(|it| Some(it.uid()) == line.uid)
-            };
-            unmoor_proto::lines(plan.outcomes.clone()).into_iter().filter(goes).filter_map(child)
-        };
-        let mut open: VecDeque<_> = plans.into_iter().flat_map(doomed).collect();
-        let (mut seen, mut previews) = (BTreeSet::new(), Vec::new());
-        while let Some(child) = open.pop_front() {
-            if seen.insert(child.reference()) {
-                let plans = self.preview_end(&child, false).await?;
-                open.extend(plans.iter().flat_map(doomed));
-                previews.extend(plans);
-            }
-        }
-        Ok(previews)
-    }
-
-    async fn preview_deletion(
-        &self,
-        application: &Application,
-        inventory: &Inventory,
-        orphan: bool,
-    ) -> Result<Preview, Problem> {
-        if let Some(delegate) = inventory.spec.delegate() {
-            let cascades = !orphan
-                && application.spec.deletion.policy == DeletionPolicy::Cascade
-                && application.has_finalizer(TEARDOWN_FINALIZER)
-                && spared(application).is_none();
-            let (outcome, why) = if cascades {
-                (Outcome::Deleted, "Argo CD deletes it, without Unmoor's guards")
-            } else {
-                (Outcome::Kept, "Argo CD lets go of it")
-            };
-            let line = |key: &ObjectKey| Line::new(&Entry { key: key.clone(), ..Entry::default() }, outcome, why);
-            return Ok(plan_of(inventory, delegate.objects.iter().map(line)));
-        }
-        let released = "its Cluster is not registered, so its objects are held";
-        let Some(why) = spared(application).or((!application.has_finalizer(TEARDOWN_FINALIZER)).then_some(released))
-        else {
-            let orphans = orphan || application.spec.deletion.policy == DeletionPolicy::Orphan;
-            return self
-                .preview(inventory, Some(if orphans { Suppose::Orphan(true) } else { Suppose::Teardown(true) }))
-                .await;
-        };
-        let held = |it: &Entry| Line::new(it, Outcome::Kept, format!("the Application: {why}"));
-        Ok(plan_of(inventory, inventory.spec.entries.iter().map(held)))
-    }
-}
-
-fn plan_of(inventory: &Inventory, lines: impl Iterator<Item = Line>) -> Preview {
-    let (application, cluster) = (Some((&inventory.spec.application).into()), inventory.spec.cluster.name.clone());
-    Preview { application, cluster, outcomes: unmoor_proto::outcomes(lines.collect()), problem: None }
 }
 
 fn described(change: &Change) -> ObjectChange {

@@ -1,12 +1,14 @@
 //! `ApplicationSetService`.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use serde_json::json;
 use tonic::Request;
 use unmoor_model::{
     AppRef, Problem, Reason,
-    resources::{ApplicationSet, Stored},
-    set::Fate,
+    app_tree::Node,
+    resources::{self, ApplicationSet, Stored},
+    set::{APPROVED_ANNOTATION, Approvals, Fate, Plan},
 };
 use unmoor_proto::{
     page,
@@ -15,10 +17,13 @@ use unmoor_proto::{
 use unmoor_runtime::{
     Caller,
     grpc::{Reply, reply},
+    namespace_of,
 };
 
 use super::Api;
 use crate::Reconciler;
+
+const DELETION_PATIENCE: Duration = Duration::from_secs(5);
 
 #[tonic::async_trait]
 impl ApplicationSetService for Api {
@@ -105,13 +110,26 @@ impl Reconciler {
             supposed.metadata.namespace = Some(name.namespace.clone());
             set = Some(Arc::new(supposed));
         }
-        let plan = self.rehearse_set(&set.ok_or_else(|| missing(&name))?).await?;
+        let (plan, tree) = self.rehearse_set(&set.ok_or_else(|| missing(&name))?).await?;
+        let mut teardowns = Vec::new();
+        if request.with_teardowns {
+            let plans = self.preview_removed(&tree, &tree.removed_below(&Node::Set(name))).await?;
+            teardowns =
+                caller.visible::<resources::Application, _>(plans, |plan| namespace_of(&plan.application)).await?;
+        }
         let applications = plan.fates.into_iter().map(|(name, (fate, live))| {
             let (action, reason) = match fate {
                 Fate::Create => ("create", String::new()),
                 Fate::Update => ("update", String::new()),
                 Fate::Keep => ("keep", String::new()),
-                Fate::Delete => ("delete", "it is no longer generated".to_owned()),
+                Fate::Spare => (
+                    "keep",
+                    "it is no longer generated, but it is marked to be kept, or the set may not delete".to_owned(),
+                ),
+                Fate::Dropped | Fate::Delete | Fate::Queued => ("delete", "it is no longer generated".to_owned()),
+                Fate::HandOver(claimant) => {
+                    ("hand over", format!("it is no longer generated, and {claimant} claims it"))
+                }
                 Fate::Vanish(cluster) => ("release", format!("Cluster {cluster} is deleted, so its objects stay")),
                 Fate::Held(problem) if problem.reason == Reason::Pruning => ("delete", problem.message),
                 Fate::Held(problem) => ("needs approval", problem.message),
@@ -124,7 +142,7 @@ impl Reconciler {
                 reason,
             }
         });
-        Ok(PlanApplicationSetResponse { applications: applications.collect() })
+        Ok(PlanApplicationSetResponse { applications: applications.collect(), teardowns })
     }
 
     async fn approve_set(
@@ -135,7 +153,7 @@ impl Reconciler {
         let name = self.shell.application(request.application_set)?;
         caller.may::<ApplicationSet>("delete", &name.namespace, &name.name).await?;
         let set = self.requested_set(&name).await?.ok_or_else(|| missing(&name))?;
-        let (plan, mut approved_count) = (self.rehearse_set(&set).await?, 0);
+        let ((plan, _), mut approvals, mut approved_count) = (self.rehearse_set(&set).await?, Approvals::of(&set), 0);
         self.confirm_set(&set).await?;
         for (fate, live) in plan.fates.values() {
             if let (Fate::Held(_), Some(live)) = (fate, live)
@@ -146,11 +164,28 @@ impl Reconciler {
                     &live.reference(),
                     format!("approve the deletion of Application {}", live.reference()),
                 );
-                self.delete_generated(&set, live).await?;
+                approvals.add(&live.uid());
                 approved_count += 1;
             }
         }
+        let approve = |_: &ApplicationSet| {
+            (approved_count > 0).then(|| json!({"annotations": {APPROVED_ANNOTATION: approvals.annotation()}}))
+        };
+        let approved =
+            self.sets.store.edit_metadata(&self.shell.hub.api, &set, approve).await?.ok_or_else(|| missing(&name))?;
         self.sets.queue.add(name);
+        self.await_deletions(&plan, &Approvals::of(&approved)).await;
         Ok(ApproveApplicationSetResponse { approved_count })
+    }
+
+    /// The set's pass deletes what is approved, since it keeps the order. A caller expects that to have begun.
+    async fn await_deletions(&self, plan: &Plan, approvals: &Approvals) {
+        let approved =
+            || plan.fates.values().filter_map(|(_, live)| live.as_ref()).filter(|live| approvals.covers(&live.uid()));
+        let is_deleted = |live: &Arc<resources::Application>| {
+            self.applications.named(&live.reference()).is_none_or(|now| now.is_terminating() || now.uid() != live.uid())
+        };
+        let mut changes = self.changes.subscribe();
+        let _ = tokio::time::timeout(DELETION_PATIENCE, changes.wait_for(|()| approved().all(is_deleted))).await;
     }
 }

@@ -1,5 +1,6 @@
 //! ApplicationSets: what gives a reason to look at one.
 
+mod ending;
 mod pass;
 mod plan;
 
@@ -12,9 +13,10 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use unmoor_kube::{Change, Hub, Store};
 use unmoor_model::{
-    AppRef, Uid,
-    resources::{Application, ApplicationSet, REFRESH_ANNOTATION, Stored},
-    set::Lineage,
+    AppRef,
+    app_tree::{Node, named_parents},
+    resources::{Application, ApplicationSet, REFRESH_ANNOTATION, Stored, SyncState},
+    set::{APPROVED_ANNOTATION, Lineage},
 };
 use unmoor_runtime::{Queue, REREAD, calling};
 
@@ -25,8 +27,6 @@ pub struct Sets {
     pub queue: Arc<Queue<AppRef>>,
     /// The URLs that each set's generators have asked for.
     repositories: Mutex<HashMap<AppRef, HashSet<String>>>,
-    /// Those deleted with `--cascade=orphan`. The garbage collector takes that finalizer off within moments.
-    orphaning: Mutex<HashSet<Uid>>,
 }
 
 impl Sets {
@@ -35,15 +35,12 @@ impl Sets {
             store: Store::new(&hub.api, &hub.application_scope, calling(reconciler, Reconciler::set_changed)),
             queue: Queue::new(),
             repositories: Mutex::default(),
-            orphaning: Mutex::default(),
         }
     }
 }
 
-pub async fn start(reconciler: &Arc<Reconciler>) {
+pub fn start(reconciler: &Arc<Reconciler>) {
     let shell = &reconciler.shell;
-    shell.mirror(reconciler, |it| &it.sets.store);
-    reconciler.sets.store.ready().await;
     let span = |name: &AppRef| tracing::info_span!("generate", set = %name);
     shell.spawn("the ApplicationSets", reconciler.sets.queue.run(reconciler, span, Reconciler::pass_over_set));
     shell.spawn_with("the sets' view of the fleet", reconciler, |it| async move { it.follow_fleet().await });
@@ -54,13 +51,11 @@ impl Reconciler {
         let Some(set) = change.latest() else { return };
         if change.after.is_none() {
             self.sets.repositories.lock().remove(&set.reference());
-            self.sets.orphaning.lock().remove(&set.uid());
-        } else if set.is_terminating() && set.has_finalizer("orphan") {
-            self.sets.orphaning.lock().insert(set.uid());
         }
         let wishes = |it: &Arc<ApplicationSet>| {
-            let refresh = it.annotation(REFRESH_ANNOTATION).map(str::to_owned);
-            (it.uid(), it.metadata.generation, it.metadata.finalizers.clone(), refresh)
+            let annotations =
+                [REFRESH_ANNOTATION, APPROVED_ANNOTATION].map(|name| it.annotation(name).map(str::to_owned));
+            (it.uid(), it.metadata.generation, it.metadata.finalizers.clone(), annotations)
         };
         if set.is_terminating() && change.before.as_ref().is_some_and(|it| !it.is_terminating()) {
             self.sets.queue.interrupt(set.reference());
@@ -69,17 +64,38 @@ impl Reconciler {
         }
     }
 
+    /// Wakes the sets that have generated this Application, that want it, or that are its children.
     pub(crate) fn wake_set_of(&self, change: &Change<Application>) {
         fn essence(it: &Arc<Application>) -> impl PartialEq + '_ {
-            (&it.metadata.uid, it.metadata.generation, &it.metadata.labels, &it.metadata.annotations)
+            // A set that knows of a broken Application beforehand need not wait for it at a later deletion.
+            let is_broken = it.current_status().is_some_and(|status| status.sync.status == SyncState::Unknown);
+            (&it.metadata.uid, it.metadata.generation, &it.metadata.labels, &it.metadata.annotations, is_broken)
         }
-        if change.before.as_ref().map(essence) == change.after.as_ref().map(essence) || change.is_own {
+        fn synced_commits(it: &Arc<Application>) -> Option<impl PartialEq + '_> {
+            Some(&it.status.as_ref()?.milestones.last_synced.as_ref()?.commits)
+        }
+        let (before, after) = (change.before.as_ref(), change.after.as_ref());
+        let Some(application) = change.latest() else { return };
+        let has_changed = before.map(essence) != after.map(essence) && !change.is_own;
+        let has_synced = before.and_then(synced_commits) != after.and_then(synced_commits);
+        if !has_changed && !has_synced {
             return;
         }
-        for application in change.before.iter().chain(&change.after) {
-            let set = Lineage::of(application).and_then(|it| self.sets.store.get(application.namespace(), &it.set));
-            set.inspect(|set| self.sets.queue.add(set.reference()));
-        }
+        let generators: Vec<_> =
+            before.into_iter().chain(after).filter_map(|it| Lineage::of(it)).map(|lineage| lineage.set).collect();
+        let (node, is_on_hub) = (
+            Node::Application(application.reference()),
+            application.cluster().is_some_and(|it| it.identity == self.shell.hub.identity),
+        );
+        let is_concerned = |set: &ApplicationSet| {
+            let result = set.status.as_ref().and_then(|status| status.result.as_ref());
+            let wants_it = result.is_some_and(|result| result.wanted.get(application.name()) == Some(&0));
+            let is_its_parent = set.namespace() == application.namespace()
+                && (wants_it || generators.iter().any(|name| name == set.name()));
+            (has_changed && is_its_parent)
+                || (has_synced && is_on_hub && named_parents(&Node::Set(set.reference()), set).any(|it| it == node))
+        };
+        self.sets.store.select(is_concerned).iter().for_each(|set| self.sets.queue.add(set.reference()));
     }
 
     pub(crate) fn wake_sets(&self) {

@@ -4,23 +4,29 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
+use serde_json::json;
 use unmoor_model::{
     AppRef, Problem, Reason,
-    marks::HELM_HOOK_ANNOTATION,
+    app_tree::{AppTree, Deleter, HubState, Node},
+    cause::{self, CAUSE_ANNOTATION},
+    live::Live,
+    plan::asks_to_be_kept,
     resources::{
-        Application, ApplicationSet, ApplicationSetStatus, DeletionPolicy, REFRESH_ANNOTATION, Stored,
-        TEARDOWN_FINALIZER, is_argocd_finalizer,
+        Application, ApplicationSet, ApplicationSetStatus, DeletionPolicy, Pass, REFRESH_ANNOTATION, Stored,
+        TEARDOWN_FINALIZER,
     },
-    set::{Facts, Fate, Generated, Plan, updated},
+    set::{APPROVED_ANNOTATION, Facts, Fate, Generated, Plan, updated},
     status::conditions,
-    text::{counted, some_of},
+    text::counted,
 };
 use unmoor_runtime::{Next, REREAD, RESYNC};
 
 use crate::Reconciler;
 
 /// Runs them all, and returns the first failure.
-async fn all<F: Future<Output = Result<(), Problem>>>(work: impl IntoIterator<Item = F>) -> Result<(), Problem> {
+pub(super) async fn all<T, F: Future<Output = Result<T, Problem>>>(
+    work: impl IntoIterator<Item = F>,
+) -> Result<Vec<T>, Problem> {
     FuturesUnordered::from_iter(work).collect::<Vec<_>>().await.into_iter().collect()
 }
 
@@ -28,19 +34,29 @@ impl Reconciler {
     pub(crate) async fn pass_over_set(self: Arc<Self>, name: AppRef) -> Next {
         let set = self.sets.store.get(&name.namespace, &name.name);
         let Some(set) = set.filter(|_| self.shell.replicas.owns(&name.to_string())) else { return Next::Rest };
-        let mut status = set.status.clone().unwrap_or_default();
-        let done = if set.is_terminating() { self.end_set(&set).await } else { self.tend_set(&set, &mut status).await };
+        let (mut status, mut pass) = (set.status.clone().unwrap_or_default(), Pass::at(Timestamp::now()));
+        let done = match set.is_terminating() {
+            true => self.end_set(&set).await,
+            false => self.tend_set(&set, &mut status, &mut pass).await,
+        };
         let next = match &done {
             Ok(()) if set.is_terminating() => return Next::Rest,
             Err(problem) if problem.reason == Reason::Superseded => return Next::Retry(REREAD),
             Err(problem) if !problem.reason.needs_a_person() => Next::Retry(REREAD),
             _ => Next::After(RESYNC),
         };
-        let reported = self.report_on_set(&set, status, done.err()).await;
+        let reported = self.report_on_set(&set, status, done.err(), pass).await;
         reported.inspect_err(|problem| tracing::warn!("{problem}")).map_or(Next::Retry(REREAD), |()| next)
     }
 
-    async fn tend_set(&self, set: &Arc<ApplicationSet>, status: &mut ApplicationSetStatus) -> Result<(), Problem> {
+    async fn tend_set(
+        &self,
+        set: &Arc<ApplicationSet>,
+        status: &mut ApplicationSetStatus,
+        pass: &mut Pass,
+    ) -> Result<(), Problem> {
+        // Until the generators have answered, it is unknown what the set wants.
+        status.result = None;
         let held = self.sets.store.add_finalizer(set, TEARDOWN_FINALIZER).await?;
         if !held.is_some_and(|it| it.has_finalizer(TEARDOWN_FINALIZER) && !it.is_terminating()) {
             return Err(Reason::Superseded.because("it has been deleted"));
@@ -57,32 +73,56 @@ impl Reconciler {
         let fetch = status.observed_generation != set.metadata.generation || status.observed_refresh != refresh;
         status.observed_refresh = refresh;
         let again = Facts { clusters: facts.clusters.clone(), ..Facts::default() };
-        let mut generated = self.generate(set, facts, fetch).await?;
-        let mut plan = self.plan_for(set, &generated, &existing, &fleet).await;
+        let (mut generated, mut commits) = self.generate(set, facts, fetch).await?;
+        let mut plan = Plan::new(set, &generated, &existing, &fleet);
         // Another replica may have made these from a commit that this one has not heard of.
         if !fetch
             && self.shell.replicas.may_be_several()
-            && plan.fates.values().any(|it| matches!(it.0, Fate::Delete | Fate::Update))
+            && plan.fates.values().any(|it| matches!(it.0, Fate::Dropped | Fate::Update))
         {
-            generated = self.generate(set, again, true).await?;
-            plan = self.plan_for(set, &generated, &existing, &fleet).await;
+            (generated, commits) = self.generate(set, again, true).await?;
+            plan = Plan::new(set, &generated, &existing, &fleet);
         }
-        self.carry_out(set, &plan, &generated).await?;
-        status.baseline =
-            if plan.problem().is_some() && plan.has_surplus() { status.baseline } else { generated.len() as u32 };
+        let (written, failure) = self.write_generated(set, &plan, &generated).await?;
+        let result = plan.result(commits.clone(), &written);
+        status.result = Some(result.clone());
+        failure.map_or(Ok(()), Err)?;
+
+        if plan.having(&Fate::Dropped).next().is_some() {
+            let (tree, deleter) = self.guard_deletions(set, &mut plan, result).await?;
+            if plan.having(&Fate::Delete).next().is_some() {
+                // The teardown of each asks which of its siblings go too, so that must be on record first.
+                let deleting = Reason::Deleting.because("it deletes the Applications that it no longer generates");
+                self.report_on_set(set, status.clone(), Some(deleting), Pass::at(pass.began)).await?;
+            }
+            self.remove_dropped(set, &plan, &tree, &deleter).await?;
+        }
+        if !plan.has_surplus() {
+            status.baseline = generated.len() as u32;
+            let alone = HubState { sets: vec![set.clone()], ..self.shell.hub.empty_state() };
+            (pass.synced, pass.parents_synced) =
+                (Some(commits), self.parents_synced(&Node::Set(set.reference()), &**set, alone));
+            let used_up = |it: &ApplicationSet| {
+                it.annotation(APPROVED_ANNOTATION).map(|_| json!({"annotations": {APPROVED_ANNOTATION: null}}))
+            };
+            self.sets.store.edit_metadata(&self.shell.hub.api, set, used_up).await?;
+        }
         plan.problem().map_or(Ok(()), Err)
     }
 
-    async fn carry_out(&self, set: &ApplicationSet, plan: &Plan, generated: &Generated) -> Result<(), Problem> {
-        if plan.fates.values().any(|(fate, _)| !matches!(fate, Fate::Keep | Fate::Held(_) | Fate::Skip(_))) {
+    /// Creates and updates. Returns the Applications as they were written, and the first failure.
+    async fn write_generated(
+        &self,
+        set: &ApplicationSet,
+        plan: &Plan,
+        generated: &Generated,
+    ) -> Result<(Vec<Arc<Application>>, Option<Problem>), Problem> {
+        if plan.fates.values().any(|(fate, _)| matches!(fate, Fate::Create | Fate::Update | Fate::Vanish(_))) {
             self.confirm_set(set).await?;
         }
         let writes = plan.fates.iter().map(|(name, (fate, live))| async move {
-            match (fate, live, generated.get(name)) {
-                (Fate::Create, _, Some(Ok(wanted))) => {
-                    self.applications.create(wanted).await?;
-                    self.queue.add(wanted.reference());
-                }
+            let written = match (fate, live, generated.get(name)) {
+                (Fate::Create, _, Some(Ok(wanted))) => Some(self.applications.create(wanted).await?),
                 (Fate::Update, Some(live), Some(Ok(wanted))) => {
                     let update = |it: &mut Application| {
                         if set.has_generated(it) {
@@ -90,16 +130,38 @@ impl Reconciler {
                         }
                         Ok(())
                     };
-                    self.applications.edit(live, update).await?;
-                    self.queue.add(wanted.reference());
+                    self.applications.edit(live, update).await?
                 }
-                (Fate::Delete, Some(live), _) => self.delete_generated(set, live).await?,
-                (Fate::Vanish(_), Some(live), _) => self.vanish(live).await?,
-                _ => {}
-            }
-            Ok(())
+                (Fate::Vanish(_), Some(live), _) => self.vanish(live).await.map(|()| None)?,
+                _ => None,
+            };
+            // Someone else may have created it a moment earlier.
+            Ok(written.filter(|it| set.has_generated(it)).inspect(|it| self.queue.add(it.reference())))
         });
-        all(Vec::from_iter(writes)).await
+        let results: Vec<Result<_, Problem>> = FuturesUnordered::from_iter(writes).collect().await;
+        let failure = results.iter().find_map(|result| result.clone().err());
+        Ok((results.into_iter().flatten().flatten().collect(), failure))
+    }
+
+    /// Hands over and deletes what a guarded plan says.
+    async fn remove_dropped(
+        &self,
+        set: &ApplicationSet,
+        plan: &Plan,
+        tree: &AppTree,
+        deleter: &Deleter,
+    ) -> Result<(), Problem> {
+        let (hand_overs, doomed) = (tree.hand_overs_below(&deleter.node), Vec::from_iter(plan.having(&Fate::Delete)));
+        if hand_overs.is_empty() && doomed.is_empty() {
+            return Ok(());
+        }
+        self.confirm_set(set).await?;
+        self.hand_over_children(&hand_overs).await?;
+        let (commits, fleet) = (self.blame(tree, deleter).await, self.fleet.list().await.unwrap_or_default());
+        let causes: Vec<_> = doomed.iter().map(|application| set.why_dropped(application, &fleet, &commits)).collect();
+        let deletions: Vec<_> =
+            doomed.iter().zip(&causes).map(|(it, cause)| self.delete_generated(set, it, cause)).collect();
+        all(deletions).await.map(drop)
     }
 
     /// Fails unless a live read shows the set as it was planned for, and Unmoor is staying.
@@ -114,23 +176,28 @@ impl Reconciler {
     }
 
     /// Only as it was judged: it may have been taken out of the set since.
-    pub(crate) async fn delete_generated(
+    pub(super) async fn delete_generated(
         &self,
         set: &ApplicationSet,
         application: &Arc<Application>,
+        cause: &str,
     ) -> Result<(), Problem> {
         if self.shell.hub.is_read_only {
             return Err(Reason::ReadOnly
                 .because(format!("Unmoor runs with --read-only; it would delete Application {}", application.name())));
         }
-        // The policy may be newer than the Application's last update.
-        let preserve = |it: &mut Application| {
-            if set.spec.sync_policy.preserve_resources_on_deletion && set.has_generated(it) {
-                it.spec.deletion.policy = DeletionPolicy::Orphan;
+        let may_delete = |it: &Application| set.has_generated(it) && asks_to_be_kept(&Live::of_resource(it)).is_none();
+        let note = cause::note(&application.uid(), cause, Timestamp::now());
+        let prepare = |it: &Application| {
+            // The set's policy may be newer than the Application's last update.
+            let preserves = set.spec.sync_policy.preserve_resources_on_deletion;
+            let mut patch = json!({"metadata": {"annotations": {CAUSE_ANNOTATION: note}}});
+            if preserves {
+                patch["spec"] = json!({"deletion": {"policy": DeletionPolicy::Orphan}});
             }
-            Ok(())
+            may_delete(it).then_some(patch)
         };
-        match self.applications.edit(application, preserve).await?.filter(|it| set.has_generated(it)) {
+        match self.applications.merge(&self.shell.hub.api, application, prepare).await?.filter(|it| may_delete(it)) {
             Some(application) => self.delete_as_judged(&application).await,
             None => Ok(()),
         }
@@ -157,41 +224,31 @@ impl Reconciler {
         }
     }
 
-    /// The set waits for its Applications, each of which has a deadline of its own.
-    async fn end_set(&self, set: &Arc<ApplicationSet>) -> Result<(), Problem> {
-        let is_spared =
-            self.sets.orphaning.lock().contains(&set.uid()) || set.annotation(HELM_HOOK_ANNOTATION).is_some();
-        let cascades = set.has_finalizer(TEARDOWN_FINALIZER) && set.spec.deletes() && !is_spared;
-        if cascades && !self.shell.hub.is_leaving().await? {
-            let is_open = |it: &Arc<Application>| !it.is_terminating() || it.has_finalizer(TEARDOWN_FINALIZER);
-            if !self.applications_of(set).iter().any(is_open) {
-                self.applications.fetch_all().await?;
-            }
-            let open: Vec<_> = self.applications_of(set).into_iter().filter(is_open).collect();
-            all(Vec::from_iter(open.iter().filter(|it| !it.is_terminating()).map(|it| self.delete_generated(set, it))))
-                .await?;
-            if !open.is_empty() {
-                let names = some_of(open.iter().map(|it| it.name()), ", ");
-                return Err(Reason::Deleting.because(format!("it waits for the teardown of {names}")));
-            }
-        }
-        let goes = |_: &ApplicationSet, name: &str| name == TEARDOWN_FINALIZER || is_argocd_finalizer(name);
-        self.sets.store.remove_finalizers(&self.shell.hub.express, set, goes).await.map(drop)
-    }
-
     async fn report_on_set(
         &self,
         set: &ApplicationSet,
         mut status: ApplicationSetStatus,
         problem: Option<Problem>,
+        pass: Pass,
     ) -> Result<(), Problem> {
         let (count, generation) = (self.applications_of(set).len(), set.metadata.generation);
         let fine = format!("it has {}", counted(count, "Application"));
         let state = problem.as_ref().map_or(Ok(("Generated", fine.as_str())), Err);
         status.conditions = conditions(&status.conditions, state, generation, Timestamp::now());
         (status.applications, status.observed_generation) = (count as u32, generation);
-        if set.status.as_ref() != Some(&status) {
+        // This pass may have written a status already.
+        let stored = self.sets.store.get(set.namespace(), set.name()).and_then(|stored| stored.status.clone());
+        if stored.as_ref() != Some(&status) {
             tracing::info!("{}", problem.as_ref().map_or(&fine, |problem| &problem.message));
+        }
+        // Without Git a set has no news for months, and its last sync would be older than every Application's spec.
+        let last_synced = status.milestones.last_synced.as_ref().map(|last| &last.at);
+        let is_newer = |it: &Application| {
+            it.status.as_ref().is_some_and(|status| status.milestones.spec_since.as_ref() > last_synced)
+        };
+        let has_news = stored.as_ref() != Some(&status) || !self.applications.select(is_newer).is_empty();
+        status.milestones.note(pass, set.current_status().is_none(), has_news);
+        if stored.as_ref() != Some(&status) {
             self.sets.store.set_status(set, &status).await?;
         }
         Ok(())

@@ -1,14 +1,14 @@
 //! Reads what a set's generators need, and asks the model what becomes of its Applications. Nothing here writes.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::time::Instant;
 use unmoor_model::{
     Problem, Reason,
-    fleet::Registration,
+    app_tree::{AppTree, Deleter},
     manifest::parse_one,
-    resources::{Application, ApplicationSet, Source, Stored},
-    set::{Facts, Fate, Generated, Lineage, Need, Place, Plan, generate},
+    resources::{Application, ApplicationSet, Commit, SetResult, Source, Stored},
+    set::{Facts, Generated, Lineage, Need, Place, Plan, generate},
 };
 
 use crate::{Reconciler, source::Snapshot};
@@ -34,7 +34,7 @@ impl Reconciler {
         set: &Arc<ApplicationSet>,
         mut facts: Facts,
         fetch: bool,
-    ) -> Result<Generated, Problem> {
+    ) -> Result<(Generated, Vec<Commit>), Problem> {
         let project = set.spec.project();
         match &project {
             Some(project) => self.rules(project)?.admit(set.namespace())?,
@@ -44,7 +44,7 @@ impl Reconciler {
                 return Err(Reason::NotPermitted.because(why));
             }
         }
-        let mut snapshots = HashMap::new();
+        let mut snapshots = BTreeMap::new();
         loop {
             // Thousands of templates take a while.
             let own = set.clone();
@@ -52,7 +52,12 @@ impl Reconciler {
             let result;
             (result, facts) = step.map_err(|_| Reason::GeneratorFailed.because("the template could not be filled"))?;
             match result {
-                Ok(generated) => return Ok(generated),
+                Ok(generated) => {
+                    let commit = |((url, revision), snapshot): (&Place, &Snapshot)| {
+                        Commit::new(url, if revision.is_empty() { "HEAD" } else { revision }, snapshot.revision())
+                    };
+                    return Ok((generated, snapshots.iter().map(commit).collect()));
+                }
                 Err(Need::Problem(problem)) => return Err(problem),
                 Err(Need::Clusters) => facts.clusters = Some(Arc::new(self.fleet.list_live().await?)),
                 Err(Need::Tree(place)) => {
@@ -87,48 +92,27 @@ impl Reconciler {
         self.sources.remotes.snapshot(&source, source.revision(), access, fetch.then(Instant::now)).await
     }
 
-    /// With the deletions held that must wait for another Application's claims.
-    pub(crate) async fn plan_for(
+    /// Decides about the Applications that `plan` drops. `result` is what the set is about to record.
+    pub(crate) async fn guard_deletions(
         &self,
         set: &ApplicationSet,
-        generated: &Generated,
-        existing: &[Arc<Application>],
-        fleet: &[Registration],
-    ) -> Plan {
-        let mut plan = Plan::new(set, generated, existing, fleet);
-        if plan.having(&Fate::Delete).next().is_none() {
-            return plan;
-        }
-        // One cluster can be named in several ways.
-        let mut identities = HashMap::new();
-        for application in generated.values().flatten().chain(plan.having(&Fate::Delete).map(Arc::as_ref)) {
-            let identity = self.destination(application).await.and_then(|it| it.found()?.identity.clone());
-            identities.insert(
-                application.name().to_owned(),
-                identity.or_else(|| Some(application.cluster()?.identity.clone())),
-            );
-        }
-        let is_beside = |a: &Application, b: &Application| match (&identities[a.name()], &identities[b.name()]) {
-            (Some(a), Some(b)) => a == b,
-            _ => a.spec.destination.selector() == b.spec.destination.selector(),
-        };
-        let mut behind = Vec::new();
-        for (name, wanted) in generated.iter().filter_map(|(name, it)| Some((name, it.as_ref().ok()?))) {
-            let Some(doomed) = plan.having(&Fate::Delete).find(|doomed| is_beside(wanted, doomed)) else { continue };
-            let is_behind = match &plan.fates[name] {
-                (Fate::Keep, Some(live)) => !self.has_rendered(live, doomed).await,
-                (fate, _) => matches!(fate, Fate::Create | Fate::Update),
-            };
-            behind.extend(is_behind.then_some(wanted));
-        }
-        plan.await_claims(set, &behind, is_beside);
-        plan
+        plan: &mut Plan,
+        result: SetResult,
+    ) -> Result<(AppTree, Deleter), Problem> {
+        let (assumed, deleter) = set.with_result(result);
+        let tree = self.tree_with_set(Arc::new(assumed)).await?;
+        plan.guard_deletions(set, &tree, &self.awaited(&tree, &deleter).await);
+        Ok((tree, deleter))
     }
 
-    /// What a pass would do now.
-    pub(crate) async fn rehearse_set(&self, set: &Arc<ApplicationSet>) -> Result<Plan, Problem> {
+    /// What a pass would do now, and the tree in which it would do so.
+    pub(crate) async fn rehearse_set(&self, set: &Arc<ApplicationSet>) -> Result<(Plan, AppTree), Problem> {
         let (existing, facts) = self.facts_for(set).await?;
         let fleet = facts.clusters.clone().unwrap_or_default();
-        Ok(self.plan_for(set, &self.generate(set, facts, true).await?, &existing, &fleet).await)
+        let (generated, commits) = self.generate(set, facts, true).await?;
+        let mut plan = Plan::new(set, &generated, &existing, &fleet);
+        let result = plan.result(commits, &[]);
+        let (tree, _) = self.guard_deletions(set, &mut plan, result).await?;
+        Ok((plan, tree))
     }
 }

@@ -28,8 +28,9 @@ use unmoor_model::{
     manifest::{Document, Reader, parse_one},
     resources::Source,
     source::{
-        Environment, Ingredients, Input, InputsDigest, Lack, REVISION_SEPARATOR, Recipe, Tool, access::Access,
-        tree::Tree,
+        Environment, Ingredients, Input, InputsDigest, Lack, REVISION_SEPARATOR, Recipe, RecipeDigest, Tool,
+        access::Access,
+        tree::{Found, Tree},
     },
 };
 use unmoor_runtime::{
@@ -127,7 +128,8 @@ impl Sources {
         let (mut recipes, mut capabilities, mut documents) = (Vec::new(), Vec::new(), Vec::new());
         for (index, _) in order.sources.iter().enumerate().filter(|(_, source)| !source.is_only_referred_to()) {
             let key = digest(&[&occasion, &index.to_string()], 16);
-            let recipe = self.recipes.get(key, self.recipe(order, &snapshots, index)).await?;
+            let recipe =
+                self.recipes.get(key, self.recipe(order.sources, &order.environment, &snapshots, index)).await?;
             let told = if let Tool::Helm(run) = &recipe.tool { run.capabilities(order.catalog) } else { Vec::new() };
             // What a tool fetches for one Project, with its credentials, is not for another.
             let project = if recipe.tool == Tool::None { "" } else { order.rules };
@@ -143,6 +145,30 @@ impl Sources {
         })
     }
 
+    /// For each source, a digest of the files that it would be rendered from, or `None` if its directory does not exist.
+    /// It runs no tool and parses no manifest, so it also answers for sources that do not render.
+    pub async fn inputs(
+        &self,
+        sources: &[Source],
+        revision: &str,
+        environment: &Environment,
+        access: &(dyn Fn(&str) -> Result<Access, Problem> + Sync),
+    ) -> Result<Vec<Option<RecipeDigest>>, Problem> {
+        let mut snapshots = Vec::new();
+        for (source, revision) in sources.iter().zip(revision.split(REVISION_SEPARATOR)) {
+            snapshots.push(self.remotes.snapshot(source, revision, access(&source.repo_url)?, None).await?);
+        }
+        let mut digests = Vec::new();
+        for (index, source) in sources.iter().enumerate().filter(|(_, source)| !source.is_only_referred_to()) {
+            let directory = source.directory().map_err(|why| Reason::InvalidSpec.because(why))?;
+            digests.push(match self.tree(&snapshots[index]).await?.find(&directory) {
+                Found::Missing => None,
+                _ => Some(self.recipe(sources, environment, &snapshots, index).await?.digest),
+            });
+        }
+        Ok(digests)
+    }
+
     pub async fn tree(&self, snapshot: &Snapshot) -> Result<Arc<Tree>, Problem> {
         match snapshot {
             Snapshot::Commit(it, commit) => self.trees.get(commit.clone(), it.objects.tree(&it.git, commit)).await,
@@ -150,15 +176,20 @@ impl Sources {
         }
     }
 
-    async fn recipe(&self, order: &Order<'_>, snapshots: &[Snapshot], index: usize) -> Result<Recipe, Problem> {
+    async fn recipe(
+        &self,
+        sources: &[Source],
+        environment: &Environment,
+        snapshots: &[Snapshot],
+        index: usize,
+    ) -> Result<Recipe, Problem> {
         let mut trees = Vec::new();
         for snapshot in snapshots {
             trees.push(self.tree(snapshot).await?);
         }
         let sources: Vec<_> =
-            (0..trees.len()).map(|it| (&order.sources[it], snapshots[it].revision(), &*trees[it])).collect();
-        let mut ingredients =
-            Ingredients { sources: &sources, index, environment: &order.environment, parsed: HashMap::new() };
+            (0..trees.len()).map(|it| (&sources[it], snapshots[it].revision(), &*trees[it])).collect();
+        let mut ingredients = Ingredients { sources: &sources, index, environment, parsed: HashMap::new() };
         loop {
             match ingredients.recipe() {
                 Ok(recipe) => return Ok(recipe),

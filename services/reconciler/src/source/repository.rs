@@ -5,13 +5,14 @@ use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use unmoor_kube::Fresh;
-use unmoor_model::{Problem, Reason, source::without_credentials};
+use unmoor_model::{Problem, Reason, source::without_credentials, text::clipped};
 
 use super::{git::Git, keys::Keys, objects::Objects};
 
 const ASK_DEADLINE: Duration = Duration::from_secs(15);
 const FETCH_DEADLINE: Duration = Duration::from_mins(5);
 const FAILURE_AGE: Duration = Duration::from_secs(20);
+const MAX_LOG_LINE_BYTES: usize = 120;
 const MAX_KNOWN_COMMITS: usize = 4096;
 
 pub type OnChange = Arc<dyn Fn(String) + Send + Sync>;
@@ -114,6 +115,31 @@ impl Repository {
         }
         commits.insert(object.to_owned(), commit.clone());
         Ok(commit)
+    }
+
+    /// Names the newest commits up to `head` and after `base` that have changed one of `directories`, or any file if
+    /// there are none. It is for a message, so a failure names none.
+    pub async fn log(&self, base: Option<&str>, head: &str, directories: &[String], limit: usize) -> Vec<String> {
+        let (limit, range) =
+            (format!("--max-count={limit}"), base.map_or(head.to_owned(), |base| format!("{base}..{head}")));
+        // After a forced push the base may not be in the local copy.
+        let log = [
+            "--literal-pathspecs",
+            "log",
+            "--ignore-missing",
+            "--format=commit %h by %an",
+            &limit,
+            "--end-of-options",
+            &range,
+            "--",
+        ];
+        let paths = directories.iter().map(|directory| if directory.is_empty() { "." } else { directory });
+        let listing = self.git.run(&Vec::from_iter(log.into_iter().chain(paths)), ASK_DEADLINE).await;
+        listing
+            .unwrap_or_default()
+            .lines()
+            .map(|line| clipped(&line.replace(char::is_control, " "), MAX_LOG_LINE_BYTES))
+            .collect()
     }
 
     /// `object` is hexadecimal, unless the server has lied, so it too comes after `--`.

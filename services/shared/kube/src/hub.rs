@@ -4,17 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::Config;
-use serde_json::json;
 use tokio::time::Instant;
 use unmoor_model::{
-    ClusterId, InstallationId, Problem, Reason,
-    fleet::normal_server,
-    ids::digest,
-    live::{Live, condition},
-    resources::{self, DEFAULT_PROJECT, Project, ProjectSpec},
+    ClusterId, InstallationId, Problem, Reason, fleet::normal_server, ids::digest, live::Live, resources,
 };
 
-use crate::{AllowedPlugins, Api, Error, Fresh, Patch, Path, Target, View, kubeconfig};
+use crate::{AllowedPlugins, Api, Error, Fresh, Path, Target, View, kubeconfig};
 
 /// The longest that a sync gives way to releases, at each of its steps.
 const COURTESY: Duration = Duration::from_secs(2);
@@ -126,27 +121,4 @@ impl Hub {
 /// Changes whenever the Secret does.
 pub fn secret_version(secret: &Live) -> String {
     digest(&[&secret.uid.0, &secret.resource_version], 8)
-}
-
-/// Installs the CRDs, and the control namespace and the default Project if they are missing.
-pub async fn install(hub: &Hub) -> Result<(), Problem> {
-    let if_missing = |reply: Result<_, Error>| {
-        reply.map(drop).or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })
-    };
-    let steps = async {
-        for (crd, name) in resources::crds().into_iter().zip(resources::crd_names()) {
-            let path = Path::crds().join(name);
-            let mut stored = Some(hub.api.patch(&path, Patch::Apply, &json!(crd)).await?);
-            while stored.as_ref().and_then(|it| condition(it, "Established")).is_none_or(|it| it["status"] != "True") {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-                stored = hub.api.get(&path, View::Whole).await?;
-            }
-        }
-        if_missing(hub.api.create(&Path::namespaces(), &json!({"metadata": {"name": hub.namespace}})).await)?;
-        let project = json!(Project::new(DEFAULT_PROJECT, ProjectSpec::default()));
-        if_missing(hub.api.create(&Path::of::<Project>(&hub.namespace), &project).await)
-    };
-    let late = |_| Error::Unanswered("the CRDs were not established within a minute".into());
-    let done = tokio::time::timeout(Duration::from_mins(1), steps).await.map_err(late).flatten();
-    done.map_err(|error| error.on_hub("install Unmoor's resources"))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use unmoor_model::{
     AppRef, Problem, Reason,
     leftover::is_used,
-    resources::{Application, Inventory, InventorySpec, Stored},
+    resources::{Application, Entry, Inventory, InventorySpec, Stored},
 };
 
 use crate::Store;
@@ -56,6 +56,16 @@ impl Store<Inventory> {
             Ok(())
         };
         self.edit(judged, checked).await.map(drop)
+    }
+
+    /// Puts objects that were handed over on their new owner's record.
+    pub async fn take_in(
+        &self,
+        owner: InventorySpec,
+        control_namespace: &str,
+        entries: &[Entry],
+    ) -> Result<(), Problem> {
+        self.upsert(&Inventory::holding(owner, control_namespace), |spec| spec.take_in(entries)).await.map(drop)
     }
 
     /// Edits the Inventory of this name, as a live read finds it, or creates it from `blank`.

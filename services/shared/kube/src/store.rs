@@ -4,7 +4,7 @@
 //! it nominates: what rests on an absence needs [`Store::fetch`] first.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -19,10 +19,11 @@ use kube::{
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
-use unmoor_model::{Problem, Reason, resources::Stored};
+use unmoor_model::{Problem, Reason, Uid, resources::Stored};
 
 use crate::{Api, Path, Seen, View, watch::scoped};
 
+const ORPHAN_FINALIZER: &str = "orphan";
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Change<K> {
@@ -48,6 +49,8 @@ struct Mirror<K> {
     touched: Option<BTreeSet<Key>>,
     /// The versions that a write of ours is about to replace. The watch can show its result before the reply does.
     replacing: Vec<u64>,
+    /// Those deleted with `--cascade=orphan`. The garbage collector takes that finalizer off within moments.
+    orphaning: HashSet<Uid>,
 }
 
 pub struct Store<K> {
@@ -89,7 +92,12 @@ impl<K: Stored> Store<K> {
             api: api.clone(),
             namespace: namespace.to_owned(),
             selection: watcher::Config::default(),
-            mirror: Mutex::new(Mirror { objects: BTreeMap::new(), touched: None, replacing: Vec::new() }),
+            mirror: Mutex::new(Mirror {
+                objects: BTreeMap::new(),
+                touched: None,
+                replacing: Vec::new(),
+                orphaning: HashSet::new(),
+            }),
             progress: watch::Sender::new(None),
             is_current: AtomicBool::new(false),
             on_change: Box::new(on_change),
@@ -142,6 +150,18 @@ impl<K: Stored> Store<K> {
         let behind =
             |_| Reason::HubUnavailable.because(format!("the watch of {} on the hub is behind", K::plural(&())));
         tokio::time::timeout(CATCH_UP_DEADLINE, caught_up).await.map(drop).map_err(behind)
+    }
+
+    /// Whether a terminating resource was deleted with `--cascade=orphan`.
+    ///
+    /// Kubernetes keeps no trace of that, so only a watch that was open at the time can tell. A live read may be ahead
+    /// of the watch, which is why this waits for it.
+    pub async fn was_deleted_as_orphan(&self, object: &K) -> Result<bool, Problem> {
+        if object.has_finalizer(ORPHAN_FINALIZER) {
+            return Ok(true);
+        }
+        self.catch_up_with(object).await?;
+        Ok(self.mirror.lock().orphaning.contains(&object.uid()))
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<K>> {
@@ -233,6 +253,11 @@ impl<K: Stored> Store<K> {
         for key in mirror.touched.take().unwrap_or_default() {
             before.get(&key).and_then(|object| mirror.advance(object, true, false));
         }
+        let was_orphaning = std::mem::take(&mut mirror.orphaning);
+        let is_orphaning = |object: &&Arc<K>| {
+            object.is_terminating() && (object.has_finalizer(ORPHAN_FINALIZER) || was_orphaning.contains(&object.uid()))
+        };
+        mirror.orphaning = mirror.objects.values().filter(is_orphaning).map(|object| object.uid()).collect();
         let mut changes = Vec::new();
         for (key, after) in &mirror.objects {
             let before = before.remove(key);
@@ -266,6 +291,11 @@ impl<K: Stored> Mirror<K> {
         let key = key_of(&**object);
         if let Some(touched) = &mut self.touched {
             touched.insert(key.clone());
+        }
+        if !exists {
+            self.orphaning.remove(&object.uid());
+        } else if object.is_terminating() && object.has_finalizer(ORPHAN_FINALIZER) {
+            self.orphaning.insert(object.uid());
         }
         let known = self.objects.get(&key).map(|known| version_of(&**known));
         let is_own = is_own || (exists && known.is_some_and(|known| self.replacing.contains(&known)));

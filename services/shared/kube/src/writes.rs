@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use unmoor_model::{Problem, Reason, resources::Stored};
+use unmoor_model::{
+    Problem, Reason,
+    cause::{self, CAUSE_ANNOTATION},
+    resources::Stored,
+};
 
 use crate::{Api, Error, Patch, Path, Store};
 
@@ -58,11 +62,21 @@ impl<K: Stored> Store<K> {
         current: &Arc<K>,
         patch: impl Fn(&K) -> Option<Value>,
     ) -> Result<Option<Arc<K>>, Problem> {
+        self.merge(api, current, |current| Some(json!({"metadata": patch(current)?}))).await
+    }
+
+    /// The same for a patch of any part of the resource.
+    pub async fn merge(
+        &self,
+        api: &Api,
+        current: &Arc<K>,
+        patch: impl Fn(&K) -> Option<Value>,
+    ) -> Result<Option<Arc<K>>, Problem> {
         let body = |current: &K| {
-            Ok(patch(current).map(|mut metadata| {
-                metadata["uid"] = json!(current.meta().uid);
-                metadata["resourceVersion"] = json!(current.meta().resource_version);
-                json!({"metadata": metadata})
+            Ok(patch(current).map(|mut patch| {
+                patch["metadata"]["uid"] = json!(current.meta().uid);
+                patch["metadata"]["resourceVersion"] = json!(current.meta().resource_version);
+                patch
             }))
         };
         self.compare_and_swap(api, current, Some(Patch::Merge), body).await
@@ -104,6 +118,13 @@ impl<K: Stored> Store<K> {
             Err(error) if error.says_gone(&path_of(current)) => Ok(()),
             Err(error) => Err(failed("write the status of", current, &error)),
         }
+    }
+
+    /// Notes why a resource is about to be deleted, for the events of all that goes with it.
+    pub async fn note_deletion_cause(&self, current: &Arc<K>, cause: &str) -> Result<Option<Arc<K>>, Problem> {
+        let note = cause::note(&current.uid(), cause, jiff::Timestamp::now());
+        let annotate = |it: &K| (!it.is_terminating()).then(|| json!({"annotations": {CAUSE_ANNOTATION: note}}));
+        self.edit_metadata(&self.api, current, annotate).await
     }
 
     /// Deletes this incarnation, whatever has become of it.

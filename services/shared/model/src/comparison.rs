@@ -99,7 +99,8 @@ impl Applicant<'_> {
         let is_watched = |entry: &Entry| entry.uid.as_ref().is_some_and(|uid| watched.contains(uid));
         let wanted = render.manifests.iter().filter(|manifest| match entries.remove(&manifest.key) {
             Some(entry) => !self.has_applied(manifest, entry) || !is_watched(entry),
-            None => contested(&manifest.key),
+            // No Inventory has a generated Application on record, so a child is always read.
+            None => manifest.key.is_child() || contested(&manifest.key),
         });
         let mut doubts: Vec<_> = wanted.map(|manifest| &manifest.key).collect();
         doubts.extend(entries.into_values().filter(|it| it.intent.is_none() && !is_watched(it)).map(|it| &it.key));

@@ -125,6 +125,8 @@ pub struct Registration {
     pub annotations: BTreeMap<String, String>,
     pub drains: bool,
     pub draining: bool,
+    /// Why the Cluster was deleted, if it is draining and that is known.
+    pub deletion_cause: Option<String>,
     pub ephemeral: bool,
 }
 

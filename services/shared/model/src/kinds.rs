@@ -76,6 +76,17 @@ impl ObjectKey {
         self.is(MUTATING_WEBHOOKS) || self.is(VALIDATING_WEBHOOKS)
     }
 
+    /// Whether it is an Application or an ApplicationSet. On the hub, deleting one deletes all that is below it.
+    pub fn is_child(&self) -> bool {
+        self.is(APPLICATION) || self.is(APPLICATION_SET)
+    }
+
+    /// Whether applying its manifest again may not bring back what was in it.
+    pub fn may_hold_data(&self) -> bool {
+        [VOLUME_CLAIM, VOLUME, SECRET, ("apps", "StatefulSet")].into_iter().any(|kind| self.is(kind))
+            || !is_built_in(&self.group)
+    }
+
     /// Deleting a container deletes what it holds.
     pub fn is_container(&self) -> bool {
         self.is(NAMESPACE) || self.is(CRD)

@@ -5,8 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::{
+    Reason,
     fleet::Lookup,
-    resources::{Application, InventorySpec, Stored, TEARDOWN_FINALIZER},
+    resources::{Action, Application, Foreign, InventorySpec, Stored, TEARDOWN_FINALIZER},
+    text::some_of,
 };
 
 /// Whether `application`, the one of the Inventory's name if there is one, still answers for it.
@@ -14,9 +16,55 @@ pub fn is_used(inventory: &InventorySpec, application: Option<&Application>) -> 
     application.is_some_and(|application| match application.cluster() {
         _ if application.is_terminating() => application.has_finalizer(TEARDOWN_FINALIZER),
         Some(cluster) => cluster.identity == inventory.cluster.identity,
+        // Its Project has refused it this Inventory, so a person must be able to sweep or forget that.
+        None if inventory.application_uid != application.uid() && is_refused(application) => false,
         // It has not reported yet, and may be about to fill the Inventory that it has just made.
         None => inventory.intent.is_none(),
     })
+}
+
+fn is_refused(application: &Application) -> bool {
+    let ready = application.current_status().and(application.ready_condition());
+    ready.is_some_and(|ready| ready.reason == Reason::NotPermitted.as_str())
+}
+
+/// What `unmoor leftovers` says of an Inventory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    /// `None` if it is held, so that nothing is deleted unless a person asks.
+    pub action: Option<Action>,
+    pub object_count: usize,
+    pub explanation: String,
+}
+
+/// `None` if it is no leftover. Of an Inventory that `is_used`, only the retained containers are one.
+pub fn summary(inventory: &InventorySpec, is_used: bool) -> Option<Summary> {
+    if let Some(Foreign { deployer, objects, .. }) = inventory.foreign.as_ref().filter(|_| !is_used) {
+        let listed = if objects.is_empty() { "nothing that it listed".to_owned() } else { some_of(objects, ", ") };
+        let explanation = format!("{deployer} had deployed {listed}; {}", inventory.explanation);
+        return Some(Summary {
+            action: inventory.action(),
+            object_count: inventory.entries.len() + objects.len(),
+            explanation,
+        });
+    }
+    if is_used || !inventory.is_unfinished() {
+        let object_count = inventory.retained().count();
+        let explanation =
+            some_of(inventory.retained().map(|it| format!("{} was kept, since {}", it.key, it.retained)), "; ");
+        let is_listed = object_count > 0 && !(is_used && inventory.intent.is_some());
+        return is_listed.then_some(Summary { action: None, object_count, explanation });
+    }
+    let deferred = inventory.entries.iter().filter(|entry| !entry.deferred.is_empty());
+    let explanation = match (&inventory.intent, inventory.explanation.as_str()) {
+        _ if !inventory.holds_application() => {
+            some_of(deferred.map(|it| format!("{} waits: {}", it.key, it.deferred)), "; ")
+        }
+        (None, "") => "it waits for a sweep, or for a new Application of the same name".to_owned(),
+        (Some(intent), "") => format!("{}; it is worked off when its cluster answers", intent.cause),
+        (_, explanation) => explanation.to_owned(),
+    };
+    Some(Summary { action: inventory.action(), object_count: inventory.entries.len(), explanation })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +89,7 @@ pub fn chore(inventory: &InventorySpec, cluster: &Lookup, retention: Duration, n
         (Lookup::NotFound, None) => Chore::StartExpiry,
         (Lookup::NotFound, Some(since)) if has_expired(since.0) => Chore::Expire,
         (Lookup::Found(_), Some(_)) => Chore::StopExpiry,
-        _ if !inventory.has_own_objects() => Chore::Rest,
+        _ if !inventory.is_unfinished() => Chore::Rest,
         _ if cluster.answers() && (inventory.intent.is_some() || inventory.incomplete) => Chore::Work,
         _ => Chore::Rest,
     }
@@ -52,7 +100,7 @@ mod tests {
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
     use super::*;
-    use crate::{Reason, fixtures::*, fleet::Registration, resources::Action};
+    use crate::{fixtures::*, fleet::Registration};
 
     #[test]
     fn only_a_cluster_known_to_be_unregistered_lets_a_leftover_expire() {

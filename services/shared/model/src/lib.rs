@@ -3,6 +3,8 @@
 //! Nothing here waits, reads a clock or talks to a server. A service gathers facts, calls a function of this
 //! crate, and acts on the value it returns.
 
+pub mod app_tree;
+pub mod cause;
 pub mod comparison;
 pub mod dependencies;
 pub mod drift;

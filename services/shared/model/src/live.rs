@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{ObjectKey, Uid, ids::split_api_version};
+use crate::{ObjectKey, Uid, ids::split_api_version, resources::Stored};
 
 /// The answer to a read. Only the server saying so makes an object `Gone`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,6 +84,19 @@ impl Live {
         live.webhooks = items(&object["webhooks"]).map(|webhook| text(&webhook["name"]).to_owned()).collect();
         live.fields = crate::drift::fingerprint(object);
         Some(live)
+    }
+
+    /// The identity, labels and annotations of one of Unmoor's own resources.
+    pub fn of_resource(resource: &impl Stored) -> Self {
+        let metadata = resource.meta();
+        Self {
+            name: resource.name().to_owned(),
+            namespace: resource.namespace().to_owned(),
+            uid: resource.uid(),
+            labels: metadata.labels.clone().unwrap_or_default(),
+            annotations: metadata.annotations.clone().unwrap_or_default(),
+            ..Self::default()
+        }
     }
 
     pub fn is_terminating(&self) -> bool {

@@ -3,7 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{AppRef, InstallationId, ObjectKey, live::Live, resources::Origin};
+use crate::{
+    AppRef, InstallationId, ObjectKey,
+    live::Live,
+    resources::{Origin, Stored},
+};
 
 pub const INSTALLATION_LABEL: &str = "unmoor.dev/installation";
 pub const APP_LABEL: &str = "unmoor.dev/app";
@@ -30,6 +34,12 @@ impl Owner {
     /// The owner of the object at `key`, if its annotation was written for that very object.
     pub fn of(key: &ObjectKey, live: &Live) -> Option<Self> {
         Self::written_on(live).filter(|owner| owner.object == *key)
+    }
+
+    /// The same for one of Unmoor's own resources.
+    pub fn of_resource(key: &ObjectKey, resource: &impl Stored) -> Option<Self> {
+        let owner: Self = serde_json::from_str(resource.annotation(OWNER_ANNOTATION)?).ok()?;
+        (owner.object == *key).then_some(owner)
     }
 
     /// The annotation as it stands, which may have been copied from another object.
@@ -64,6 +74,12 @@ pub fn sync_options(annotation: &str) -> impl Iterator<Item = &str> {
     annotation.split(',').map(str::trim).filter(|option| !option.is_empty())
 }
 
+/// The sync wave that an object's annotations give it.
+pub fn wave(live: &Live) -> i32 {
+    let wave = live.annotation(WAVE_ANNOTATION).or(live.annotation(WEIGHT_ANNOTATION));
+    wave.and_then(|wave| wave.trim().parse().ok()).unwrap_or(0)
+}
+
 /// The mark that asks for this object to be kept. Case and placement are forgiven: the mistake would cost data.
 pub fn keep_mark(live: &Live) -> Option<String> {
     const SPELLINGS: [(&str, &str); 5] = [
@@ -78,15 +94,6 @@ pub fn keep_mark(live: &Live) -> Option<String> {
         values.flat_map(sync_options).any(|value| value.eq_ignore_ascii_case(wanted))
     };
     SPELLINGS.iter().find(|(name, value)| is_marked(name, value)).map(|(name, value)| format!("{name}: {value}"))
-}
-
-pub fn is_part_of_unmoor(live: &Live) -> bool {
-    live.label("app.kubernetes.io/part-of") == Some("unmoor")
-}
-
-/// Whether its labels or annotations forbid its deletion. Such an object is always read before it is judged.
-pub fn asks_to_be_kept(live: &Live) -> bool {
-    keep_mark(live).is_some() || is_part_of_unmoor(live)
 }
 
 #[cfg(test)]

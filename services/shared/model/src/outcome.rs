@@ -102,13 +102,14 @@ impl From<&Verdict<'_>> for Line {
     fn from(verdict: &Verdict) -> Self {
         let outcome = match verdict.fate {
             Fate::Delete => Outcome::Deleted,
-            Fate::Keep => Outcome::Kept,
+            Fate::Keep | Fate::Retain => Outcome::Kept,
             Fate::HandOver(_) => Outcome::HandedOver,
+            Fate::Gone if verdict.entry.deleting => Outcome::Deleted,
             Fate::Gone => Outcome::Gone,
             Fate::Wait(Hold::Approval) => Outcome::NeedsApproval,
             Fate::Wait(Hold::Claims) => Outcome::AwaitsClaims,
             Fate::Wait(Hold::Terminating) => Outcome::MarkedForDeletion,
-            Fate::Wait(Hold::Turn) => Outcome::Queued,
+            Fate::Wait(Hold::Turn | Hold::Neighbours) => Outcome::Queued,
             Fate::Wait(Hold::Unknown | Hold::Teardown | Hold::Contents) => Outcome::Waiting,
         };
         Self::new(verdict.entry, outcome, &verdict.reason)

@@ -1,12 +1,15 @@
 //! Whose an existing object is, when an Application wants to apply it.
 
+use std::collections::BTreeSet;
+
 use crate::{
     AppRef, InstallationId, ObjectKey,
     comparison::Chance,
-    kinds::GROUP,
+    kinds::{APPLICATION, GROUP},
     live::Live,
     marks::Owner,
     resources::{Entry, Origin},
+    set::Lineage,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,7 +23,7 @@ pub enum Ownership {
 }
 
 /// An Application that is about to apply.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Applicant<'a> {
     pub installation: &'a InstallationId,
     pub application: &'a AppRef,
@@ -29,6 +32,8 @@ pub struct Applicant<'a> {
     pub is_tenant: bool,
     pub entries: &'a [Entry],
     pub chance: Chance,
+    /// The ApplicationSets that exist, if it applies to the hub.
+    pub sets: BTreeSet<AppRef>,
 }
 
 impl Applicant<'_> {
@@ -52,9 +57,15 @@ impl Applicant<'_> {
         match owner {
             Some(_) if !replaced && was_borrowing => Ownership::Ours(origin(Origin::Borrowed)),
             Some(owner) if !replaced => Ownership::Ours(origin(owner.origin)),
+            _ if let Some(set) = self.generator_of(key, live) => Ownership::Theirs(format!("ApplicationSet {set}")),
             _ if self.is_tenant && key.group == GROUP => Ownership::Theirs("whoever created it".into()),
             _ => Ownership::Free(origin(Origin::Borrowed)),
         }
+    }
+
+    fn generator_of(&self, key: &ObjectKey, live: &Live) -> Option<&AppRef> {
+        let lineage = Lineage::of_live(live).filter(|_| key.is(APPLICATION))?;
+        self.sets.get(&AppRef::new(&key.namespace, &lineage.set))
     }
 }
 
@@ -71,6 +82,7 @@ mod tests {
             is_tenant: false,
             entries,
             chance: Default::default(),
+            sets: BTreeSet::new(),
         }
         .judge(&config_map("a"), live)
     }

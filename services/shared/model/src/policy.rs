@@ -141,8 +141,8 @@ pub fn shortfall(
     inventory: &InventorySpec,
     wanted: &HashSet<&ObjectKey>,
 ) -> Option<Problem> {
-    if !inventory.claims.is_empty() {
-        let claims = inventory.claims.iter().map(|claim| format!("{} belongs to {}", claim.key, claim.owner));
+    if inventory.open_claims().next().is_some() {
+        let claims = inventory.open_claims().map(|claim| format!("{} belongs to {}", claim.key, claim.owner));
         return Some(Reason::OwnedByAnother.because(format!("not applied: {}", some_of(claims, "; "))));
     }
     let differing = some_of(unapplied.iter().map(|change| &change.manifest.key), ", ");

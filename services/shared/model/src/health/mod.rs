@@ -96,7 +96,20 @@ impl Health {
                 Progressing.because(said(object, "Available", "False").unwrap_or("it is not available yet"))
             }
             kinds::APPLICATION => application(object),
+            kinds::APPLICATION_SET if is_waiting_for(object, Reason::Pruning) => healthy(),
+            kinds::APPLICATION_SET if object["status"]["observedGeneration"].is_null() => unobserved(),
             _ => by_convention(object),
+        }
+    }
+
+    /// The health that a sync wave waits for.
+    ///
+    /// A child that waits for a hand-over holds no wave up, since the parent prunes the old owner only after its last wave.
+    pub fn in_a_wave(key: &ObjectKey, object: &Value) -> Self {
+        match key.is_child() && is_waiting_for(object, Reason::OwnedByAnother) {
+            true if key.is(kinds::APPLICATION) => Self::deserialize(&object["status"]["health"]).unwrap_or_default(),
+            true => healthy(),
+            false => Self::of(&key.group_kind(), object),
         }
     }
 
@@ -137,12 +150,18 @@ fn application(object: &Value) -> Health {
     match by_convention(object) {
         _ if object["status"]["observedGeneration"] != object["metadata"]["generation"] => unobserved(),
         // Its prune may wait for a sibling in a later wave, which must not in turn wait for it.
-        _ if condition(object, "Ready").is_some_and(|it| it["reason"] == Reason::Pruning.as_str()) => own,
+        _ if is_waiting_for(object, Reason::Pruning) => own,
         health if health.status == Progressing && matches!(own.status, Degraded | Suspended) => {
             own.status.because(own.message)
         }
         health => health,
     }
+}
+
+/// Whether one of Unmoor's own resources gives this reason for the spec that it has now.
+fn is_waiting_for(object: &Value, reason: Reason) -> bool {
+    object["status"]["observedGeneration"] == object["metadata"]["generation"]
+        && condition(object, "Ready").is_some_and(|ready| ready["reason"] == reason.as_str())
 }
 
 fn unobserved() -> Health {

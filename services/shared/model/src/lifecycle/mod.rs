@@ -76,7 +76,7 @@ pub fn spared(application: &Application) -> Option<&'static str> {
     if application.annotation(HELM_HOOK_ANNOTATION).is_some() {
         Some("it is a Helm hook, so its objects are held for a successor")
     } else if !application.spec.says_how_to_delete() {
-        Some("its spec.deletion cannot be read, so its objects are held")
+        Some("its spec has a field that Unmoor cannot read, which may be meant to keep its objects, so they are held")
     } else {
         None
     }
@@ -89,11 +89,13 @@ pub fn end(application: &Application, placements: &[Placement], unmoor_is_leavin
     if let Some(why) = spared(application) {
         return Ending::Release(why.into());
     }
-    let open: Vec<_> = placements.iter().enumerate().filter(|(_, it)| it.inventory.spec.has_own_objects()).collect();
     let action = application.spec.deletion.action();
-    if let Some((index, _)) = open.iter().find(|(_, it)| it.inventory.spec.action() != Some(action)) {
-        return Ending::RecordIntent(*index, action);
+    let lacks_intent =
+        |it: &Placement| it.inventory.spec.has_own_objects() && it.inventory.spec.action() != Some(action);
+    if let Some(index) = placements.iter().position(lacks_intent) {
+        return Ending::RecordIntent(index, action);
     }
+    let open = placements.iter().enumerate().filter(|(_, it)| it.inventory.spec.holds_application());
     let (mut answering, mut troubled, mut lost) = (Vec::new(), Vec::new(), None);
     for (index, placement) in open {
         match placement.reach() {
@@ -116,7 +118,7 @@ pub fn holds_up_drain(inventory: &InventorySpec, cluster: &Registration, since: 
     let replaced = cluster.trouble.as_ref().is_some_and(|problem| problem.reason == Reason::ClusterReplaced);
     let overdue = inventory.deletion.deadline(since).is_some_and(|deadline| now >= deadline);
     fleet::carries(cluster, inventory)
-        && (inventory.has_own_objects() || inventory.delegate().is_some())
+        && (inventory.is_unfinished() || inventory.delegate().is_some())
         && !replaced
         && !overdue
 }

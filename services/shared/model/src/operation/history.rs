@@ -6,17 +6,12 @@ use super::whole_seconds;
 use crate::{
     Problem, Reason,
     resources::{ApplicationSpec, Deployed, InventorySpec, Operation, Source},
-    source::without_credentials,
+    source::public_url,
 };
 
 const DEFAULT_LIMIT: u32 = 10;
 /// Inline values can be large, and the entries need the room more.
 const MAX_BYTES: usize = 128 << 10;
-
-fn public(url: &str) -> String {
-    // In `ssh://git@host` the user is no secret, and is needed.
-    if url.starts_with("ssh://") { url.to_owned() } else { without_credentials(url) }
-}
 
 impl InventorySpec {
     pub fn remember(&mut self, operation: &Operation, sources: &[Source], spec: &ApplicationSpec, now: Timestamp) {
@@ -27,7 +22,7 @@ impl InventorySpec {
             number: operation.number,
             revision: operation.revision.clone(),
             at: Some(whole_seconds(now)),
-            sources: sources.iter().map(|it| Source { repo_url: public(&it.repo_url), ..it.clone() }).collect(),
+            sources: sources.iter().map(|it| Source { repo_url: public_url(&it.repo_url), ..it.clone() }).collect(),
             rollback: operation.request.as_ref().and_then(|request| request.rollback),
         });
         let limit = spec.revision_history_limit.unwrap_or(DEFAULT_LIMIT) as usize;
@@ -43,7 +38,7 @@ impl InventorySpec {
             || Reason::NotFound.because(format!("no sync {number} is on record; see `unmoor app history {name}`"));
         let deployed = self.history.iter().find(|it| it.number == number).ok_or_else(missing)?;
         let restore = |old: &Source| {
-            let current = spec.sources().iter().find(|it| public(&it.repo_url) == old.repo_url);
+            let current = spec.sources().iter().find(|it| public_url(&it.repo_url) == old.repo_url);
             Source { repo_url: current.unwrap_or(old).repo_url.clone(), ..old.clone() }
         };
         Ok((deployed.sources.iter().map(restore).collect(), &deployed.revision))

@@ -10,8 +10,9 @@ use crate::{
     ids::digest,
     live::{Sighting, text},
     manifest::Manifest,
-    marks::{Owner, RUN_ANNOTATION, asks_to_be_kept},
+    marks::{Owner, RUN_ANNOTATION},
     ownership::{Applicant, Ownership},
+    plan::asks_to_be_kept,
     resources::{CleanUp, Entry, EntryIntent, Hook, HookResult, InventorySpec, Origin, Phase, Role, Wave},
 };
 
@@ -100,7 +101,7 @@ impl Hook {
                 HookStep::Report(state, entry)
             }
             _ if live.is_terminating() => report(HookState::Pending("an earlier one is terminating".into())),
-            (Ownership::Ours(Origin::Created), Some(entry)) if is_replaced && !asks_to_be_kept(&live) => {
+            (Ownership::Ours(Origin::Created), Some(entry)) if is_replaced && asks_to_be_kept(&live).is_none() => {
                 HookStep::Spend(Entry { intent: Some(EntryIntent::Spent), ..entry })
             }
             // Applying onto it would run nothing, and take its old result for a new one.
@@ -112,7 +113,8 @@ impl Hook {
     }
 }
 
-fn runs(key: &ObjectKey) -> bool {
+/// Whether an object of this kind runs containers to an end.
+pub(crate) fn runs(key: &ObjectKey) -> bool {
     key.is(JOB) || key.is(WORKFLOW) || key.is(("", "Pod"))
 }
 
@@ -145,6 +147,19 @@ impl InventorySpec {
     pub fn next_delete_hooks(&self) -> impl Iterator<Item = &Hook> {
         let wave = self.delete_hooks.iter().map(Hook::in_wave).min();
         self.delete_hooks.iter().filter(move |hook| Some(hook.in_wave()) == wave)
+    }
+
+    /// Whether a delete hook that is still to run may need this entry's object.
+    ///
+    /// A PreDelete Job that has finished is not needed. Its Pod would keep a volume claim from going, and the PostDelete
+    /// hooks wait for that claim.
+    pub(crate) fn is_hook_in_use(&self, entry: &Entry) -> bool {
+        let has_finished = || {
+            runs(&entry.key)
+                && entry.checksum == self.teardown_run(Phase::PreDelete)
+                && self.delete_hooks.iter().all(|hook| hook.phase != Phase::PreDelete)
+        };
+        entry.role == Role::DeleteHook && !self.delete_hooks.is_empty() && !has_finished()
     }
 
     /// Names one phase of this teardown.

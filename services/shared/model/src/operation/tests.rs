@@ -95,6 +95,7 @@ fn an_earlier_job_is_replaced_only_if_it_is_ours_and_not_kept() {
             is_tenant: false,
             entries: &[],
             chance: Default::default(),
+            sets: Default::default(),
         };
         match hook.step(&hook.instance("now"), &Sighting::Present(job), &applicant) {
             HookStep::Apply(_) => "apply",

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{Facts, Fate, Hold, Verdict};
 use crate::{
-    GroupKind, ObjectKey, Uid, kinds,
+    GroupKind, ObjectKey, Uid,
+    app_tree::Awaited,
+    kinds,
     live::{Live, Sighting},
     marks::{Owner, keep_mark},
     resources::InventorySpec,
@@ -30,41 +32,59 @@ struct Census<'a> {
     leaving: Vec<&'a ObjectKey>,
 }
 
-/// Runs before the budget and the order: a container that is kept counts for neither.
-pub(super) fn keep_occupied(verdicts: &mut [Verdict], inventory: &InventorySpec, facts: &Facts) {
-    let doomed = doomed(verdicts);
+/// Runs before the budget and the order: a container that is retained counts for neither.
+pub(super) fn retain_occupied(verdicts: &mut [Verdict], inventory: &InventorySpec, facts: &Facts) {
+    let doomed = doomed(verdicts, facts);
     // These lose their entries in this round, and a later one could take them for what Kubernetes puts there.
     let is_spared = |it: &&Verdict| it.fate == Fate::Keep && it.live.is_some_and(|live| !live.is_terminating());
     let spared: Vec<_> = verdicts.iter().filter(is_spared).map(|verdict| &verdict.entry.key).collect();
+    let awaits_others =
+        inventory.intent.is_none() && inventory.prune.as_ref().is_some_and(|it| !Awaited::of(it).is_empty());
     for verdict in verdicts.iter_mut().filter(|it| it.entry.key.is_container() && it.fate == Fate::Delete) {
         let container = &verdict.entry.key;
         let mut staying = BTreeSet::from_iter(census(container, &doomed, inventory, facts).staying);
         staying.extend(spared.iter().filter(|key| container.is(kinds::NAMESPACE) && key.namespace == container.name));
-        if !staying.is_empty() {
-            (verdict.fate, verdict.reason) = (Fate::Keep, format!("it holds {}", some_of(staying, ", ")));
+        // An Application that has not rendered the commit may be about to prune its objects in here.
+        let is_neighbours = |key: &&ObjectKey| {
+            let live = facts.contents.get(container).and_then(|contents| contents.occupants.get(*key));
+            live.and_then(|live| Owner::of(key, live)).is_some_and(|owner| owner.application != inventory.application)
+        };
+        let may_yet_empty = awaits_others && !verdict.entry.approved && staying.iter().any(is_neighbours);
+        if !staying.is_empty() && !may_yet_empty {
+            (verdict.fate, verdict.reason) = (Fate::Retain, format!("it holds {}", some_of(staying, ", ")));
         }
     }
 }
 
 pub(super) fn await_empty(verdicts: &mut [Verdict], inventory: &InventorySpec, facts: &Facts) {
-    let doomed = doomed(verdicts);
+    let doomed = doomed(verdicts, facts);
     for verdict in verdicts.iter_mut().filter(|it| it.entry.key.is_container() && it.fate == Fate::Delete) {
-        let key = &verdict.entry.key;
-        let leaving = census(key, &doomed, inventory, facts).leaving;
-        match facts.contents.get(key).map(|contents| contents.unlisted.as_slice()) {
-            None => verdict.hold(Hold::Contents, "its contents have not been read"),
-            Some([]) if leaving.is_empty() => {}
-            Some([]) => verdict.hold(Hold::Contents, format!("{} must be gone first", some_of(leaving, ", "))),
-            Some(unlisted) => {
-                verdict.hold(Hold::Contents, format!("it may not be empty: {}", some_of(unlisted, "; ")));
-            }
+        let Some(contents) = facts.contents.get(&verdict.entry.key) else {
+            verdict.hold(Hold::Contents, "its contents have not been read");
+            continue;
+        };
+        let Census { leaving, staying } = census(&verdict.entry.key, &doomed, inventory, facts);
+        let neighbours: BTreeSet<_> =
+            contents.occupants.values().filter_map(|live| facts.deleted_by_neighbours.get(&live.uid)).collect();
+        let first = some_of(leaving.iter().chain(&staying), ", ");
+        if !contents.unlisted.is_empty() {
+            verdict.hold(Hold::Contents, format!("it may not be empty: {}", some_of(&contents.unlisted, "; ")));
+        } else if !neighbours.is_empty() {
+            let neighbours = some_of(neighbours, ", ");
+            verdict.hold(
+                Hold::Neighbours,
+                format!("it goes after {first}, once Application {neighbours} has deleted its part"),
+            );
+        } else if !first.is_empty() {
+            verdict.hold(Hold::Contents, format!("{first} must be gone first"));
         }
     }
 }
 
-fn doomed<'a>(verdicts: &[Verdict<'a>]) -> HashSet<&'a Uid> {
+fn doomed<'a: 'f, 'f>(verdicts: &[Verdict<'a>], facts: &'f Facts) -> HashSet<&'f Uid> {
     let pending = verdicts.iter().filter(|verdict| verdict.is_pending());
-    pending.filter_map(|verdict| verdict.live.map(|live| &live.uid).or(verdict.entry.uid.as_ref())).collect()
+    let own = pending.filter_map(|verdict| verdict.live.map(|live| &live.uid).or(verdict.entry.uid.as_ref()));
+    own.chain(facts.deleted_by_neighbours.keys()).collect()
 }
 
 fn census<'a>(

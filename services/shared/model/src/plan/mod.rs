@@ -2,31 +2,37 @@
 //!
 //! [`plan`] gives a verdict on every entry that an intent covers, and on no other. A fact that the caller has not
 //! gathered is unknown, so leaving one out can delay a deletion and never cause one. The exceptions are
-//! `claimants`, `dependents` and `used_by`, which the caller must fill from a view at least as new as the Inventory.
+//! `claimants`, `dependents`, `used_by` and `ending_ancestors`, which the caller must fill from a view at least as new as the Inventory.
 
 mod budget;
 mod containers;
-mod keep;
+pub(crate) mod keep;
 mod order;
+mod owners;
 mod proof;
 #[cfg(test)]
 mod properties;
+mod round;
 #[cfg(test)]
 mod tests;
+mod unread;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use budget::excess;
+pub use budget::{Loss, Stake};
 pub use containers::Contents;
 use jiff::Timestamp;
-pub use keep::forbids_replacement;
+pub use keep::{asks_to_be_kept, forbids_replacement};
 pub use order::{Step, due_hooks, has_a_successor, unanswering_webhook};
 pub use proof::WRITE_WINDOW;
+pub use round::RoundRecord;
+pub use unread::{Plain, plain_at_epoch};
 
 use crate::{
-    AppRef, InstallationId, ObjectKey,
+    AppRef, ClusterId, InstallationId, ObjectKey, Uid,
+    app_tree::{Awaited, Claimant, Node},
     live::{Live, Sighting},
-    resources::{Action, Entry, EntryIntent, InventorySpec},
+    resources::{Action, Entry, EntryIntent, InventorySpec, Origin},
     text::some_of,
 };
 
@@ -34,11 +40,20 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub installation: InstallationId,
+    pub hub: ClusterId,
     pub control_namespace: String,
     pub now: Timestamp,
     pub sightings: BTreeMap<ObjectKey, Sighting<Live>>,
-    /// The live Application that has a claim on record for an object.
-    pub claimants: BTreeMap<ObjectKey, AppRef>,
+    /// The live Application or ApplicationSet that has a claim on record for an object.
+    pub claimants: BTreeMap<ObjectKey, Claimant>,
+    /// What goes with each condemned child, and with each condemned Cluster.
+    pub stakes: BTreeMap<ObjectKey, Stake>,
+    /// How many Applications the Inventory's children and drained Clusters stand for, beyond one for each entry.
+    pub applications_below: usize,
+    /// The children that are also above this Application in its tree, and are being deleted.
+    pub ending_ancestors: BTreeSet<ObjectKey>,
+    /// The objects in its containers that other Applications are about to delete.
+    pub deleted_by_neighbours: BTreeMap<Uid, AppRef>,
     /// The teardowns that go before this one.
     pub dependents: Vec<AppRef>,
     /// Each Cluster and kubeconfig Secret, with the teardowns that still need it.
@@ -54,7 +69,9 @@ pub enum Fate {
     Wait(Hold),
     /// Take our marks off, and drop the entry.
     Keep,
-    HandOver(AppRef),
+    /// Leave the container as it is, and keep its entry as a held leftover.
+    Retain,
+    HandOver(Claimant),
     /// Nothing of ours is at that key any more: drop the entry.
     Gone,
 }
@@ -69,6 +86,8 @@ pub enum Hold {
     Teardown,
     Terminating,
     Contents,
+    /// It will be deleted when other Applications have deleted their objects in it.
+    Neighbours,
     /// It will be deleted when the steps before it are done.
     Turn,
 }
@@ -81,6 +100,8 @@ pub struct Verdict<'a> {
     pub step: Step,
     pub fate: Fate,
     pub reason: String,
+    /// It is kept only because it owns an object that stays.
+    pub keeps_a_dependent: bool,
 }
 
 impl Verdict<'_> {
@@ -110,27 +131,35 @@ pub fn plan<'a>(inventory: &'a InventorySpec, facts: &'a Facts) -> Vec<Verdict<'
                 Ok(ours) => judge(inventory, facts, entry, &ours),
                 Err(unproven) => unproven,
             };
-            Verdict { entry, live, step: order::step(entry, inventory, facts), fate, reason }
+            Verdict { entry, live, step: order::step(entry, inventory, facts), fate, reason, keeps_a_dependent: false }
         })
         .collect();
     verdicts.sort_by_key(|verdict| (verdict.step, &verdict.entry.key));
-    containers::keep_occupied(&mut verdicts, inventory, facts);
+    containers::retain_occupied(&mut verdicts, inventory, facts);
+    while owners::keep_owners(&mut verdicts) {
+        containers::retain_occupied(&mut verdicts, inventory, facts);
+    }
     // Spent hooks and replacements wait for nothing: a sync or a delete hook waits for them.
     let renewals = verdicts.partition_point(|verdict| verdict.step == Step::Renewal);
     let removals = &mut verdicts[renewals..];
     if inventory.intent.is_none() {
         await_claims(removals, inventory);
-        budget::await_approval(removals, inventory);
+        budget::await_approval(removals, inventory, facts);
     }
+    owners::await_owned_containers(removals, facts);
     order::take_turns(removals, inventory, facts);
     containers::await_empty(&mut verdicts, inventory, facts);
     verdicts
 }
 
-/// The containers whose contents decide what happens next: their turn has come, or a person is asked about them.
+/// The containers whose contents decide what happens next: their turn has come, a person is asked about them, or they
+/// would go with their owner.
 pub fn containers_to_read<'a>(verdicts: &[Verdict<'a>], facts: &Facts) -> Vec<&'a ObjectKey> {
-    let is_due = |fate: &Fate| matches!(fate, Fate::Wait(Hold::Contents | Hold::Approval | Hold::Claims));
-    let waiting = verdicts.iter().filter(|verdict| verdict.entry.key.is_container() && is_due(&verdict.fate));
+    let is_due = |verdict: &Verdict| {
+        matches!(verdict.fate, Fate::Wait(Hold::Contents | Hold::Approval | Hold::Claims))
+            || (verdict.is_pending() && verdict.live.is_some_and(|live| !live.owner_references.is_empty()))
+    };
+    let waiting = verdicts.iter().filter(|verdict| verdict.entry.key.is_container() && is_due(verdict));
     waiting.map(|verdict| &verdict.entry.key).filter(|key| !facts.contents.contains_key(key)).collect()
 }
 
@@ -139,13 +168,25 @@ fn judge(inventory: &InventorySpec, facts: &Facts, entry: &Entry, ours: &proof::
     if inventory.action() == Some(Action::Orphan) {
         return (Fate::Keep, "the deletion policy is Orphan".into());
     }
-    if let Some(why) = keep::reason(&entry.key, ours, &facts.control_namespace) {
+    let is_itself =
+        inventory.cluster.identity == facts.hub && entry.key == Node::Application(inventory.application.clone()).key();
+    if is_itself || facts.ending_ancestors.contains(&entry.key) {
+        return (Fate::Keep, "it is this Application or one above it, which would then wait for itself".into());
+    }
+    let claimant = facts.claimants.get(&entry.key);
+    // A set cannot borrow an Application, so a child that is marked to be kept still passes to its claimant.
+    if let Some(claimant) =
+        claimant.filter(|_| entry.key.is_child() && ours.origin == Origin::Created && !ours.live.is_terminating())
+    {
+        return hand_over(claimant);
+    }
+    if let Some(why) = keep::reason(&entry.key, ours.live, ours.origin, &facts.control_namespace) {
         return (Fate::Keep, why);
     }
     if ours.live.is_terminating() {
         return (Fate::Wait(Hold::Terminating), terminating(ours.live));
     }
-    match (entry.intent, facts.claimants.get(&entry.key)) {
+    match (entry.intent, claimant) {
         (Some(EntryIntent::Replace), _) if inventory.intent.is_none() => {
             return (
                 Fate::Delete,
@@ -156,16 +197,21 @@ fn judge(inventory: &InventorySpec, facts: &Facts, entry: &Entry, ours: &proof::
         (Some(EntryIntent::Spent), _) => return (Fate::Delete, "it is a hook whose run is over".into()),
         _ => {}
     }
-    let cause = match (&inventory.intent, &inventory.prune) {
-        (Some(intent), _) => intent.cause.clone(),
-        (None, Some(prune)) => format!("it is not in Git at {}", prune.revision),
-        (None, None) => "it is not in Git".to_owned(),
-    };
-    (Fate::Delete, cause)
+    (Fate::Delete, cause(inventory))
 }
 
-fn hand_over(claimant: &AppRef) -> (Fate, String) {
-    (Fate::HandOver(claimant.clone()), format!("Application {claimant} claims it"))
+/// Why an Inventory's condemned objects are deleted.
+pub fn cause(inventory: &InventorySpec) -> String {
+    match (&inventory.intent, &inventory.prune) {
+        (Some(intent), _) => intent.cause.clone(),
+        (None, Some(prune)) if prune.cause.is_empty() => format!("it is not in Git at {}", prune.revision),
+        (None, Some(prune)) => format!("it is not in Git at {}, after {}", prune.revision, prune.cause),
+        (None, None) => "it is not in Git".to_owned(),
+    }
+}
+
+fn hand_over(claimant: &Claimant) -> (Fate, String) {
+    (Fate::HandOver(claimant.clone()), format!("{} claims it", claimant.node()))
 }
 
 fn terminating(live: &Live) -> String {
@@ -177,13 +223,14 @@ fn terminating(live: &Live) -> String {
 
 /// Guard 3, for a prune: the commit that dropped an object may have given it to a sibling.
 fn await_claims(verdicts: &mut [Verdict], inventory: &InventorySpec) {
-    let Some(prune) = inventory.prune.as_ref().filter(|prune| !prune.awaiting.is_empty()) else { return };
-    let reason = format!(
-        "Application {} has not rendered this commit, and may want the object; fix it, or run `{}`",
-        some_of(&prune.awaiting, ", "),
-        approve_command(&inventory.application),
-    );
-    verdicts.iter_mut().filter(|it| !it.entry.approved).for_each(|verdict| verdict.hold(Hold::Claims, &reason));
+    let awaited = inventory.prune.as_ref().map(Awaited::of).unwrap_or_default();
+    let Some(reason) = awaited.explain("the object", &format!("run `{}`", approve_command(&inventory.application)))
+    else {
+        return;
+    };
+    for verdict in verdicts.iter_mut().filter(|verdict| !verdict.entry.approved || awaited.is_brief) {
+        verdict.hold(Hold::Claims, &reason);
+    }
 }
 
 fn approve_command(application: &AppRef) -> String {

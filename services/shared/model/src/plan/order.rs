@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::{Facts, Hold, Verdict};
 use crate::{
     kinds::{self, Tier},
+    operation::hook::runs,
     resources::{Action, Entry, EntryIntent, Hook, InventorySpec, Phase, Role},
     text::some_of,
 };
@@ -12,8 +13,10 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
     Renewal,
-    Children,
-    Wave(Reverse<i32>, Tier),
+    /// The Jobs and Pods of hooks. A Pod keeps its volume claims from going, even after it has finished.
+    HookRuns,
+    /// Children have no tier, and go first in their wave.
+    Wave(Reverse<i32>, Option<Tier>),
     Clusters,
     ClusterSecrets,
     /// The PostDelete hooks run when this step is reached.
@@ -30,23 +33,36 @@ pub(super) fn step(entry: &Entry, inventory: &InventorySpec, facts: &Facts) -> S
     };
     match &entry.key {
         key if is_renewal && !key.is_container() => Step::Renewal,
-        key if key.is(kinds::APPLICATION) || key.is(kinds::APPLICATION_SET) => Step::Children,
+        key if key.is_child() => Step::Wave(Reverse(entry.wave), None),
+        key if entry.is_hook() && runs(key) => Step::HookRuns,
         key if key.is(kinds::CLUSTER) => Step::Clusters,
         key if key.is(kinds::SECRET) && facts.used_by.contains_key(key) => Step::ClusterSecrets,
         key if key.is(kinds::NAMESPACE) => Step::Namespaces,
         key if key.is(kinds::CRD) => Step::Definitions,
         _ if matches!(entry.role, Role::DeleteHook | Role::ServesPostDelete) => Step::DeleteHooks,
-        key => Step::Wave(Reverse(entry.wave), key.tier()),
+        key => Step::Wave(Reverse(entry.wave), Some(key.tier())),
     }
 }
 
 /// `verdicts` are sorted by step.
 pub(super) fn take_turns(verdicts: &mut [Verdict], inventory: &InventorySpec, facts: &Facts) {
     let hook = next_hook(inventory);
-    let Some((turn, first)) = verdicts.iter().find(|it| it.is_pending()).map(|it| (it.step, &it.entry.key)) else {
-        return;
+    let first_of = |blocks: fn(&Verdict) -> bool| {
+        verdicts.iter().find(|verdict| verdict.is_pending() && blocks(verdict)).map(|it| (it.step, &it.entry.key))
     };
+    let first = first_of(|_| true);
+    let has_workloads =
+        verdicts.iter().any(|it| it.is_pending() && matches!(it.step, Step::Wave(_, Some(Tier::Workload) | None)));
+    // A claim waits for the Pods that mount it, and their workload may be in a later step.
+    let before_workloads = first_of(|verdict| !is_claim_in_use(verdict));
+    // A Namespace may wait for another Application, which may in turn wait for this one's CRDs to go.
+    let before_definitions = first_of(|verdict| verdict.entry.deferred.is_empty());
     for verdict in verdicts {
+        let turn = match verdict.step {
+            Step::Wave(..) if has_workloads => before_workloads,
+            Step::Definitions => before_definitions,
+            _ => first,
+        };
         // It would block the steps before it for ever.
         let in_the_way =
             verdict.live.is_some_and(|live| live.webhooks.iter().any(|it| facts.dead_webhooks.contains(it)));
@@ -58,12 +74,16 @@ pub(super) fn take_turns(verdicts: &mut [Verdict], inventory: &InventorySpec, fa
         } else if let Some(hook) = hook.filter(|it| it.phase == Phase::PreDelete || verdict.step >= Step::DeleteHooks) {
             verdict
                 .hold(Hold::Turn, format!("{}; it goes after the {:?} hook {}", verdict.reason, hook.phase, hook.key));
-        } else if verdict.step > turn && !in_the_way {
+        } else if let Some((_, first)) = turn.filter(|(step, _)| verdict.step > *step && !in_the_way) {
             verdict.hold(Hold::Turn, format!("{}; it goes after {first}", verdict.reason));
         } else if let Some(users) = users {
             verdict.hold(Hold::Teardown, format!("the teardown of Application {} needs it", some_of(users, ", ")));
         }
     }
+}
+
+fn is_claim_in_use(verdict: &Verdict) -> bool {
+    verdict.live.is_some_and(|live| live.is_terminating() && live.finalizers == ["kubernetes.io/pvc-protection"])
 }
 
 fn next_hook(inventory: &InventorySpec) -> Option<&Hook> {

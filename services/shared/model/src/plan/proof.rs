@@ -5,6 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use super::{Facts, Fate, Hold};
 use crate::{
     Uid,
+    app_tree::Claimant,
     live::{Live, Sighting},
     marks::Owner,
     resources::{Entry, InventorySpec, Origin},
@@ -43,6 +44,7 @@ impl<'a> Examiner<'a> {
             Some(Sighting::Gone) if self.may_yet_appear(entry) => {
                 return unknown("its creation may still be under way");
             }
+            Some(Sighting::Gone) if entry.deleting => return gone(&super::cause(self.inventory)),
             Some(Sighting::Gone) => return gone("it no longer exists"),
             Some(Sighting::Present(live)) => live,
         };
@@ -65,7 +67,8 @@ impl<'a> Examiner<'a> {
         };
         if !owner.is(&self.facts.installation, &self.inventory.application) {
             // A hand-over that stopped after the marks were changed must still reach the new owner's record.
-            let claimant = self.facts.claimants.get(&entry.key).filter(|it| owner.is(&self.facts.installation, it));
+            let is_named = |claimant: &&Claimant| claimant.has(&self.facts.installation, &entry.key, live);
+            let claimant = self.facts.claimants.get(&entry.key).filter(is_named);
             return claimant.map_or_else(
                 || gone(&format!("it now belongs to Application {}", owner.application)),
                 |claimant| Err(super::hand_over(claimant)),

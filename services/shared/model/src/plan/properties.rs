@@ -7,6 +7,7 @@ use crate::{
     GroupKind, Uid,
     fixtures::*,
     kinds,
+    live::OwnerReference,
     marks::Owner,
     resources::{EntryIntent, Origin},
 };
@@ -50,6 +51,18 @@ struct World {
 }
 
 const WIDGET: (&str, &str) = ("example.com", "Widget");
+
+/// What else an object's metadata may hold that a guard looks at. The UID is that of another object.
+const QUIRKS: [fn(&mut Live, &Uid); 8] = [
+    |live, _| drop(live.labels.insert("unmoor.dev/keep".into(), "True".into())),
+    |live, _| drop(live.labels.insert("app.kubernetes.io/part-of".into(), "unmoor".into())),
+    |live, _| drop(live.annotations.insert("argocd.argoproj.io/sync-options".into(), "Force=true, Prune=false".into())),
+    |live, _| drop(live.annotations.insert("argocd.argoproj.io/sync-options".into(), "Delete=false".into())),
+    |live, _| drop(live.annotations.insert("kustomize.toolkit.fluxcd.io/prune".into(), "disabled".into())),
+    |live, _| live.finalizers.push("kubernetes.io/pvc-protection".into()),
+    |live, _| live.deletion_timestamp = Some("now".into()),
+    |live, owner| live.owner_references.push(OwnerReference { uid: owner.clone(), ..Default::default() }),
+];
 
 fn worlds() -> impl Strategy<Value = World> {
     let mut keys = vec![GroupKind::from(kinds::CRD).named("", "widgets.example.com")];
@@ -139,7 +152,9 @@ impl World {
                 live => live.map_or(Sighting::Gone, Sighting::Present),
             };
             facts.sightings.insert(thing.key.clone(), sighting);
-            facts.claimants.extend((thing.nature == Claimed).then(|| (thing.key.clone(), app("neighbour"))));
+            facts.claimants.extend(
+                (thing.nature == Claimed).then(|| (thing.key.clone(), Claimant::Application(app("neighbour")))),
+            );
             let inside = self.things.iter().filter(|it| it.is_in(&thing.key) && self.is_listable);
             let contents = Contents {
                 defines: thing.key.is(kinds::CRD).then(|| WIDGET.into()),
@@ -206,16 +221,44 @@ proptest! {
     #[test]
     fn no_object_that_is_still_ours_loses_its_entry(world in worlds()) {
         for (thing, fate) in world.judged() {
-            let may_be_kept = matches!(thing.nature, Borrowed | MarkedKeep | Impostor)
-                || world.action == Some(Action::Orphan)
-                || world.things.iter().any(|it| it.is_in(&thing.key) && (it.nature != Absent || !world.condemns(it)));
+            let may_be_kept = matches!(thing.nature, Borrowed | MarkedKeep | Impostor) || world.action == Some(Action::Orphan);
+            let is_occupied = world.things.iter().any(|it| it.is_in(&thing.key) && (it.nature != Absent || !world.condemns(it)));
             prop_assert!(match fate {
                 Fate::Gone => matches!(thing.nature, Absent | Neighbours),
                 Fate::HandOver(_) => thing.nature == Claimed,
                 Fate::Keep => may_be_kept && thing.nature != Unreadable,
+                Fate::Retain => is_occupied,
                 Fate::Delete | Fate::Wait(_) => true,
             }, "{thing:?} {fate:?}");
         }
+    }
+
+    /// A teardown skips the read of an object that the watcher calls plain. That must change no verdict.
+    #[test]
+    fn a_plan_is_the_same_whether_or_not_plain_objects_are_read(
+        world in worlds(),
+        quirks in proptest::collection::vec(proptest::collection::vec(0..3 * QUIRKS.len(), 0..3), 9),
+    ) {
+        let world = World { action: world.action.or(Some(Action::Teardown)), ..world };
+        let (inventory, mut read) = (world.inventory(), world.facts());
+        let owner = uid_of(&world.things[2].key);
+        for (sighting, quirks) in read.sightings.values_mut().zip(quirks) {
+            if let Sighting::Present(live) = sighting {
+                quirks.into_iter().filter_map(|index| QUIRKS.get(index)).for_each(|quirk| quirk(live, &owner));
+            }
+        }
+        let mut unread = read.clone();
+        for (key, sighting) in &mut unread.sightings {
+            // The watcher files an object under the Application in its marks, and the pruner matches it by its UID.
+            let is_own = |live: &&Live| live.uid == uid_of(key) && Owner::of(key, live).is_some_and(|it| it.application == shop());
+            let Some(live) = sighting.present().filter(is_own) else { continue };
+            if let Some(epoch) = plain_at_epoch(key, live) {
+                let plain = Plain { key: key.clone(), uid: live.uid.clone(), resource_version: live.resource_version.clone(), epoch };
+                *sighting = plain.sighting(&here(), &shop());
+            }
+        }
+        let lines = |facts| Vec::from_iter(plan(&inventory, facts).iter().map(crate::outcome::Line::from));
+        prop_assert_eq!(lines(&read), lines(&unread));
     }
 
     /// Without this, a plan that only ever waited would pass all of the above.
@@ -229,7 +272,7 @@ proptest! {
             for thing in &mut world.things {
                 match fates.get(&thing.key) {
                     Some(Fate::Delete) => thing.nature = Absent,
-                    Some(Fate::Keep | Fate::Gone | Fate::HandOver(_)) => {
+                    Some(Fate::Keep | Fate::Retain | Fate::Gone | Fate::HandOver(_)) => {
                         prop_assert!(thing.key.is_container() || !matches!(thing.nature, Ours | Unconfirmed));
                         thing.nature = Unrecorded;
                     }

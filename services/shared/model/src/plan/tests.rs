@@ -6,7 +6,7 @@ use crate::{
     kinds,
     live::OwnerReference,
     marks::Owner,
-    resources::{Origin, Prune},
+    resources::{Origin, Prune, Role},
 };
 
 /// Facts in which every entry's object is there, and ours.
@@ -78,12 +78,13 @@ fn an_object_that_has_moved_to_another_group_is_not_pruned_under_the_old_one() {
 fn a_claimed_object_is_handed_over_even_if_that_was_half_done() {
     let key = config_map("a");
     let inventory = inventory([stale(&key)]);
-    let mut facts = Facts { claimants: [(key.clone(), app("other"))].into(), ..sound(&inventory) };
-    assert_eq!(fates(&inventory, &facts), [HandOver(app("other"))]);
+    let mut facts =
+        Facts { claimants: [(key.clone(), Claimant::Application(app("other")))].into(), ..sound(&inventory) };
+    assert_eq!(fates(&inventory, &facts), [HandOver(Claimant::Application(app("other")))]);
     facts
         .sightings
         .insert(key.clone(), Sighting::Present(marked_by(&Owner { application: app("other"), ..owner_of(&key) })));
-    assert_eq!(fates(&inventory, &facts), [HandOver(app("other"))]);
+    assert_eq!(fates(&inventory, &facts), [HandOver(Claimant::Application(app("other")))]);
 }
 
 #[test]
@@ -110,8 +111,10 @@ fn a_prune_waits_for_the_claims_of_its_siblings() {
 fn steps_come_one_at_a_time_in_the_documented_order() {
     let namespaced = |(group, kind), name| ObjectKey::new(group, kind, "ops", name);
     let order = [
-        entry(&namespaced(kinds::APPLICATION, "child")),
+        Entry { wave: -9, role: Role::SyncHook, ..entry(&namespaced(("batch", "Job"), "hook")) },
+        Entry { wave: 1, ..entry(&namespaced(kinds::APPLICATION_SET, "late")) },
         Entry { wave: 1, ..entry(&config_map("late")) },
+        entry(&namespaced(kinds::APPLICATION, "child")),
         entry(&namespaced(("gateway.networking.k8s.io", "Gateway"), "a")),
         entry(&cluster_scoped(kinds::VALIDATING_WEBHOOKS, "a")),
         entry(&namespaced(("apps", "Deployment"), "a")),
@@ -145,14 +148,14 @@ fn what_is_in_a_namespace_decides_its_fate() {
     let account = ObjectKey::new("", "ServiceAccount", "shop", "default");
     let keep = BTreeMap::from([("unmoor.dev/keep".to_owned(), "true".to_owned())]);
     for (key, live, expected) in [
-        (&theirs, unmarked(&theirs), Keep),
-        (&theirs, owned("alive"), Keep),
-        (&theirs, owned(&uid_of(&theirs).0), Keep),
+        (&theirs, unmarked(&theirs), Retain),
+        (&theirs, owned("alive"), Retain),
+        (&theirs, owned(&uid_of(&theirs).0), Retain),
         (&theirs, owned("gone"), Wait(Hold::Contents)),
         (&theirs, owned("unread"), Wait(Hold::Contents)),
         (&theirs, Live { deletion_timestamp: Some("now".into()), ..unmarked(&theirs) }, Wait(Hold::Contents)),
         (&account, unmarked(&account), Delete),
-        (&account, Live { annotations: keep, ..unmarked(&account) }, Keep),
+        (&account, Live { annotations: keep, ..unmarked(&account) }, Retain),
     ] {
         let outside_owners = [("alive".into(), Sighting::Present(())), ("gone".into(), Sighting::Gone)].into();
         let contents =
@@ -200,5 +203,74 @@ fn delete_hooks_have_their_turns_after_dependents_and_before_the_namespace() {
         let facts = Facts { dependents, ..sound(&inventory) };
         assert_eq!(fates(&inventory, &facts), expected, "{phase:?}");
         assert_eq!(!due_hooks(&plan(&inventory, &facts), &inventory, &facts).is_empty(), is_due, "{phase:?}");
+    }
+}
+
+#[test]
+fn a_prune_that_replaces_everything_asks_only_if_data_goes_and_nothing_is_handed_over() {
+    let claim = ObjectKey::new("", "PersistentVolumeClaim", "shop", "data");
+    let (old, new) = (config_map("old"), Entry { added: true, ..entry(&config_map("new")) });
+    for (entries, claimed, waits) in [
+        (vec![stale(&claim), stale(&old), new.clone()], false, true),
+        (vec![stale(&claim), stale(&old), new.clone()], true, false),
+        (vec![stale(&claim), entry(&old), new.clone()], false, false),
+        (vec![stale(&old), new], false, false),
+    ] {
+        let inventory = inventory(entries);
+        let claimants = claimed.then(|| (old.clone(), Claimant::Application(app("other")))).into_iter().collect();
+        let fates = fates(&inventory, &Facts { claimants, ..sound(&inventory) });
+        assert_eq!(fates.contains(&Wait(Hold::Approval)), waits, "{fates:?}");
+    }
+}
+
+#[test]
+fn a_child_is_not_pruned_until_it_is_known_what_goes_with_it() {
+    let set = ObjectKey::new(kinds::GROUP, "ApplicationSet", "ops", "all");
+    let inventory = InventorySpec { baseline: 2, ..inventory([stale(&set), entry(&config_map("stays"))]) };
+    let with = |count: Option<usize>| {
+        let stake = |count| Stake {
+            applications: (0..count).map(|it: usize| app(&it.to_string())).collect(),
+            ..Stake::default()
+        };
+        let stakes = count.map(|count| (set.clone(), stake(count))).into_iter().collect();
+        fates(&inventory, &Facts { hub: inventory.cluster.identity.clone(), stakes, ..sound(&inventory) })
+    };
+    assert_eq!([with(None), with(Some(10)), with(Some(11))], [[Wait(Hold::Unknown)], [Delete], [Wait(Hold::Approval)]]);
+}
+
+#[test]
+fn a_claim_that_waits_for_its_pods_does_not_hold_their_workload_back() {
+    let (claim, workload) = (
+        ObjectKey::new("", "PersistentVolumeClaim", "shop", "data"),
+        ObjectKey::new("batch", "CronJob", "shop", "backup"),
+    );
+    let inventory = torn_down([entry(&claim), Entry { wave: -1, ..entry(&workload) }]);
+    for (finalizer, expected) in [("kubernetes.io/pvc-protection", Delete), ("example.com/snapshot", Wait(Hold::Turn))]
+    {
+        let mut facts = sound(&inventory);
+        let terminating =
+            Live { deletion_timestamp: Some("now".into()), finalizers: vec![finalizer.into()], ..marked(&claim) };
+        facts.sightings.insert(claim.clone(), Sighting::Present(terminating));
+        assert_eq!(fates(&inventory, &facts), [Wait(Hold::Terminating), expected]);
+    }
+}
+
+#[test]
+fn the_owner_of_a_namespace_stays_unless_that_is_known_to_be_empty() {
+    let (owner, namespace) =
+        (cluster_scoped(("example.com", "Tenant"), "shop"), cluster_scoped(kinds::NAMESPACE, "shop"));
+    let inventory = torn_down([entry(&owner), entry(&namespace)]);
+    let occupied =
+        Contents { occupants: [(config_map("theirs"), unmarked(&config_map("theirs")))].into(), ..Contents::default() };
+    for (contents, expected) in [
+        (None, [Wait(Hold::Unknown), Wait(Hold::Turn)]),
+        (Some(occupied), [Keep, Retain]),
+        (Some(Contents::default()), [Delete, Wait(Hold::Turn)]),
+    ] {
+        let mut facts = sound(&inventory);
+        let owner_references = vec![OwnerReference { uid: uid_of(&owner), ..Default::default() }];
+        facts.sightings.insert(namespace.clone(), Sighting::Present(Live { owner_references, ..marked(&namespace) }));
+        facts.contents.extend(contents.map(|contents| (namespace.clone(), contents)));
+        assert_eq!(fates(&inventory, &facts), expected);
     }
 }

@@ -107,6 +107,12 @@ impl Rules {
         ))
     }
 
+    /// Checks all that can be told from an Application's spec.
+    pub fn admit_application(&self, application: &Application) -> Result<(), Problem> {
+        self.admit(application.namespace())?;
+        application.spec.sources().iter().try_for_each(|source| self.allow_repository(&source.repo_url))
+    }
+
     pub fn allow_repository(&self, url: &str) -> Result<(), Problem> {
         let address = Address::of(url);
         let refuse = |why| Err(self.refuse(format_args!("the repository {}", without_credentials(url)), why));

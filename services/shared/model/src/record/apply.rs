@@ -1,7 +1,7 @@
 //! What goes on record before an apply, and after it.
 
 use crate::{
-    ObjectKey, Problem, Reason, Uid,
+    AppRef, ObjectKey, Problem, Reason, Uid,
     comparison::{Change, Difference},
     health::Health,
     manifest::{MAX_OBJECTS, Manifest},
@@ -38,6 +38,7 @@ pub struct Written {
     pub origin: Origin,
     pub epoch: u32,
     pub fields: String,
+    pub generation: i64,
     pub health: Health,
 }
 
@@ -54,16 +55,18 @@ impl InventorySpec {
             return Ok(());
         }
         let mut next = self.clone();
+        let added = self.entries.iter().any(|entry| entry.dropped);
         next.edit_entries(|entries| {
             for change in changes.iter().filter(|change| change.can_be_applied()) {
                 let key = &change.manifest.key;
                 let entry =
-                    entries.entry(key.clone()).or_insert_with(|| Entry { key: key.clone(), ..Entry::default() });
+                    entries.entry(key.clone()).or_insert_with(|| Entry { key: key.clone(), added, ..Entry::default() });
                 if entry.intent.is_some() {
                     entry.withdraw();
                 }
                 (entry.wave, entry.role) = (change.manifest.wave.number, change.manifest.role);
                 entry.checksum.clear();
+                entry.account.clear();
                 match &change.difference {
                     Difference::Outdated(existing) => {
                         // An object that is nobody's gets its UID on record only once it carries our marks.
@@ -77,9 +80,15 @@ impl InventorySpec {
         let bare = next.entries.iter().filter(|entry| entry.uid.is_none()).count();
         let bytes = serde_json::to_vec(&next).map_or(usize::MAX, |json| json.len() + bare * ENTRY_GROWTH);
         if next.entries.len() > self.entries.len() && (next.entries.len() > MAX_OBJECTS || bytes > MAX_BYTES) {
+            let AppRef { namespace, name } = &self.application;
+            let advice = match added {
+                true => {
+                    format!("run `unmoor app sync {name} -n {namespace} --prune`, which then prunes before it applies")
+                }
+                false => "split the Application".to_owned(),
+            };
             return Err(Reason::TooLarge.because(format!(
-                "the record of {} objects, with those that have left Git, would pass {MAX_OBJECTS} objects or 1 MiB; \
-                 prune, or split the Application",
+                "the record of {} objects, with those that have left Git, would pass {MAX_OBJECTS} objects or 1 MiB; {advice}",
                 next.entries.len()
             )));
         }
@@ -88,7 +97,7 @@ impl InventorySpec {
     }
 
     /// Refuses a render whose record would not fit, before its first wave or hook is applied.
-    pub fn check_room(&self, changes: &[Change], hooks: &[Hook]) -> Result<(), Problem> {
+    pub fn check_room(&self, wanted: &HashSet<&ObjectKey>, changes: &[Change], hooks: &[Hook]) -> Result<(), Problem> {
         if hooks.iter().filter(|it| it.phase >= Phase::PreDelete).map(|it| it.manifest.len()).sum::<usize>()
             > MAX_HOOK_BYTES
         {
@@ -99,8 +108,16 @@ impl InventorySpec {
             return Ok(());
         }
         let mut trial = self.clone();
+        trial.note_baseline(wanted);
         trial.note_delete_hooks(hooks);
         trial.write_ahead(changes)
+    }
+
+    /// Whether a render that is too large for the record would fit once what has left Git is pruned.
+    pub fn has_room_after_prune(&self, wanted: &HashSet<&ObjectKey>, changes: &[Change], hooks: &[Hook]) -> bool {
+        let (mut trial, surplus) = (self.clone(), Vec::from_iter(self.surplus(wanted).cloned()));
+        trial.drop_entries(&surplus);
+        !surplus.is_empty() && trial.check_room(wanted, changes, hooks).is_ok()
     }
 
     /// Records how the applies ended. `unsent_before` are the keys for which no earlier write can be on its way.
@@ -109,12 +126,13 @@ impl InventorySpec {
             for (manifest, applied) in results {
                 let key = manifest.key.clone();
                 match applied {
-                    Applied::Done(Written { uid, origin, epoch, fields, .. }) => {
+                    Applied::Done(Written { uid, origin, epoch, fields, generation, .. }) => {
                         let entry = entries.entry(key.clone()).or_insert_with(|| Entry { key, ..Entry::default() });
                         (entry.uid, entry.origin, entry.wave) = (Some(uid.clone()), *origin, manifest.wave.number);
                         entry.role = manifest.role;
                         (entry.epoch, entry.checksum) = (entry.epoch.max(*epoch), manifest.checksum.clone());
                         entry.fields.clone_from(fields);
+                        entry.generation = if entry.key.is_child() { *generation } else { 0 };
                     }
                     Applied::Outgrown => {
                         drop(entries.entry(key).and_modify(|it| it.intent = Some(EntryIntent::Replace)))
@@ -130,7 +148,7 @@ impl InventorySpec {
         for (manifest, applied) in results {
             if let Applied::Theirs(owner) = applied {
                 self.claims.retain(|claim| claim.key != manifest.key);
-                self.claims.push(Claim { key: manifest.key.clone(), owner: owner.clone() });
+                self.claims.push(Claim { key: manifest.key.clone(), owner: owner.clone(), withdrawn: false });
             }
         }
     }

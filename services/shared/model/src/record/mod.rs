@@ -1,43 +1,42 @@
 //! Every edit of an Inventory. Each can be made again on a newer copy after a conflict.
 
 mod apply;
+mod claims;
+mod retained;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 pub use self::apply::{Applied, Written};
 use crate::{
-    AppRef, ObjectKey, Uid,
-    comparison::{Change, Difference},
+    ObjectKey, Uid,
+    comparison::Change,
     fleet::Registration,
-    kinds,
     live::{Live, Sighting},
-    manifest::Manifest,
-    marks::{Owner, RUN_ANNOTATION, WAVE_ANNOTATION, WEIGHT_ANNOTATION},
-    resources::{Action, Application, Claim, Entry, EntryIntent, Intent, InventorySpec, Origin, Prune, Role, Stored},
+    marks::{self, Owner, RUN_ANNOTATION},
+    resources::{Action, Application, Entry, EntryIntent, Intent, InventorySpec, Origin, Prune, Role, Stored},
 };
 
 impl Entry {
     /// The entry for an object that carries the marks of `owner`.
     pub fn from_marks(owner: &Owner, live: &Live) -> Self {
-        let wave = live.annotation(WAVE_ANNOTATION).or(live.annotation(WEIGHT_ANNOTATION));
-        let (wave, run) =
-            (wave.and_then(|wave| wave.trim().parse().ok()).unwrap_or(0), live.annotation(RUN_ANNOTATION));
+        let (wave, run) = (marks::wave(live), live.annotation(RUN_ANNOTATION));
         let (role, checksum) = run.map_or_else(Default::default, |run| (Role::SyncHook, run.to_owned()));
         let (key, uid) = (owner.object.clone(), Some(live.uid.clone()));
         Self { key, uid, origin: owner.origin, wave, role, checksum, epoch: owner.epoch, ..Self::default() }
     }
 
     fn is_surplus(&self, wanted: &HashSet<&ObjectKey>) -> bool {
-        !self.is_hook() && !wanted.contains(&self.key)
+        !self.is_hook() && !self.is_retained() && !wanted.contains(&self.key)
     }
 
     /// The next apply writes the new epoch to the object, which puts it beyond the reach of the old intent.
     fn withdraw(&mut self) {
         self.epoch = self.epoch.saturating_add(1);
-        (self.intent, self.approved) = (None, false);
+        (self.intent, self.approved, self.deleting) = (None, false, false);
+        self.deferred.clear();
         self.checksum.clear();
     }
 }
@@ -54,12 +53,16 @@ impl InventorySpec {
         if !self.entries.iter().any(Entry::is_stale) {
             self.prune = None;
         }
+        if !self.entries.iter().any(|entry| entry.dropped) {
+            self.entries.iter_mut().for_each(|entry| entry.added = false);
+        }
     }
 
     pub fn condemn(&mut self, action: Action, cause: &str, now: Timestamp) {
         if self.action() != Some(action) {
             self.intent = Some(Intent { action, cause: cause.to_owned(), since: Time(now) });
             self.claims.clear();
+            self.reopen_retained();
         }
         if action == Action::Orphan {
             self.delete_hooks.clear();
@@ -72,6 +75,21 @@ impl InventorySpec {
         self.delete_hooks.clear();
     }
 
+    /// Notes the user that the Application runs as from now on. Call it before [`describe`](Self::describe).
+    ///
+    /// A Project can give each namespace an account of its own. After a change of namespace, only the earlier account
+    /// may delete the objects in the earlier namespace. Another Project never gets to use it.
+    pub fn switch_account(&mut self, project: &str, account: &str) {
+        for entry in &mut self.entries {
+            if self.project != project || entry.account == account {
+                entry.account.clear();
+            } else if entry.account.is_empty() && self.account != account {
+                entry.account.clone_from(&self.account);
+            }
+        }
+        account.clone_into(&mut self.account);
+    }
+
     /// Notes what a teardown will need once the Application is gone.
     pub fn describe(&mut self, application: &Application, cluster: &Registration) {
         self.application_uid = application.uid();
@@ -79,7 +97,7 @@ impl InventorySpec {
         self.cluster.name.clone_from(&cluster.name);
         self.destination = application.spec.destination.selector().map(|it| it.to_string()).unwrap_or_default();
         self.depends_on = application.dependencies();
-        self.deletion = application.spec.deletion.clone();
+        self.deletion = application.spec.deletion_on_record();
         self.ephemeral = cluster.ephemeral;
     }
 
@@ -89,6 +107,13 @@ impl InventorySpec {
         self.intent.is_none()
             && self.application_uid == current.application_uid
             && self.destination != current.destination
+            && !self.was_rebound_to(current)
+    }
+
+    /// Whether `unmoor cluster rebind` has given this Inventory's Cluster to the cluster of `current`. A template that
+    /// names the server changes the destination then, but nobody has asked to leave the old cluster.
+    pub fn was_rebound_to(&self, current: &Self) -> bool {
+        self.cluster.name == current.cluster.name && self.cluster.identity != current.cluster.identity
     }
 
     /// Whether this Inventory ends with `application`. What a predecessor left elsewhere is not its to delete.
@@ -104,15 +129,6 @@ impl InventorySpec {
                 entry.epoch = entry.epoch.max(Owner::of(&entry.key, live).map_or(0, |owner| owner.epoch));
             }
         }
-    }
-
-    /// Notes the children among `changes` that `results` do not show applied.
-    pub fn note_pending_children(&mut self, changes: &[Change], results: &[(&Manifest, Applied)]) {
-        let done: HashSet<_> =
-            results.iter().filter(|(_, it)| matches!(it, Applied::Done(_))).map(|(it, _)| &it.key).collect();
-        let keys = changes.iter().filter(|it| !it.is_drift && !it.is_theirs()).map(|it| &it.manifest.key);
-        let pending = keys.filter(|key| key.is(kinds::APPLICATION) && !done.contains(key));
-        self.pending_children = pending.map(|key| AppRef::new(&key.namespace, &key.name)).collect();
     }
 
     /// The entries that a comparison showed to be void: in another's name, or gone from both Git and the cluster.
@@ -144,28 +160,20 @@ impl InventorySpec {
     pub fn reprieve(&mut self, wanted: &HashSet<&ObjectKey>, policy_prunes: bool) {
         let stands = policy_prunes || self.prune.as_ref().is_some_and(|prune| prune.requested);
         let lapses = |entry: &Entry| match entry.intent {
-            None => false,
+            None => entry.is_retained() && wanted.contains(&entry.key),
             Some(EntryIntent::Replace) => true,
             Some(intent) => wanted.contains(&entry.key) || (intent == EntryIntent::Stale && !stands),
         };
-        self.entries.iter_mut().filter(|entry| lapses(entry)).for_each(Entry::withdraw);
-        self.tidy();
-    }
-
-    /// Replaces the claims with those that a comparison found. An object that is not on record and could not be
-    /// checked is claimed, or one failed read would let its owner prune it.
-    pub fn note_claims(&mut self, changes: &[Change]) {
-        let mut before: HashMap<_, _> = self.claims.drain(..).map(|claim| (claim.key, claim.owner)).collect();
-        let recorded: HashSet<_> = self.entries.iter().map(|entry| &entry.key).collect();
-        for Change { manifest: Manifest { key, .. }, difference, .. } in changes {
-            let owner = match difference {
-                Difference::Theirs(owner) => Some(owner.clone()),
-                Difference::Blocked(_) if recorded.contains(key) => None,
-                Difference::Blocked(_) => before.remove(key).or(Some("an owner that is not known yet".to_owned())),
-                Difference::Absent | Difference::Outdated(_) => None,
-            };
-            self.claims.extend(owner.map(|owner| Claim { key: key.clone(), owner }));
+        for entry in &mut self.entries {
+            if lapses(entry) {
+                entry.withdraw();
+                entry.retained.clear();
+            }
+            if wanted.contains(&entry.key) {
+                entry.account.clear();
+            }
         }
+        self.tidy();
     }
 
     /// The entries whose objects have left Git.
@@ -175,6 +183,10 @@ impl InventorySpec {
 
     /// Call it before an apply, so that new objects do not dilute the share that a prune takes.
     pub fn note_baseline(&mut self, wanted: &HashSet<&ObjectKey>) {
+        for entry in &mut self.entries {
+            entry.dropped = entry.is_surplus(wanted);
+        }
+        self.tidy();
         if self.surplus(wanted).next().is_none() {
             self.baseline = wanted.len() as u32;
         } else if self.baseline == 0 {
@@ -188,17 +200,43 @@ impl InventorySpec {
         for entry in self.entries.iter_mut().filter(|entry| entry.is_surplus(wanted)) {
             has_grown |= entry.intent.replace(EntryIntent::Stale).is_none();
         }
-        if let Some(earlier) = self.prune.take().filter(|_| !has_grown) {
-            (prune.since, prune.requested) = (earlier.since, prune.requested || earlier.requested);
+        if let Some(earlier) = self.prune.take() {
+            (prune.has_approvals, prune.has_handed_over) = (earlier.has_approvals, earlier.has_handed_over);
+            if !has_grown {
+                (prune.since, prune.cause) = (earlier.since, earlier.cause);
+                prune.requested |= earlier.requested;
+            }
         }
         self.prune = Some(prune);
         self.tidy();
     }
 
+    /// Does to the record what a sync with pruning would do, without any apply. It is for a preview.
+    pub fn assume_prune(&mut self, wanted: &HashSet<&ObjectKey>, prune: Prune) {
+        self.revive();
+        self.reprieve(wanted, true);
+        self.note_baseline(wanted);
+        self.edit_entries(|entries| {
+            for &key in wanted {
+                entries.entry(key.clone()).or_insert_with(|| Entry {
+                    key: key.clone(),
+                    added: true,
+                    ..Entry::default()
+                });
+            }
+        });
+        self.mark_stale(wanted, prune);
+    }
+
     /// Returns how many of `uids` await pruning.
     pub fn approve(&mut self, uids: &HashSet<Uid>) -> usize {
         let stale = self.entries.iter_mut().filter(|entry| entry.is_stale());
-        stale.filter(|it| it.uid.as_ref().is_some_and(|uid| uids.contains(uid))).map(|it| it.approved = true).count()
+        let listed = stale.filter(|entry| entry.uid.as_ref().is_some_and(|uid| uids.contains(uid)));
+        let count = listed.map(|entry| entry.approved = true).count();
+        if let Some(prune) = &mut self.prune {
+            prune.has_approvals |= count > 0;
+        }
+        count
     }
 
     /// Drops the entries that were seen to be done with, unless they have changed since.

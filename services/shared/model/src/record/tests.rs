@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::manifest::Manifest;
 use crate::{
     Reason,
     comparison::{Change, Difference},
@@ -92,11 +93,10 @@ fn the_stored_form_of_an_inventory_is_fixed() {
 #[test]
 fn an_object_that_cannot_be_read_is_claimed() {
     let (manifest, mut record) = (manifest("a"), inventory([]));
-    record.note_claims(&[Change {
-        manifest: &manifest,
-        difference: Difference::Blocked("500".into()),
-        is_drift: false,
-    }]);
+    record.note_claims(
+        &[&manifest.key].into(),
+        &[Change { manifest: &manifest, difference: Difference::Blocked("500".into()), is_drift: false }],
+    );
     assert_eq!(record.claims.iter().map(|claim| &claim.key).collect::<Vec<_>>(), [&manifest.key]);
 }
 
@@ -107,4 +107,17 @@ fn a_restored_entry_catches_up_with_the_epoch_of_its_object() {
     record
         .catch_up_epochs(&[(key.clone(), Sighting::Present(marked_by(&Owner { epoch: 3, ..owner_of(&key) })))].into());
     assert_eq!(record.entries[0].epoch, 3);
+}
+
+#[test]
+fn an_earlier_account_stays_only_with_what_has_left_git_and_only_within_its_project() {
+    let (old, both) = (config_map("old"), config_map("both"));
+    let mut record =
+        InventorySpec { project: "team".into(), account: "first".into(), ..inventory([entry(&both), entry(&old)]) };
+    let accounts = |record: &InventorySpec| Vec::from_iter(record.entries.iter().map(|entry| entry.account.clone()));
+    record.switch_account("team", "second");
+    record.reprieve(&[&both].into(), true);
+    assert_eq!(accounts(&record), ["", "first"]);
+    record.switch_account("other", "third");
+    assert_eq!(accounts(&record), ["", ""]);
 }

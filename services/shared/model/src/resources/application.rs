@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Action, ClusterRef, IgnoreRule, Progress, Source, Stored, SyncPolicy, Unhonoured, is_default, refuse_unhonoured,
+    Action, ClusterRef, IgnoreRule, Milestones, Progress, Source, Stored, SyncPolicy, Unhonoured, is_default,
+    refuse_unhonoured,
 };
 use crate::{
     AppRef, GroupKind, ObjectKey, Problem, Reason,
@@ -188,6 +189,8 @@ pub struct ApplicationStatus {
     /// The sync that is under way, or has failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub operation: Option<OperationStatus>,
+    #[serde(flatten)]
+    pub milestones: Milestones,
     /// Ready, Reconciling and Stalled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
@@ -351,8 +354,24 @@ impl ApplicationSpec {
         if self.sources.is_empty() { std::slice::from_ref(&self.source) } else { &self.sources }
     }
 
-    /// False when a misspelt field may have been meant to keep the objects.
+    /// Every field that Unmoor does not know, wherever in the spec it stands.
+    fn unknown_fields(&self) -> impl Iterator<Item = &String> {
+        let own = [&self.unhonoured, &self.destination.unhonoured, &self.deletion.unhonoured].into_iter();
+        let sources = self.sources.iter().chain([&self.source]).flat_map(Source::unhonoured);
+        own.chain(self.sync_policy.unhonoured().chain(sources).map(|(_, fields)| fields))
+            .chain(self.ignore_differences.iter().map(|rule| &rule.unhonoured))
+            .chain(self.engine.iter().flat_map(|engine| [&engine.unhonoured, &engine.argocd.unhonoured]))
+            .flat_map(Unhonoured::keys)
+    }
+
+    /// False when a misspelt or misplaced field may have been meant to keep the objects.
     pub fn says_how_to_delete(&self) -> bool {
-        self.unreadable.is_none() && self.deletion.unhonoured.is_empty()
+        self.unreadable.is_none() && self.unknown_fields().next().is_none()
+    }
+
+    /// Its `deletion`, with the name of each unknown field of the spec. So a drain or a move keeps the objects too.
+    pub fn deletion_on_record(&self) -> Deletion {
+        let unhonoured = self.unknown_fields().map(|name| (name.clone(), true.into())).collect();
+        Deletion { unhonoured, ..self.deletion.clone() }
     }
 }

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 use kube::CustomResource;
@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{DEFAULT_PROJECT, Stored, Unhonoured, any_map, is_default, refuse_unhonoured};
-use crate::{AppRef, Problem, Reason};
+use super::{Commit, DEFAULT_PROJECT, Milestones, Stored, Unhonoured, any_map, is_default, refuse_unhonoured};
+use crate::{AppRef, Problem, Reason, marks::HELM_HOOK_ANNOTATION};
 
 /// A template, and generators that each give the values for some Applications.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -88,9 +88,28 @@ pub struct ApplicationSetStatus {
     /// How many there were when none was last left to delete. The budget is a share of it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub baseline: u32,
+    /// Absent while the generators or the template fail.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub result: Option<SetResult>,
+    #[serde(flatten)]
+    pub milestones: Milestones,
     /// Ready, Reconciling and Stalled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
+}
+
+/// What the generators want, and at which commits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SetResult {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub commits: Vec<Commit>,
+    /// The name of each Application, with the generation at which it is as the template says. That is 0 if it could not
+    /// be written, or belongs to someone else.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wanted: BTreeMap<String, i64>,
+    /// The set's Applications that are no longer generated.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dropped: BTreeSet<String>,
 }
 
 impl Stored for ApplicationSet {
@@ -106,6 +125,16 @@ impl Stored for ApplicationSet {
 impl ApplicationSet {
     pub fn reference(&self) -> AppRef {
         AppRef::new(self.namespace(), self.name())
+    }
+
+    /// The status, if it speaks of the spec as it is now.
+    pub fn current_status(&self) -> Option<&ApplicationSetStatus> {
+        self.status.as_ref().filter(|status| status.observed_generation == self.metadata.generation)
+    }
+
+    /// Whether deleting the set deletes its Applications. Helm deletes a hook only to create it again.
+    pub fn cascades(&self) -> bool {
+        self.spec.deletes() && self.annotation(HELM_HOOK_ANNOTATION).is_none()
     }
 }
 
@@ -123,9 +152,20 @@ impl ApplicationSetSpec {
 
     /// False too if a field is not understood, since it may have been meant to keep something.
     pub fn deletes(&self) -> bool {
-        let is_understood = self.unreadable.is_none() && self.sync_policy.unhonoured.is_empty();
+        let is_understood = self.validate().is_ok();
         is_understood
             && matches!(self.sync_policy.applications_sync, ApplicationsSync::Sync | ApplicationsSync::CreateDelete)
+    }
+
+    /// The value of each field of this name in the generators, however deep they nest.
+    pub fn find_in_generators(&self, name: &str) -> Vec<&Value> {
+        find_fields(self.generators.iter().flat_map(|generator| &generator.kind), name)
+    }
+
+    /// The repositories that its generators and its template name.
+    pub fn repositories(&self) -> impl Iterator<Item = &str> {
+        let urls = self.find_in_generators("repoURL").into_iter().chain(find_fields(&self.template, "repoURL"));
+        urls.filter_map(Value::as_str)
     }
 
     /// The Project of all of its Applications, unless that depends on the generators.
@@ -138,4 +178,14 @@ impl ApplicationSetSpec {
             .filter_map(|it| it["template"]["spec"]["project"].as_str());
         (!project.contains("{{") && overrides.all(|it| it.is_empty() || it == project)).then(|| project.to_owned())
     }
+}
+
+fn find_fields<'a>(fields: impl IntoIterator<Item = (&'a String, &'a Value)>, name: &str) -> Vec<&'a Value> {
+    let (mut open, mut found) = (Vec::from_iter(fields.into_iter().map(|(key, value)| (Some(key), value))), Vec::new());
+    while let Some((key, value)) = open.pop() {
+        found.extend(key.is_some_and(|key| key == name).then_some(value));
+        open.extend(value.as_object().into_iter().flatten().map(|(key, value)| (Some(key), value)));
+        open.extend(value.as_array().into_iter().flatten().map(|item| (None, item)));
+    }
+    found
 }

@@ -66,6 +66,9 @@ pub struct InventorySpec {
     /// Child Applications that are not yet as Git wants them, and so cannot have made their own claims.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pending_children: Vec<AppRef>,
+    /// Child ApplicationSets that are not yet as Git wants them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pending_sets: Vec<AppRef>,
     /// The PreDelete and PostDelete hooks that have yet to succeed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub delete_hooks: Vec<Hook>,
@@ -113,6 +116,28 @@ pub struct Entry {
     /// A person has approved pruning the object with this UID.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approved: bool,
+    /// The object was not in Git at the last comparison.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dropped: bool,
+    /// The object was created while others waited to be pruned, so the budget does not count it as one that stays.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub added: bool,
+    /// For a child Application or ApplicationSet, its generation after the last apply.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub generation: i64,
+    /// The user that applied the object, if the Application now runs as another one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub account: String,
+    /// The cluster has accepted Unmoor's DELETE, and the object is still terminating.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deleting: bool,
+    /// For a Namespace or CRD that waits for other Applications' objects, what it waits for. Its own Application does
+    /// not wait with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deferred: String,
+    /// For a Namespace or CRD that could not be deleted, what was in it. It stays on record until a person decides.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retained: String,
 }
 
 /// Created objects are ours to delete. Borrowed ones were there before, and are never deleted.
@@ -147,6 +172,10 @@ impl Entry {
         matches!(self.role, Role::SyncHook | Role::DeleteHook)
     }
 
+    pub fn is_retained(&self) -> bool {
+        !self.retained.is_empty()
+    }
+
     pub fn is_stale(&self) -> bool {
         self.intent == Some(EntryIntent::Stale)
     }
@@ -178,6 +207,7 @@ impl From<DeletionPolicy> for Action {
 
 /// The prune that the stale entries belong to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Prune {
     /// The commit that they were last found absent from.
     pub revision: String,
@@ -188,11 +218,36 @@ pub struct Prune {
     /// Applications that may want these objects, and have not recorded their claims.
     #[serde(default, skip_serializing_if = "is_default")]
     pub awaiting: Vec<AppRef>,
+    /// ApplicationSets that have not recorded what they want.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaiting_sets: Vec<AppRef>,
+    /// Some of those that are awaited will answer by themselves, so even an approved object waits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaits_briefly: bool,
+    /// The commits that led to it, and their authors.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cause: String,
+    /// A person has approved some of its objects, so the others need approval too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_approvals: bool,
+    /// It has passed something to another Application, so it is a move and not a replacement of everything.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_handed_over: bool,
 }
 
 impl Prune {
     pub fn at(revision: &str, now: jiff::Timestamp) -> Self {
-        Self { revision: revision.to_owned(), since: Time(now), requested: false, awaiting: Vec::new() }
+        Self {
+            revision: revision.to_owned(),
+            since: Time(now),
+            requested: false,
+            awaiting: Vec::new(),
+            awaiting_sets: Vec::new(),
+            awaits_briefly: false,
+            cause: String::new(),
+            has_approvals: false,
+            has_handed_over: false,
+        }
     }
 }
 
@@ -202,6 +257,9 @@ pub struct Claim {
     pub key: ObjectKey,
     /// Who has the object now.
     pub owner: String,
+    /// The object has left Git here. The claim stands until whoever wants it now has made their own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub withdrawn: bool,
 }
 
 impl Stored for Inventory {
@@ -237,6 +295,12 @@ impl InventorySpec {
         self.intent.as_ref().map(|intent| intent.action)
     }
 
+    pub fn entry(&self, key: &ObjectKey) -> Option<&Entry> {
+        // Unmoor writes the entries in order, but a parent may have thousands, and someone may have edited them.
+        let sorted = self.entries.binary_search_by(|entry| entry.key.cmp(key)).ok().map(|index| &self.entries[index]);
+        sorted.or_else(|| self.entries.iter().find(|entry| entry.key == *key))
+    }
+
     /// Nothing is on record, and nothing can be missing from it.
     pub fn is_empty(&self) -> bool {
         !self.has_own_objects() && self.foreign.is_none()
@@ -246,6 +310,17 @@ impl InventorySpec {
         !self.entries.is_empty() || self.incomplete || !self.delete_hooks.is_empty()
     }
 
+    /// Whether anything is on record beside the containers that were retained.
+    pub fn is_unfinished(&self) -> bool {
+        !self.entries.iter().all(Entry::is_retained) || self.incomplete || !self.delete_hooks.is_empty()
+    }
+
+    /// Whether its deleted Application, and those that it depends on, have anything to wait for.
+    pub fn holds_application(&self) -> bool {
+        let is_awaited = |entry: &Entry| !entry.is_retained() && entry.deferred.is_empty();
+        self.entries.iter().any(is_awaited) || self.incomplete || !self.delete_hooks.is_empty()
+    }
+
     /// The Argo CD Application that carries its Application out.
     pub fn delegate(&self) -> Option<&super::Foreign> {
         self.foreign.as_ref().filter(|it| it.is_delegate)
@@ -253,8 +328,9 @@ impl InventorySpec {
 
     /// The entries that an intent covers.
     pub fn condemned(&self) -> impl Iterator<Item = &Entry> {
-        let is_in_use = |entry: &Entry| entry.role == Role::DeleteHook && !self.delete_hooks.is_empty();
-        self.entries.iter().filter(move |entry| entry.intent.is_some() || (self.intent.is_some() && !is_in_use(entry)))
+        let is_condemned =
+            |entry: &&Entry| entry.intent.is_some() || (self.intent.is_some() && !self.is_hook_in_use(entry));
+        self.entries.iter().filter(|entry| !entry.is_retained()).filter(is_condemned)
     }
 
     /// Whether an intent covers any entry, or a teardown has a hook to run.
@@ -264,6 +340,6 @@ impl InventorySpec {
 
     /// The entries that no intent covers.
     pub fn current(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(|entry| self.intent.is_none() && entry.intent.is_none())
+        self.entries.iter().filter(|entry| self.intent.is_none() && entry.intent.is_none() && !entry.is_retained())
     }
 }

@@ -6,6 +6,7 @@ mod cluster;
 mod engine;
 mod ignore;
 mod inventory;
+mod milestones;
 mod operation;
 mod project;
 mod source;
@@ -31,6 +32,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 use kube::{CustomResourceExt, Resource};
+pub use milestones::*;
 pub use operation::*;
 pub use project::*;
 use serde::{Serialize, de::DeserializeOwned};
@@ -45,7 +47,9 @@ pub const DEFAULT_CONTROL_NAMESPACE: &str = "unmoor-system";
 /// Fields that this release does not honour. The CRDs keep them, so that they are refused by name and not dropped.
 pub type Unhonoured = BTreeMap<String, serde_json::Value>;
 
-pub(crate) fn refuse_unhonoured<'a>(parts: impl IntoIterator<Item = (&'a str, &'a Unhonoured)>) -> Result<(), Problem> {
+pub(crate) fn refuse_unhonoured<'a, 'b>(
+    parts: impl IntoIterator<Item = (&'a str, &'b Unhonoured)>,
+) -> Result<(), Problem> {
     let fields: Vec<_> =
         parts.into_iter().flat_map(|(path, fields)| fields.keys().map(move |name| format!("{path}.{name}"))).collect();
     if fields.is_empty() {

@@ -161,14 +161,17 @@ impl SyncPolicy {
         OPTIONS.contains(&option) || STANDING_OPTIONS.contains(&option)
     }
 
+    /// The unknown fields of each of its parts, with the path of that part.
+    pub(super) fn unhonoured(&self) -> impl Iterator<Item = (&'static str, &Unhonoured)> {
+        ([("spec.syncPolicy", &self.unhonoured)].into_iter())
+            .chain(self.automated.iter().map(|it| ("spec.syncPolicy.automated", &it.unhonoured)))
+            .chain(self.retry.iter().map(|it| ("spec.syncPolicy.retry", &it.unhonoured)))
+            .chain(self.retry.iter().map(|it| ("spec.syncPolicy.retry.backoff", &it.backoff.unhonoured)))
+    }
+
     pub(super) fn validate(&self) -> Result<(), Problem> {
         let (automated, retry) = (self.automated.clone().unwrap_or_default(), self.retry.clone().unwrap_or_default());
-        refuse_unhonoured([
-            ("spec.syncPolicy", &self.unhonoured),
-            ("spec.syncPolicy.automated", &automated.unhonoured),
-            ("spec.syncPolicy.retry", &retry.unhonoured),
-            ("spec.syncPolicy.retry.backoff", &retry.backoff.unhonoured),
-        ])?;
+        refuse_unhonoured(self.unhonoured())?;
 
         if let Some(option) = self.sync_options.iter().find(|it| !Self::knows_option(it)) {
             return Err(

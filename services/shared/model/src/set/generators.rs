@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::core::{Selector, SelectorExt};
+use kube::core::{Expression, Selector, SelectorExt};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
@@ -67,6 +67,25 @@ fn selector(fields: &Value) -> Result<Selector, Need> {
         .map_err(|why| failed(format!("selector: {why}")))
 }
 
+/// Selecting by Argo CD's label is how its users leave the hub out, so every other Cluster counts as having it.
+fn labels_of(cluster: &Registration) -> BTreeMap<String, String> {
+    cluster.labels.clone().into_iter().chain([(SECRET_TYPE_LABEL.to_owned(), "cluster".to_owned())]).collect()
+}
+
+/// The first term of a selector that a Cluster does not match, in words that follow the Cluster's name.
+pub(super) fn mismatch(fields: &Value, cluster: &Registration) -> Option<String> {
+    let labels = labels_of(cluster);
+    let term = selector(fields).ok()?.into_iter().find(|term| !term.matches(&labels))?;
+    let (Expression::In(key, _)
+    | Expression::NotIn(key, _)
+    | Expression::Equal(key, _)
+    | Expression::NotEqual(key, _)
+    | Expression::Exists(key)
+    | Expression::DoesNotExist(key)) = &term;
+    let found = labels.get(key).map_or(format!("has no label {key}"), |value| format!("has the label {key}={value}"));
+    Some(format!("{found}, which does not match {term}"))
+}
+
 impl Generators<'_> {
     /// `outer` are the values of the generator before this one in a matrix.
     pub fn run(&self, generator: &Value, outer: &Parameters, depth: usize) -> Results {
@@ -122,10 +141,7 @@ impl Generators<'_> {
     fn clusters(&self, clusters: Clusters) -> Results {
         let (selector, fleet) = (selector(&clusters.selector)?, self.facts.clusters.as_ref().ok_or(Need::Clusters)?);
         let is_chosen = |cluster: &&Registration| {
-            // Selecting by this label is how Argo CD's users leave the hub out.
-            let labels =
-                cluster.labels.clone().into_iter().chain([(SECRET_TYPE_LABEL.to_owned(), "cluster".to_owned())]);
-            if cluster.name == IN_CLUSTER { selector.selects_all() } else { selector.matches(&labels.collect()) }
+            if cluster.name == IN_CLUSTER { selector.selects_all() } else { selector.matches(&labels_of(cluster)) }
         };
         let result = |it: &Registration| Parameters {
             clusters: BTreeMap::from([(it.name.clone(), it.uid.clone())]),

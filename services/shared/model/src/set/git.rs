@@ -6,13 +6,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    MAX_RESULTS, Need, failed,
+    MAX_RESULTS, Need, Place, failed,
     generators::{Generators, Results},
     parameters::Parameters,
     too_many,
 };
 use crate::{
     pattern::Pattern,
+    resources::ApplicationSetSpec,
     source::tree::{Found, Tree},
     text::normalized,
 };
@@ -53,6 +54,61 @@ fn chooser(rules: &[Rule], compile: fn(&str) -> Result<Pattern, String>) -> Resu
     })
 }
 
+impl Git {
+    fn named_revision(&self) -> &str {
+        if self.revision.is_empty() { "HEAD" } else { &self.revision }
+    }
+
+    /// As in Argo CD, hidden directories are left out.
+    fn chosen_directories<'a>(&self, tree: &'a Tree) -> Result<Vec<&'a str>, Need> {
+        let is_chosen = chooser(&self.directories, Pattern::for_paths)?;
+        let all: BTreeSet<_> =
+            tree.below("").flat_map(|(path, _)| path.match_indices('/').map(|(end, _)| &path[..end])).collect();
+        Ok(all
+            .into_iter()
+            .filter(|path| !path.split('/').any(|name| name.starts_with('.')) && is_chosen(path))
+            .collect())
+    }
+
+    /// Each directory that it would give, and what is at the path of each file that it would read.
+    fn inputs<'a>(&self, tree: &'a Tree) -> Option<impl PartialEq + use<'a>> {
+        let is_chosen = chooser(&self.files, Pattern::new).ok()?;
+        let files = tree.below("").filter(|(path, _)| is_chosen(path)).map(|(path, _)| (path, tree.find(path)));
+        Some((self.chosen_directories(tree).ok()?, files.collect::<Vec<_>>()))
+    }
+}
+
+impl ApplicationSetSpec {
+    /// `None` if one cannot be read, or takes its fields from another generator.
+    fn git_generators(&self) -> Option<Vec<Git>> {
+        let read = |fields: &Value| {
+            let mut fields = fields.as_object()?.clone();
+            fields.retain(|name, _| name != "values" && name != "template");
+            let fields = Value::from(fields);
+            Git::deserialize(&fields).ok().filter(|_| !fields.to_string().contains("{{"))
+        };
+        self.find_in_generators("git").into_iter().filter(|fields| fields.is_object()).map(read).collect()
+    }
+
+    /// The repository and revision of each Git generator, if they can be told from the spec.
+    pub fn git_revisions(&self) -> Option<Vec<Place>> {
+        Some(
+            self.git_generators()?
+                .into_iter()
+                .map(|git| (git.repo_url.clone(), git.named_revision().to_owned()))
+                .collect(),
+        )
+    }
+
+    /// Whether its generators of one repository and revision find the same in two trees. False if that is unknown.
+    pub fn finds_the_same(&self, (url, revision): (&str, &str), before: &Tree, after: &Tree) -> bool {
+        self.git_generators().is_some_and(|all| {
+            let mut of_place = all.iter().filter(|git| git.repo_url == url && git.named_revision() == revision);
+            of_place.all(|git| git.inputs(before).is_some_and(|inputs| Some(inputs) == git.inputs(after)))
+        })
+    }
+}
+
 impl Generators<'_> {
     pub(super) fn git(&self, git: Git) -> Results {
         let place = (git.repo_url.clone(), git.revision.clone());
@@ -63,14 +119,8 @@ impl Generators<'_> {
         if git.files.is_empty() { self.directories(&git, tree) } else { self.files(&git, tree) }
     }
 
-    /// As in Argo CD, hidden directories are left out.
     fn directories(&self, git: &Git, tree: &Tree) -> Results {
-        let is_chosen = chooser(&git.directories, Pattern::for_paths)?;
-        let all: BTreeSet<_> =
-            tree.below("").flat_map(|(path, _)| path.match_indices('/').map(|(end, _)| &path[..end])).collect();
-        let chosen =
-            all.into_iter().filter(|path| !path.split('/').any(|name| name.starts_with('.')) && is_chosen(path));
-        Ok(chosen.map(|path| self.path(git, path, None)).collect())
+        Ok(git.chosen_directories(tree)?.into_iter().map(|path| self.path(git, path, None)).collect())
     }
 
     fn files(&self, git: &Git, tree: &Tree) -> Results {

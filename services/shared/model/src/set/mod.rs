@@ -1,5 +1,6 @@
 //! ApplicationSets: from generators to values, from values to Applications, and what to do about those that exist.
 
+mod deletions;
 mod functions;
 mod generators;
 mod git;
@@ -14,6 +15,7 @@ use std::{
     sync::Arc,
 };
 
+pub use deletions::{APPROVED_ANNOTATION, Approvals};
 pub use plan::{Fate, Plan, updated};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -24,6 +26,7 @@ use crate::{
     fleet::Registration,
     ids::digest,
     kinds::GROUP,
+    live::Live,
     resources::{Application, ApplicationSet, DeletionPolicy, Stored},
     source::tree::{Blob, Tree},
     text::is_dns_name,
@@ -55,8 +58,15 @@ pub struct Lineage {
 
 impl Lineage {
     pub fn of(application: &Application) -> Option<Self> {
-        let lineage: Self = serde_json::from_str(application.annotation(LINEAGE_ANNOTATION)?).ok()?;
-        (lineage.application == application.name()).then_some(lineage)
+        Self::parse(application.name(), application.annotation(LINEAGE_ANNOTATION)?)
+    }
+
+    pub fn of_live(application: &Live) -> Option<Self> {
+        Self::parse(&application.name, application.annotation(LINEAGE_ANNOTATION)?)
+    }
+
+    pub(crate) fn parse(name: &str, annotation: &str) -> Option<Self> {
+        serde_json::from_str(annotation).ok().filter(|lineage: &Self| lineage.application == name)
     }
 }
 

@@ -1,14 +1,18 @@
 //! What becomes of each Application of a set.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{Generated, LINEAGE_ANNOTATION, Lineage};
 use crate::{
     Problem, Reason,
+    app_tree::Node,
     fleet::Registration,
-    plan::excess,
-    resources::{Application, ApplicationSet, DeletionPolicy, Stored},
-    text::some_of,
+    live::Live,
+    plan::asks_to_be_kept,
+    resources::{Application, ApplicationSet, Commit, DeletionPolicy, SetResult, Stored},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +25,14 @@ pub enum Fate {
     Delete,
     /// It is released with no intent written, and then deleted. Its objects stay.
     Vanish(String),
+    /// It is no longer generated, and [`Plan::guard_deletions`] has not judged it yet.
+    Dropped,
+    /// It is no longer generated, and passes to this parent or set.
+    HandOver(Node),
+    /// It is no longer generated, and stays: it is marked to be kept, or the set may not delete.
+    Spare,
+    /// It is deleted once the Applications of later sync waves have gone.
+    Queued,
     /// It would be deleted. Approval ends the wait.
     Held(Problem),
     /// It cannot be written now.
@@ -31,6 +43,8 @@ pub enum Fate {
 pub struct Plan {
     /// By name, with the Application if it exists.
     pub fates: BTreeMap<String, (Fate, Option<Arc<Application>>)>,
+    /// The set's Applications that are no longer generated, and are being deleted already.
+    pub terminating: BTreeSet<String>,
 }
 
 impl ApplicationSet {
@@ -47,7 +61,12 @@ impl ApplicationSet {
         let mut clusters = Lineage::of(application)?.clusters.into_iter();
         let lost =
             clusters.find(|(name, uid)| !fleet.iter().any(|it| it.name == *name && (is_wanted || it.uid == *uid)));
-        lost.map(|(name, _)| name).filter(|_| self.spec.deletes() && !application.is_terminating())
+        let may_vanish = || {
+            self.spec.deletes()
+                && !application.is_terminating()
+                && asks_to_be_kept(&Live::of_resource(application)).is_none()
+        };
+        lost.map(|(name, _)| name).filter(|_| may_vanish())
     }
 }
 
@@ -59,21 +78,23 @@ impl Plan {
         existing: &[Arc<Application>],
         fleet: &[Registration],
     ) -> Self {
-        let (mut fates, mut owned) = (BTreeMap::new(), 0);
+        let (mut fates, mut terminating) = (BTreeMap::new(), BTreeSet::new());
         for live in existing {
             let (name, is_ours) = (live.name(), set.has_generated(live));
-            owned += u32::from(is_ours);
             let skip = |reason: Reason, why| Fate::Skip(reason.because(format!("Application {name} {why}")));
             let fate = match generated.get(name) {
-                None if !is_ours || live.is_terminating() => continue,
+                None if !is_ours => continue,
+                None if live.is_terminating() => {
+                    terminating.insert(name.to_owned());
+                    continue;
+                }
                 Some(_) if !is_ours => skip(Reason::OwnedByAnother, "exists, and this set did not make it"),
                 Some(_) if live.is_terminating() => {
                     skip(Reason::Deleting, "is being deleted, and is made anew once gone")
                 }
                 Some(Ok(wanted)) if set.spec.updates() && updated(live, wanted) != **live => Fate::Update,
                 Some(_) => Fate::Keep,
-                None if !set.spec.deletes() => Fate::Keep,
-                None => set.lost_cluster(live, fleet, false).map_or(Fate::Delete, Fate::Vanish),
+                None => set.lost_cluster(live, fleet, false).map_or(Fate::Dropped, Fate::Vanish),
             };
             fates.insert(name.to_owned(), (fate, Some(live.clone())));
         }
@@ -83,67 +104,52 @@ impl Plan {
                 *fate = Fate::Skip(problem.reason.because(format!("Application {name}: {problem}")));
             }
         }
-        let mut plan = Self { fates };
-        let baseline = set.status.as_ref().map_or(0, |status| status.baseline).min(owned);
-        if let Some(share) =
-            excess(plan.having(&Fate::Delete).count(), baseline as usize, generated.is_empty(), "Application")
-        {
-            let why = format!("the result drops {share}; if that is meant, run `{}`", approve_command(set));
-            plan.hold(|_| Some(Reason::ApprovalRequired.because(&why)));
-        }
-        if let Some((name, Err(problem))) = generated.iter().find(|(_, wanted)| wanted.is_err()) {
-            plan.hold(|_| {
-                Some(problem.reason.because(format!("Application {name}, which may be its successor: {problem}")))
-            });
-        }
-        plan
+        Self { fates, terminating }
     }
 
     pub fn having<'a>(&'a self, fate: &'a Fate) -> impl Iterator<Item = &'a Arc<Application>> {
         self.fates.values().filter(move |(it, _)| it == fate).filter_map(|(_, live)| live.as_ref())
     }
 
-    fn hold(&mut self, why: impl Fn(&Application) -> Option<Problem>) {
-        for (fate, live) in self.fates.values_mut().filter(|(fate, _)| *fate == Fate::Delete) {
-            *fate = live.as_deref().and_then(&why).map_or(Fate::Delete, Fate::Held);
+    /// What the set wants, for its status. `written` are its Applications as the writes of this pass have left them.
+    pub fn result(&self, commits: Vec<Commit>, written: &[Arc<Application>]) -> SetResult {
+        let written: BTreeMap<_, _> = written.iter().map(|application| (application.name(), application)).collect();
+        let mut result = SetResult { commits, dropped: self.terminating.clone(), ..SetResult::default() };
+        for (name, (fate, live)) in &self.fates {
+            let settled = match fate {
+                Fate::Keep => live.as_ref(),
+                Fate::Create | Fate::Update => written.get(name.as_str()).copied(),
+                Fate::Skip(_) => None,
+                Fate::Vanish(_) => continue,
+                Fate::Dropped | Fate::HandOver(_) | Fate::Delete | Fate::Queued | Fate::Held(_) | Fate::Spare => {
+                    result.dropped.insert(name.clone());
+                    continue;
+                }
+            };
+            result
+                .wanted
+                .insert(name.clone(), settled.and_then(|application| application.metadata.generation).unwrap_or(0));
         }
-    }
-
-    /// A teardown hands over only what is claimed already. So one waits for those of `behind` that deploy to the same
-    /// cluster: an Application may only have been renamed.
-    pub fn await_claims(
-        &mut self,
-        set: &ApplicationSet,
-        behind: &[&Application],
-        is_beside: impl Fn(&Application, &Application) -> bool,
-    ) {
-        self.hold(|doomed| {
-            let names = some_of(behind.iter().filter(|it| is_beside(it, doomed)).map(|it| it.name()), ", ");
-            let why = format!(
-                "Application {names} has not rendered its source, and may want the objects of {}; fix it, or run `{}`",
-                doomed.name(),
-                approve_command(set)
-            );
-            (!names.is_empty()).then(|| Reason::Pruning.because(why))
-        });
+        result
     }
 
     /// What keeps the set from being as it should be, the most pressing first.
     pub fn problem(&self) -> Option<Problem> {
+        let queued = Reason::Deleting
+            .because("it deletes the Applications that it no longer generates, one sync wave at a time");
         let problems = self.fates.values().filter_map(|(fate, _)| match fate {
             Fate::Held(problem) | Fate::Skip(problem) => Some(problem),
+            Fate::Queued => Some(&queued),
             _ => None,
         });
         problems.min_by_key(|it| (it.reason != Reason::ApprovalRequired, !it.reason.needs_a_person())).cloned()
     }
 
     pub fn has_surplus(&self) -> bool {
-        self.fates.values().any(|(fate, _)| matches!(fate, Fate::Delete | Fate::Held(_)))
+        self.fates.values().any(|(fate, _)| {
+            matches!(fate, Fate::Dropped | Fate::HandOver(_) | Fate::Delete | Fate::Queued | Fate::Held(_))
+        })
     }
-}
-
-fn approve_command(set: &ApplicationSet) -> String {
-    format!("unmoor appset approve {} -n {}", set.name(), set.namespace())
 }
 
 /// `live` with the template's spec, labels and annotations. Until the template changes, a person's `suspend` or

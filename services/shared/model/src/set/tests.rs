@@ -1,5 +1,9 @@
 use super::*;
-use crate::resources::ApplicationSetStatus;
+use crate::{
+    app_tree::{Answers, AppTree, HubState},
+    fleet::{Lookup, Selector},
+    resources::ApplicationSetStatus,
+};
 
 fn set(generators: Value, is_go: bool, name: &str, path: &str) -> ApplicationSet {
     let spec = json!({"source": {"repoURL": "git://host/repo", "path": path}, "destination": {"name": "edge"}});
@@ -89,10 +93,20 @@ fn a_deleted_cluster_needs_no_approval_and_an_empty_result_does() {
     let existing: Vec<_> = before.into_values().map(|it| Arc::new(it.unwrap())).collect();
     let fates = |set: &ApplicationSet, clusters: &[(&str, &str)]| {
         let facts = fleet(clusters);
-        let plan = Plan::new(set, &generate(set, &facts).unwrap(), &existing, &facts.clusters.unwrap());
+        let mut plan = Plan::new(set, &generate(set, &facts).unwrap(), &existing, &facts.clusters.unwrap());
+        let (assumed, deleter) = set.with_result(plan.result(Vec::new(), &[]));
+        let tree = AppTree::new(HubState {
+            applications: existing.clone(),
+            sets: vec![Arc::new(assumed)],
+            ..HubState::default()
+        });
+        let gone =
+            Answers { clusters: [(Selector::Name("edge".into()), Lookup::NotFound)].into(), ..Answers::default() };
+        plan.guard_deletions(set, &tree, &tree.awaited(&deleter, &gone).unwrap());
         plan.fates.values().map(|(fate, _)| format!("{fate:?}")[..4].to_owned()).collect::<Vec<_>>().join(" ")
     };
-    assert_eq!(fates(&set, &[("a", "prod"), ("b", "test"), ("c", "prod")]), "Keep Dele Crea");
+    assert_eq!(fates(&set, &[("a", "prod"), ("b", "test"), ("c", "prod")]), "Keep Held Crea");
+    assert_eq!(fates(&set, &[("a", "prod"), ("b", "test")]), "Keep Dele");
     assert_eq!(fates(&set, &[]), "Vani Vani");
     assert_eq!(fates(&set, &[("b", "test")]), "Vani Held");
     let mut renamed = set.clone();
@@ -103,5 +117,5 @@ fn a_deleted_cluster_needs_no_approval_and_an_empty_result_does() {
     (namesake.metadata.uid, namesake.spec.template["spec"]["project"]) = (Some("new".into()), json!("tenant"));
     assert_eq!(fates(&namesake, &[("a", "prod"), ("b", "test")]), "Skip");
     set.spec.sync_policy.applications_sync = crate::resources::ApplicationsSync::CreateUpdate;
-    assert_eq!(fates(&set, &[("b", "test")]), "Keep Keep");
+    assert_eq!(fates(&set, &[("b", "test")]), "Spar Spar");
 }

@@ -24,12 +24,23 @@ pub use recipe::{Ingredients, Input, Lack, Recipe, Tool};
 
 use crate::{
     Problem, Reason,
-    resources::{Application, ApplicationSpec, Source, refuse_unhonoured},
+    resources::{Application, ApplicationSpec, Commit, Source, Unhonoured, refuse_unhonoured},
 };
 
 /// Between the revisions of several sources.
 pub const REVISION_SEPARATOR: &str = ",";
 const MAX_SOURCES: usize = 20;
+
+/// A repository's URL as it may be stored. In `ssh://git@host` the user is no secret, and is needed.
+pub fn public_url(url: &str) -> String {
+    if url.starts_with("ssh://") { url.to_owned() } else { without_credentials(url) }
+}
+
+/// The commits among the parts of a `revision`, which has one part for each of `sources`.
+pub fn commits(sources: &[Source], revision: &str) -> Vec<Commit> {
+    let in_git = sources.iter().zip(revision.split(REVISION_SEPARATOR)).filter(|(source, _)| !source.is_chart());
+    in_git.map(|(source, commit)| Commit::new(&source.repo_url, source.revision(), commit)).collect()
+}
 
 impl ApplicationSpec {
     pub(crate) fn validate_sources(&self) -> Result<(), Problem> {
@@ -50,10 +61,6 @@ impl ApplicationSpec {
             }
         }
         Ok(())
-    }
-
-    pub fn shares_a_repository_with(&self, other: &Self) -> bool {
-        self.sources().iter().any(|own| other.sources().iter().any(|it| it.shares_repository_with(own)))
     }
 
     /// Each source with its part of a `revision`.
@@ -124,14 +131,17 @@ impl Source {
     }
 
     fn refuse_unhonoured(&self, field: &str) -> Result<(), Problem> {
+        let parts: Vec<_> = self.unhonoured().map(|(part, fields)| (format!("{field}{part}"), fields)).collect();
+        refuse_unhonoured(parts.iter().map(|(path, fields)| (path.as_str(), *fields)))
+    }
+
+    /// The unknown fields of each of its parts, with the path of that part.
+    pub(crate) fn unhonoured(&self) -> impl Iterator<Item = (&'static str, &Unhonoured)> {
         let parameters = self.helm.iter().flat_map(|it| &it.parameters).map(|it| (".helm.parameters", &it.unhonoured));
-        let parts: Vec<_> = (parameters.chain([("", &self.unhonoured)]))
+        (parameters.chain([("", &self.unhonoured)]))
             .chain(self.helm.iter().map(|it| (".helm", &it.unhonoured)))
             .chain(self.kustomize.iter().map(|it| (".kustomize", &it.unhonoured)))
             .chain(self.directory.iter().map(|it| (".directory", &it.unhonoured)))
-            .map(|(part, fields)| (format!("{field}{part}"), fields))
-            .collect();
-        refuse_unhonoured(parts.iter().map(|(path, fields)| (path.as_str(), *fields)))
     }
 
     /// Whether it is a packaged chart, and not Git.
@@ -162,8 +172,10 @@ impl Source {
 
     /// Whether two sources are one Git repository, however its URL is spelt.
     pub fn shares_repository_with(&self, other: &Self) -> bool {
-        let is_same =
-            self.repo_url == other.repo_url || Address::of(&self.repo_url).is_at(&Address::of(&other.repo_url));
-        is_same && !self.is_chart() && !other.is_chart()
+        is_same_repository(&self.repo_url, &other.repo_url) && !self.is_chart() && !other.is_chart()
     }
+}
+
+pub fn is_same_repository(url: &str, other: &str) -> bool {
+    url == other || Address::of(url).is_at(&Address::of(other))
 }

@@ -1,0 +1,126 @@
+//! Looks up what the model asks about repositories and clusters, before a deletion.
+
+use tokio::time::Instant;
+use unmoor_model::{
+    Problem, Reason,
+    app_tree::{Answers, AppTree, Awaited, Deleter, Head, Node, Question, Revision, Span, Suspects},
+    resources::{Application, ApplicationSet, Source},
+    source::{Environment, REVISION_SEPARATOR, access::Access},
+};
+
+use crate::{Reconciler, source::Snapshot};
+
+/// How many commits the cause of a deletion names.
+const NAMED_COMMITS: usize = 3;
+
+impl Reconciler {
+    /// Who must still say what they want before `deleter` may delete.
+    pub(crate) async fn awaited(&self, tree: &AppTree, deleter: &Deleter) -> Awaited {
+        let (mut answers, began) = (Answers::default(), Instant::now());
+        let own = tree.revisions_read_by(deleter);
+        loop {
+            let questions = match tree.awaited(deleter, &answers) {
+                Ok(awaited) => return awaited,
+                Err(questions) => questions,
+            };
+            for question in questions {
+                match question {
+                    Question::Cluster(selector) => {
+                        let lookup = self.fleet.resolve(&selector).await;
+                        answers.clusters.insert(selector, lookup);
+                    }
+                    Question::Head(revision) => {
+                        // The deleter's own fetch has not moved a copy that is kept under another URL or Secret.
+                        let is_own_copy = own
+                            .iter()
+                            .any(|it| it.repo_url == revision.repo_url && self.way_to(it) == self.way_to(&revision));
+                        let head = self.head(&revision, (!is_own_copy).then_some(began)).await;
+                        answers.heads.insert(revision, head);
+                    }
+                    Question::SameFiles(node, spans) => {
+                        let is_same = match &node {
+                            Node::Application(name) if let Some(it) = tree.application(name) => {
+                                self.reads_the_same(it, &spans).await
+                            }
+                            Node::Set(name) if let Some(set) = tree.set(name) => self.finds_the_same(set, &spans).await,
+                            _ => Ok(false),
+                        };
+                        answers.same_files.insert(node, is_same.unwrap_or(false));
+                    }
+                }
+            }
+        }
+    }
+
+    fn way_to(&self, revision: &Revision) -> Result<Access, Problem> {
+        self.keyring.access(&revision.repo_url, &revision.project)
+    }
+
+    /// `at` is a branch, a tag or a commit of the repository of `revision`.
+    async fn snapshot_of(&self, revision: &Revision, at: &str, fetch: Option<Instant>) -> Result<Snapshot, Problem> {
+        let source =
+            Source { repo_url: revision.repo_url.clone(), target_revision: at.to_owned(), ..Source::default() };
+        // A broken Application's URL and revision have not been checked yet.
+        source.validate("source")?;
+        self.sources.remotes.snapshot(&source, at, self.way_to(revision)?, fetch).await
+    }
+
+    async fn head(&self, revision: &Revision, fetch: Option<Instant>) -> Head {
+        match self.snapshot_of(revision, &revision.revision, fetch).await {
+            Ok(snapshot) => Head::Commit(snapshot.revision().to_owned()),
+            Err(problem) if matches!(problem.reason, Reason::RevisionNotFound | Reason::InvalidSpec) => Head::Missing,
+            Err(_) => Head::Unknown,
+        }
+    }
+
+    /// Whether an Application would be rendered from the same files at both ends of these spans.
+    async fn reads_the_same(&self, application: &Application, spans: &[Span]) -> Result<bool, Problem> {
+        let (spec, environment) = (&application.spec, Environment::of(application));
+        let span_of = |source: &Source| {
+            spans.iter().find(|span| span.of.repo_url == source.repo_url && span.of.revision == source.revision())
+        };
+        spec.sources().iter().try_for_each(|source| source.validate("source"))?;
+        // The repository of a span is one that the deleter reads too. Any other needs the leave of this one's Project.
+        let access = |url: &str| match spans.iter().find(|span| span.of.repo_url == url) {
+            Some(span) => self.way_to(&span.of),
+            None => self.access(url, &spec.project),
+        };
+        let mut ends = Vec::new();
+        for end in [|span: &Span| span.from.clone(), |span: &Span| span.to.clone()] {
+            let revisions =
+                spec.sources().iter().map(|source| span_of(source).map_or(source.revision().to_owned(), end));
+            let revision = revisions.collect::<Vec<_>>().join(REVISION_SEPARATOR);
+            ends.push(self.sources.inputs(spec.sources(), &revision, &environment, &access).await?);
+        }
+        Ok(ends[0] == ends[1])
+    }
+
+    /// Whether a set's Git generators would find the same at both ends of these spans.
+    async fn finds_the_same(&self, set: &ApplicationSet, spans: &[Span]) -> Result<bool, Problem> {
+        for Span { of, from, to } in spans {
+            let tree_at = async |commit| self.sources.tree(&self.snapshot_of(of, commit, None).await?).await;
+            if !set.spec.finds_the_same((&of.repo_url, &of.revision), &*tree_at(from).await?, &*tree_at(to).await?) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The commits that have led to a deletion, with their authors. It is empty if the cause is no commit.
+    pub(crate) async fn blame(&self, tree: &AppTree, deleter: &Deleter) -> String {
+        let mut named = Vec::new();
+        for Suspects { of, after, directories, is_only_cause } in tree.suspects(deleter) {
+            let Ok(Snapshot::Commit(repository, head)) = self.snapshot_of(&of, &of.revision, None).await else {
+                continue;
+            };
+            // Without a last sync, only the newest change is a suspect.
+            let limit = if after.is_some() { NAMED_COMMITS } else { 1 };
+            let mut commits = repository.log(after.as_deref(), &head, &Vec::from_iter(directories), limit).await;
+            if commits.is_empty() && is_only_cause {
+                commits = repository.log(after.as_deref(), &head, &[], limit).await;
+            }
+            named.extend(commits);
+        }
+        named.join(" and ")
+    }
+}

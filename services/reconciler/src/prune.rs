@@ -1,0 +1,162 @@
+//! Writes the intents that follow from a commit, once the tree allows them: a prune, and the end of an old destination.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use unmoor_model::{
+    ObjectKey, Problem, Reason,
+    app_tree::{Deleter, Node},
+    outcome::obstacle,
+    policy::Permission,
+    resources::{Application, Entry, Inventory, InventorySpec, Prune, Stored},
+    source::commits,
+};
+
+use crate::{Reconciler, compare::Comparison, desired::Desired, record::Record};
+
+impl Reconciler {
+    /// Has the pruner delete what is spent, and what has left Git if the rest `is_whole`.
+    pub(crate) async fn prune_surplus(
+        &self,
+        application: &Application,
+        desired: &Desired,
+        record: &mut Record<'_>,
+        permission: Permission,
+        is_whole: bool,
+    ) -> Result<(), Problem> {
+        let inventory = record.inventory.clone();
+        let wanted = desired.wanted(&inventory.spec);
+        let is_due = |entry: &Entry| permission.prunes || entry.is_stale();
+        let prunes = is_whole && inventory.spec.surplus(&wanted).any(is_due);
+        let renews = inventory.spec.entries.iter().any(|entry| entry.intent.is_some() && !entry.is_stale());
+        if application.spec.suspend || !(prunes || renews) {
+            return Ok(());
+        }
+        if prunes {
+            self.condemn_surplus(application, desired, &wanted, record, permission).await?;
+        }
+        obstacle(&record.prune().await?, Reason::Pruning).map_or(Ok(()), Err)
+    }
+
+    async fn condemn_surplus(
+        &self,
+        application: &Application,
+        desired: &Desired,
+        wanted: &HashSet<&ObjectKey>,
+        record: &mut Record<'_>,
+        permission: Permission,
+    ) -> Result<(), Problem> {
+        let mut prune = Prune { requested: permission.is_requested, ..Prune::at(&desired.revision, Timestamp::now()) };
+        let mut assumed = record.spec().clone();
+        if permission.prunes {
+            assumed.mark_stale(wanted, prune.clone());
+        }
+        let (tree, deleter) =
+            (self.tree_with(&assumed).await?, desired.deleter(application, &assumed.cluster.identity));
+        let awaited = self.awaited(&tree, &deleter).await;
+        // The pruner hands over this Application's own children.
+        let mut hand_overs = tree.hand_overs_below(&deleter.node);
+        hand_overs.retain(|hand_over| hand_over.from != deleter.node);
+        if permission.prunes && record.spec().surplus(wanted).any(|entry| entry.intent.is_none()) {
+            prune.cause = self.blame(&tree, &deleter).await;
+            self.confirm_current(application).await?;
+        }
+        let condemn = |spec: &mut InventorySpec| {
+            if permission.prunes {
+                spec.mark_stale(wanted, prune.clone());
+            }
+            if let Some(prune) = &mut spec.prune {
+                awaited.store_in(prune);
+                prune.has_handed_over |= !hand_overs.is_empty();
+            }
+        };
+        record.edit(condemn).await?;
+        self.hand_over_children(&hand_overs).await
+    }
+
+    /// If the old and the new objects do not fit in one Inventory, a prune that a person asks for goes before the apply.
+    /// It fails with `Superseded` once it has made room, and does nothing if that is not asked for or would not help.
+    pub(crate) async fn prune_to_make_room(
+        &self,
+        application: &Application,
+        desired: &Desired,
+        comparison: &Comparison<'_>,
+        record: &mut Record<'_>,
+        permission: Permission,
+    ) -> Result<(), Problem> {
+        let wanted = desired.render.keys();
+        let is_asked_for = permission.is_requested || record.spec().prune.as_ref().is_some_and(|prune| prune.requested);
+        if !is_asked_for || !record.spec().has_room_after_prune(&wanted, &comparison.changes, &desired.render.hooks) {
+            return Ok(());
+        }
+        let before = record.spec().entries.len();
+        record.edit(|spec| spec.note_baseline(&wanted)).await?;
+        let permission = Permission { prunes: permission.is_requested, ..permission };
+        self.prune_surplus(application, desired, record, permission, true).await?;
+        match record.spec().entries.len() < before {
+            true => Err(Reason::Superseded.because("the prune has made room")),
+            false => Ok(()),
+        }
+    }
+
+    /// Giving up a claim lets the object's owner delete it, so it waits as a prune does. Returns whether any still waits.
+    pub(crate) async fn drop_withdrawn_claims(
+        &self,
+        application: &Application,
+        desired: &Desired,
+        record: &mut Record<'_>,
+    ) -> Result<bool, Problem> {
+        if record.spec().has_withdrawn_claims() {
+            let deleter = desired.deleter(application, &record.spec().cluster.identity);
+            if self.awaited(&self.tree_with(record.spec()).await?, &deleter).await.is_empty() {
+                record.edit(InventorySpec::drop_withdrawn_claims).await?;
+            }
+        }
+        Ok(record.spec().has_withdrawn_claims())
+    }
+
+    /// Only now that the new destination has synced, at `revision`, may the old one be torn down.
+    pub(crate) async fn leave_old_destinations(
+        &self,
+        application: &Application,
+        current: &Inventory,
+        revision: &str,
+    ) -> Result<(), Problem> {
+        let cause = format!("the Application has moved to Cluster {}", current.spec.cluster.name);
+        let action = application.spec.deletion.action();
+        for old in self.inventories.of(current.namespace(), &current.spec.application) {
+            if !old.spec.was_left_for(&current.spec) || old.spec.foreign.is_some() {
+                continue;
+            }
+            let mut assumed = old.spec.clone();
+            assumed.condemn_without_hooks(action, &cause, Timestamp::now());
+            let tree = self.tree_with(&assumed).await?;
+            let deleter = Deleter {
+                node: Node::Application(application.reference()),
+                generation: application.metadata.generation,
+                commits: commits(application.spec.sources(), revision),
+                is_pinned: application.spec.engine.is_some(),
+                clusters: vec![old.spec.cluster.identity.clone()],
+            };
+            self.confirm_current(application).await?;
+            self.hand_over_children(&tree.hand_overs_below(&deleter.node)).await?;
+            let what = format!("the objects that are left on Cluster {}", old.spec.cluster.name);
+            let way_out = format!("run `unmoor leftovers sweep {}`", old.name());
+            if let Some(why) = self.awaited(&tree, &deleter).await.explain(&what, &way_out) {
+                return Err(Reason::Pruning.because(why));
+            }
+            self.condemn(&old, action, &cause).await?;
+        }
+        Ok(())
+    }
+
+    /// After `unmoor cluster rebind`, the record of the old cluster ends neither with the Application nor with a move.
+    pub(crate) async fn hold_rebound_records(&self, current: &Inventory) -> Result<(), Problem> {
+        for old in self.inventories.of(current.namespace(), &current.spec.application) {
+            if old.spec.was_rebound_to(&current.spec) && old.spec.intent.is_none() {
+                self.inventories.edit_spec(&old, |spec| spec.application_uid = Default::default()).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,48 @@
+//! Gathers what the model's tree of Applications is built from.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use unmoor_model::{
+    Problem,
+    app_tree::{HubState, Node},
+    resources::{Application, ApplicationSet, Inventory},
+};
+
+use crate::{Hub, Store};
+
+impl Hub {
+    /// The state of a hub that holds nothing.
+    pub fn empty_state(&self) -> HubState {
+        HubState {
+            installation: self.installation.clone(),
+            hub: self.identity.clone(),
+            control_namespace: self.namespace.clone(),
+            ..HubState::default()
+        }
+    }
+
+    /// What the mirrors hold, with a live read of each child or claimant that they lack. The caller adds the Projects
+    /// and the Clusters.
+    pub async fn state(
+        &self,
+        applications: &Store<Application>,
+        sets: &Store<ApplicationSet>,
+        inventories: &Store<Inventory>,
+    ) -> Result<HubState, Problem> {
+        // An Application writes its status after its Inventory. In this order, no status is newer than its Inventory.
+        let mut state = HubState { applications: applications.all(), sets: sets.all(), ..self.empty_state() };
+        state.inventories = inventories.all();
+        let mut missing = state.missing_nodes();
+        missing.retain(|node| self.application_scope.is_empty() || node.name().namespace == self.application_scope);
+        let read = |node: Node| async move {
+            Ok::<_, Problem>(match node {
+                Node::Application(name) => (applications.fetch(&name.namespace, &name.name).await?, None),
+                Node::Set(name) => (None, sets.fetch(&name.namespace, &name.name).await?),
+            })
+        };
+        for (application, set) in stream::iter(missing).map(read).buffer_unordered(8).try_collect::<Vec<_>>().await? {
+            state.applications.extend(application);
+            state.sets.extend(set);
+        }
+        Ok(state)
+    }
+}

@@ -1,0 +1,65 @@
+//! Unmoor's own CRDs on the hub.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use unmoor_model::{
+    Problem, Reason,
+    live::condition,
+    resources::{self, DEFAULT_PROJECT, Project, ProjectSpec},
+};
+
+use crate::{Error, Hub, Patch, Path, View};
+
+/// Installs the CRDs, and the control namespace and the default Project if they are missing.
+pub async fn install(hub: &Hub) -> Result<(), Problem> {
+    let if_missing = |reply: Result<_, Error>| {
+        reply.map(drop).or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })
+    };
+    let steps = async {
+        for (crd, name) in resources::crds().into_iter().zip(resources::crd_names()) {
+            let path = Path::crds().join(name);
+            let mut stored = Some(hub.api.patch(&path, Patch::Apply, &json!(crd)).await?);
+            while stored.as_ref().and_then(|it| condition(it, "Established")).is_none_or(|it| it["status"] != "True") {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+                stored = hub.api.get(&path, View::Whole).await?;
+            }
+        }
+        if_missing(hub.api.create(&Path::namespaces(), &json!({"metadata": {"name": hub.namespace}})).await)?;
+        let project = json!(Project::new(DEFAULT_PROJECT, ProjectSpec::default()));
+        if_missing(hub.api.create(&Path::of::<Project>(&hub.namespace), &project).await)
+    };
+    let late = |_| Error::Unanswered("the CRDs were not established within a minute".into());
+    let done = tokio::time::timeout(Duration::from_mins(1), steps).await.map_err(late).flatten();
+    done.map_err(|error| error.on_hub("install Unmoor's resources"))
+}
+
+/// Fails if a CRD on the hub is an earlier release's. The API server would silently drop the newer fields, and some of
+/// those hold deletions back.
+pub async fn check_crds(hub: &Hub) -> Result<(), Problem> {
+    const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
+    for (crd, name) in resources::crds().into_iter().zip(resources::crd_names()) {
+        let installed = hub.api.get(&Path::crds().join(name), View::Whole).await;
+        let installed = installed.map_err(|error| error.on_hub(format_args!("read the CRD {name}")))?;
+        let (crd, installed) = (json!(crd), installed.as_ref().and_then(|installed| installed.pointer(SCHEMA)));
+        if let Some(field) =
+            crd.pointer(SCHEMA).zip(installed).and_then(|(own, installed)| missing_field(own, installed))
+        {
+            return Err(Reason::InvalidSpec.because(format!(
+                "the CRD {name} on the hub is from an earlier release, and lacks the field {field}; \
+                 run `unmoor crds | kubectl apply --server-side --force-conflicts -f -`"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn missing_field(own: &Value, installed: &Value) -> Option<String> {
+    if let Some(items) = own.get("items") {
+        return missing_field(items, &installed["items"]);
+    }
+    own["properties"].as_object()?.iter().find_map(|(name, own)| match installed["properties"].get(name) {
+        None => Some(name.clone()),
+        Some(installed) => missing_field(own, installed).map(|below| format!("{name}.{below}")),
+    })
+}

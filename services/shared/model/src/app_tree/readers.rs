@@ -1,0 +1,236 @@
+//! Which repositories a deletion follows from, and which nodes read them.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::{AppTree, Deleter, Node, Revision};
+use crate::{
+    ClusterId,
+    resources::{Commit, LastSync, Milestones, Stored},
+    source::{self, is_same_repository, public_url},
+};
+
+/// They go on one command line.
+const MAX_DIRECTORIES: usize = 100;
+
+/// The commits of one revision, among which is the one that has caused a deletion.
+pub struct Suspects {
+    pub of: Revision,
+    /// The last commit that caused none, if that is known.
+    pub after: Option<String>,
+    /// The likely ones have changed a file in one of these.
+    pub directories: BTreeSet<String>,
+    /// The spec is as it was, so one of the commits is the cause even if it has changed none of those files.
+    pub is_only_cause: bool,
+}
+
+/// All that a deletion may be a part of: the same commit, or the same change to a parent, can move an object anywhere
+/// within it.
+pub(super) struct Scope<'a> {
+    /// The commits that the deletion follows from.
+    pub commits: Vec<Commit>,
+    /// What those revisions stood for when the deleter last had nothing to delete, as far as that is known.
+    pub bases: Vec<Commit>,
+    /// When the deleter last had nothing to delete.
+    pub since: Option<Timestamp>,
+    has_new_spec: bool,
+    /// The deleter, and its parents too if they may have changed its spec since then.
+    parents: Vec<&'a Node>,
+    /// The clusters that the doomed objects are on, and the hub.
+    pub clusters: BTreeSet<ClusterId>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn of(tree: &'a AppTree, deleter: &'a Deleter) -> Self {
+        let milestones = tree.milestones(&deleter.node).cloned().unwrap_or_default();
+        let has_new_spec = !tree.has_spec_as_at(&deleter.node, milestones.last_synced.as_ref().map(|last| last.at.0));
+        let mut parents = tree.path_to_root(&deleter.node);
+        parents.truncate(if has_new_spec { parents.len() } else { 1 });
+        let last = match parents.len() {
+            1 => milestones.last_synced,
+            _ => milestones.parents_synced.as_ref().and(milestones.synced_with_parents()),
+        };
+        let since = last.as_ref().map(|last| last.at.0);
+        let mut scope = Self {
+            commits: deleter.commits.clone(),
+            has_new_spec,
+            bases: last.map(|last| last.commits).unwrap_or_default(),
+            since,
+            clusters: deleter.clusters.iter().chain([&tree.hub]).cloned().collect(),
+            parents,
+        };
+        scope.commits.extend(scope.parents[1..].iter().flat_map(|parent| tree.commits(parent)));
+        for removed in tree.removed_below(&deleter.node) {
+            let Node::Application(name) = removed else { continue };
+            let clusters = tree.inventories_of(name).filter(|it| !it.is_empty()).map(|it| it.cluster.identity.clone());
+            let clusters: Vec<_> = clusters.collect();
+            // A removed Application may have synced the very commit that removes it. So its last sync is a base only
+            // for a repository that none of those above it reads.
+            for commit in
+                tree.last_synced(removed).filter(|_| !clusters.is_empty()).iter().flat_map(|last| &last.commits)
+            {
+                if !scope.reads(&commit.repo_url) {
+                    scope.commits.push(commit.clone());
+                    scope.bases.push(commit.clone());
+                }
+            }
+            let unsynced = tree
+                .commits(removed)
+                .into_iter()
+                .filter(|commit| !clusters.is_empty() && !scope.reads(&commit.repo_url));
+            scope.commits.extend(unsynced.collect::<Vec<_>>());
+            scope.clusters.extend(clusters);
+        }
+        scope
+    }
+
+    pub fn reads(&self, url: &str) -> bool {
+        self.commits.iter().any(|commit| is_same_repository(&commit.repo_url, url))
+    }
+
+    /// Whether a node reads one of the repositories, or gets its spec from something that is in scope.
+    pub fn covers(&self, tree: &AppTree, node: &Node) -> bool {
+        let is_in_scope =
+            |node: &Node| self.parents.contains(&node) || tree.repositories(node).iter().any(|url| self.reads(url));
+        tree.path_to_root(node).into_iter().any(is_in_scope)
+    }
+}
+
+impl AppTree {
+    /// The Git repositories that a node reads or, for a set, that its Applications would.
+    fn repositories(&self, node: &Node) -> Vec<&str> {
+        match node {
+            Node::Application(name) => {
+                let sources = self.application(name).into_iter().flat_map(|application| application.spec.sources());
+                sources.filter(|source| !source.is_chart()).map(|source| source.repo_url.as_str()).collect()
+            }
+            Node::Set(name) => {
+                // A URL in a generator can be a template. What it stood for is in the status.
+                let status = self.set(name).and_then(|set| set.status.as_ref());
+                let read = status.and_then(|status| status.result.as_ref()).map(|result| &result.commits);
+                let read = read.or(self.last_synced(node).map(|last| &last.commits)).into_iter().flatten();
+                let named = self.set(name).into_iter().flat_map(|set| set.spec.repositories());
+                named.chain(read.map(|commit| commit.repo_url.as_str())).collect()
+            }
+        }
+    }
+
+    /// Each Git revision that a node follows, with the commit that it last read. That is empty if it has read none.
+    pub(super) fn commits(&self, node: &Node) -> Vec<Commit> {
+        match node {
+            Node::Application(name) => self.application(name).map_or_else(Vec::new, |application| {
+                let sources = application.spec.sources();
+                let revision = application.status.as_ref().map_or("", |status| &status.sync.revision);
+                source::commits(sources, &format!("{revision}{}", source::REVISION_SEPARATOR.repeat(sources.len())))
+            }),
+            Node::Set(name) => {
+                let result = self.set(name).and_then(|set| set.status.as_ref()?.result.as_ref());
+                result.map(|result| result.commits.clone()).unwrap_or_default()
+            }
+        }
+    }
+
+    fn milestones(&self, node: &Node) -> Option<&Milestones> {
+        match node {
+            Node::Application(name) => Some(&self.application(name)?.status.as_ref()?.milestones),
+            Node::Set(name) => Some(&self.set(name)?.status.as_ref()?.milestones),
+        }
+    }
+
+    fn last_synced(&self, node: &Node) -> Option<&LastSync> {
+        self.milestones(node)?.last_synced.as_ref()
+    }
+
+    /// The last sync of a child's parents, unless they have given it a newer spec than this tree shows.
+    /// The tree need only hold the child, its parent, and that parent's Inventory on the hub.
+    pub fn parents_synced(&self, child: &Node) -> Option<LastSync> {
+        let parent = self.parent(child)?;
+        let written = match parent {
+            Node::Application(_) => self.entry_of(child)?.1.generation,
+            Node::Set(name) => *self.set(name)?.status.as_ref()?.result.as_ref()?.wanted.get(&child.name().name)?,
+        };
+        self.milestones(parent).filter(|_| self.generation(child) >= Some(written))?.synced_with_parents()
+    }
+
+    /// Whether a node's spec is known not to have changed since `moment`.
+    pub(super) fn has_spec_as_at(&self, node: &Node, moment: Option<Timestamp>) -> bool {
+        let current = match node {
+            Node::Application(name) => self.application(name).and_then(|it| Some(&it.current_status()?.milestones)),
+            Node::Set(name) => self.set(name).and_then(|set| Some(&set.current_status()?.milestones)),
+        };
+        current.and_then(|it| it.spec_since.as_ref()).zip(moment).is_some_and(|(since, moment)| since.0 <= moment)
+    }
+
+    /// Where to look for the commits that have caused a deletion.
+    pub fn suspects(&self, deleter: &Deleter) -> Vec<Suspects> {
+        let scope = Scope::of(self, deleter);
+        let nodes = || scope.parents.iter().copied().chain(self.removed_below(&deleter.node));
+        let mut found = Vec::<Suspects>::new();
+        for (node, read) in scope.parents.iter().flat_map(|node| {
+            let commits = if **node == deleter.node { deleter.commits.clone() } else { self.commits(node) };
+            commits.into_iter().map(move |commit| (*node, commit))
+        }) {
+            let is_same =
+                |url: &str, revision: &str| is_same_repository(url, &read.repo_url) && revision == read.revision;
+            if found.iter().any(|earlier| is_same(&earlier.of.repo_url, &earlier.of.revision)) {
+                continue;
+            }
+            let applications = nodes()
+                .filter(|node| matches!(node, Node::Application(_)))
+                .filter_map(|node| self.application(node.name()));
+            let sources = applications
+                .flat_map(|application| application.spec.sources())
+                .filter(|it| is_same(&it.repo_url, it.revision()));
+            found.push(Suspects {
+                of: self.revision(node, &read.repo_url, &read.revision),
+                after: scope
+                    .bases
+                    .iter()
+                    .find(|base| is_same(&base.repo_url, &base.revision))
+                    .map(|base| base.commit.clone()),
+                directories: sources.filter_map(|source| source.directory().ok()).take(MAX_DIRECTORIES).collect(),
+                is_only_cause: !scope.has_new_spec,
+            });
+        }
+        found
+    }
+
+    pub fn revisions_read_by(&self, deleter: &Deleter) -> Vec<Revision> {
+        deleter.commits.iter().map(|read| self.revision(&deleter.node, &read.repo_url, &read.revision)).collect()
+    }
+
+    /// A status holds no credentials, so the URL is taken from the spec where that names it.
+    pub(super) fn revision(&self, node: &Node, url: &str, revision: &str) -> Revision {
+        let project = match node {
+            Node::Application(name) => self.application(name).map(|application| application.spec.project.clone()),
+            Node::Set(name) => self.set(name).and_then(|set| set.spec.project()),
+        };
+        let repo_url =
+            self.repositories(node).into_iter().find(|named| *named == url || public_url(named) == url).unwrap_or(url);
+        Revision { project: project.unwrap_or_default(), repo_url: repo_url.to_owned(), revision: revision.to_owned() }
+    }
+
+    pub(super) fn generation(&self, node: &Node) -> Option<i64> {
+        match node {
+            Node::Application(name) => self.application(name)?.metadata.generation,
+            Node::Set(name) => self.set(name)?.metadata.generation,
+        }
+    }
+
+    /// Whether a node can claim anything. One that no Project has ever admitted must not be able to hold up a prune.
+    pub(super) fn is_admitted(&self, node: &Node) -> bool {
+        match node {
+            Node::Application(name) => self.application(name).is_some_and(|application| {
+                let rules = self.projects.get(&application.spec.project);
+                application.cluster().is_some()
+                    || rules.is_some_and(|rules| rules.admit_application(application).is_ok())
+            }),
+            Node::Set(name) => self.set(name).is_some_and(|set| {
+                let rules = set.spec.project().and_then(|project| self.projects.get(&project));
+                set.namespace() == self.control_namespace
+                    || rules.is_some_and(|rules| rules.admit(set.namespace()).is_ok())
+            }),
+        }
+    }
+}
