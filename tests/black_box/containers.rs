@@ -47,7 +47,7 @@ async fn a_namespace_or_crd_that_holds_someone_elses_object_is_kept_and_names_it
     )
     .await;
     site.tear_down("shop").await;
-    assert!(!has_marks(&site.edge.get(&format!("ns/{}", inner.namespace)).await));
+    site.cli_says("leftovers", &[&["shop edge Held 2"], &named[..]].concat()).await;
     site.edge.uid(&format!("ns/{}", inner.namespace)).await;
     site.edge.uid(&format!("widgets.{group}/theirs")).await;
     assert_eq!(inner.find(&format!("widgets.{group}/ours")).await, None);

@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod access;
+mod app_trees;
 mod application_sets;
 mod bad_input;
 mod benchmark;

@@ -15,6 +15,8 @@ use std::{
     },
 };
 
+use unmoor_sandbox::ControlPlane;
+
 use self::{scenarios::Scenario, unruly_bus::UnrulyBus};
 use crate::harness::*;
 
@@ -34,9 +36,29 @@ enum Fault {
     UnrulyEvents(u64),
 }
 
-/// Returns the end state, the number of writes, and whether the fault was ever reached.
-async fn play(scenario: Scenario, fault: Fault, expected: Option<&Value>) -> (Value, usize, bool) {
-    let mut site = Setup { apart: true, proxy_hub: true, proxy_edge: true, ..Setup::default() }.prepare().await;
+/// How one run has ended.
+struct Run {
+    state: Value,
+    writes: usize,
+    /// The fault has really been suffered: a write or a read was mistreated, a stale list served, or an event.
+    has_struck: bool,
+}
+
+impl Fault {
+    /// The number of the write that sets it off.
+    fn write(self) -> Option<usize> {
+        match self {
+            Self::None | Self::UnrulyEvents(_) => None,
+            Self::KillBefore(at) | Self::KillAfter(at) | Self::LoseReply(at) | Self::Status(at, _) => Some(at),
+            Self::FailedReads(at) | Self::StaleLists(at) => Some(at),
+        }
+    }
+}
+
+async fn play(scenario: Scenario, hub: Option<&ControlPlane>, fault: Fault, expected: &Value) -> Run {
+    let variables = vec![("UNMOOR_CONTROL_NAMESPACE_ONLY", "true".to_owned())];
+    let mut site =
+        Setup { apart: true, proxy_hub: true, proxy_edge: true, hub, variables, ..Setup::default() }.prepare().await;
     let bus = UnrulyBus::before(&site.nats).await;
     site.services.variables.push(("UNMOOR_NATS_URL".into(), bus.url()));
     let site = site.started().await;
@@ -48,16 +70,13 @@ async fn play(scenario: Scenario, fault: Fault, expected: Option<&Value>) -> (Va
         proxy.treat(rule(fault, writes.clone(), struck.clone(), site.services.killer()));
     }
     if let Fault::UnrulyEvents(seed) = fault {
-        bus.misbehave(seed);
-        struck.store(true, SeqCst);
+        bus.misbehave(seed, struck.clone());
     }
+    let is_set_off = || fault.write().map_or(fault != Fault::None, |at| writes.load(SeqCst) > at);
     let mut has_severed = false;
     let supervise = async {
         loop {
-            if matches!(fault, Fault::StaleLists(_))
-                && struck.load(SeqCst)
-                && !std::mem::replace(&mut has_severed, true)
-            {
+            if matches!(fault, Fault::StaleLists(_)) && is_set_off() && !std::mem::replace(&mut has_severed, true) {
                 site.hub_proxy.sever();
                 site.edge_proxy.sever();
             }
@@ -68,9 +87,9 @@ async fn play(scenario: Scenario, fault: Fault, expected: Option<&Value>) -> (Va
     let settle = async {
         scenario.act(&site).await;
         eventually(&format!("{scenario:?} with {fault:?} to end as it does undisturbed"), async || {
+            ensure!(struck.load(SeqCst) || !is_set_off(), "the fault has not struck");
             let state = state::of(&site, &uids).await;
-            let expected = expected.cloned().unwrap_or_else(|| scenario.end_state());
-            ensure!(state == expected, "it is\n{state}\nand not\n{expected}");
+            ensure!(state == *expected, "it is\n{state}\nand not\n{expected}");
             Ok(state)
         })
         .await
@@ -79,7 +98,7 @@ async fn play(scenario: Scenario, fault: Fault, expected: Option<&Value>) -> (Va
         state = settle => state,
         () = supervise => unreachable!(),
     };
-    (state, writes.load(SeqCst), struck.load(SeqCst))
+    Run { state, writes: writes.load(SeqCst), has_struck: struck.load(SeqCst) }
 }
 
 fn rule(
@@ -90,17 +109,18 @@ fn rule(
 ) -> impl FnMut(&Call) -> Treatment {
     let (mut relisted, mut failing_reads) = (HashSet::new(), 0);
     move |call| {
-        if !call.is_write() && failing_reads > 0 {
-            failing_reads -= 1;
-            return Treatment::Status(500);
-        }
         if !call.is_write() {
-            let is_stale = matches!(fault, Fault::StaleLists(_)) && struck.load(SeqCst) && call.fills_a_mirror();
-            return if is_stale && relisted.insert((call.service.clone(), call.path.clone())) {
+            let is_stale = matches!(fault, Fault::StaleLists(at) if writes.load(SeqCst) > at) && call.fills_a_mirror();
+            let treatment = if failing_reads > 0 {
+                failing_reads -= 1;
+                Treatment::Status(500)
+            } else if is_stale && relisted.insert((call.service.clone(), call.path.clone())) {
                 Treatment::Stale
             } else {
-                Treatment::Pass
+                return Treatment::Pass;
             };
+            struck.store(true, SeqCst);
+            return treatment;
         }
         let (write, kill) = (writes.fetch_add(1, SeqCst), kill.clone());
         let service = call.service.trim_start_matches("unmoor-").to_owned();
@@ -114,10 +134,9 @@ fn rule(
             Fault::LoseReply(at) if at == write => Treatment::LoseReply(Box::new(|| ())),
             // Several in a row, since a client that honours Retry-After absorbs one 429 unseen.
             Fault::Status(at, code) if (at..at + 3).contains(&write) => Treatment::Status(code),
-            Fault::StaleLists(at) if at == write => Treatment::Pass,
             Fault::FailedReads(at) if at == write => {
                 failing_reads = 3;
-                Treatment::Pass
+                return Treatment::Pass;
             }
             _ => return Treatment::Pass,
         };
@@ -127,7 +146,8 @@ fn rule(
 }
 
 async fn survives_faults(scenario: Scenario) {
-    let (undisturbed, writes, _) = play(scenario, Fault::None, None).await;
+    let hub = scenario.own_hub().await;
+    let Run { state: undisturbed, writes, .. } = play(scenario, hub.as_ref(), Fault::None, &scenario.end_state()).await;
     let seed = std::env::var("FAULT_SEED").map_or(1, |seed| seed.parse().unwrap());
     let mut random = fastrand::Rng::with_seed(seed + scenario as u64);
     let kinds: [fn(usize) -> Fault; 8] = [
@@ -141,15 +161,21 @@ async fn survives_faults(scenario: Scenario) {
         |seed| Fault::UnrulyEvents(seed as u64),
     ];
     let share = if std::env::var("FAULTS").is_ok_and(|it| it == "all") { writes } else { 2 };
-    let faults: Vec<_> =
-        kinds.iter().flat_map(|kind| random.choose_multiple(0..writes, share).into_iter().map(kind)).collect();
-    let mut reached = 0;
-    for fault in &faults {
-        reached += usize::from(play(scenario, *fault, Some(&undisturbed)).await.2);
+    for kind in kinds {
+        for mut at in random.choose_multiple(0..writes, share) {
+            loop {
+                let run = play(scenario, hub.as_ref(), kind(at), &undisturbed).await;
+                if run.has_struck {
+                    break;
+                }
+                // How often a status is written depends on timing, so this run has ended before that write. The fault
+                // then moves to the last write that there was, and so is never left out.
+                assert!((1..=at + 1).contains(&run.writes), "{:?} was not reached in {} writes", kind(at), run.writes);
+                at = (run.writes - 1).min(at.checked_sub(1).expect("not even the first write was reached"));
+            }
+        }
     }
-    // How often a status is written depends on timing, so a run may end before its last numbered write.
-    println!("{scenario:?}: {writes} writes, {reached} of {} faults reached", faults.len());
-    assert!(reached * 2 > faults.len(), "only {reached} of {faults:?} were reached");
+    println!("{scenario:?}: {writes} writes, {} faults", kinds.len() * share);
 }
 
 #[tokio::test]
@@ -185,4 +211,19 @@ async fn hooks_and_a_replacement_survive_faults() {
 #[tokio::test]
 async fn delete_hooks_survive_faults() {
     survives_faults(Scenario::DeleteHooks).await;
+}
+
+#[tokio::test]
+async fn the_renaming_of_a_set_survives_faults() {
+    survives_faults(Scenario::SetRenamed).await;
+}
+
+#[tokio::test]
+async fn a_drain_survives_faults() {
+    survives_faults(Scenario::Drain).await;
+}
+
+#[tokio::test]
+async fn a_take_over_from_argo_cd_survives_faults() {
+    survives_faults(Scenario::TakeOver).await;
 }

@@ -1,3 +1,9 @@
+use unmoor_model::{
+    AppRef, InstallationId, ObjectKey,
+    foreign::{ARGOCD_API, delegation, import::TAKE_OVER_ANNOTATION},
+};
+use unmoor_sandbox::{ControlPlane, argocd};
+
 use crate::harness::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -9,6 +15,10 @@ pub enum Scenario {
     ClusterDeletion,
     HooksAndReplacement,
     DeleteHooks,
+    /// The set's one Application is handed over. Another is renamed with it, and hands its object over.
+    SetRenamed,
+    Drain,
+    TakeOver,
 }
 
 fn one_of_each() -> [Value; 4] {
@@ -33,7 +43,37 @@ fn with_hooks(value: &str) -> [Value; 6] {
     ]
 }
 
+fn set_of(site: &Site, name: &str, applications: [(&str, &str); 2]) -> Value {
+    let elements = applications.map(|(name, path)| json!({"app": name, "path": path}));
+    let set = site.set(json!({"list": {"elements": elements}}), "{{app}}", json!({"source": {"path": "{{path}}"}}));
+    set.with(json!({"metadata": {"name": name}}))
+}
+
+/// What Argo CD and `unmoor import argocd --take-over` leave for the reconciler. Argo CD itself is not needed for that.
+async fn leave_to_take_over(site: &Site) {
+    let tracking_id = format!("theirs:/ConfigMap:{}/created", site.name);
+    site.edge.apply(&config_map("created").annotated("argocd.argoproj.io/tracking-id", &tracking_id)).await;
+    site.push("a", &[config_map("created")]);
+    let installation = InstallationId::derive(&site.hub.target.identity().await.unwrap(), &site.name);
+    let theirs = ObjectKey::new("argoproj.io", "Application", &site.name, "theirs");
+    let mark = delegation::mark(&installation, &AppRef::new(&site.name, "a"), &theirs);
+    let resources = json!([{"kind": "ConfigMap", "namespace": site.name, "name": "created", "status": "Synced"}]);
+    let fields = json!({"metadata": {"finalizers": [RESOURCES_FINALIZER]}, "status": {"resources": resources}});
+    site.hub
+        .apply(&object(ARGOCD_API, "Application", "theirs").annotated(delegation::MARK_ANNOTATION, &mark).with(fields))
+        .await;
+}
+
 impl Scenario {
+    /// The shared hub has no CRDs of Argo CD's.
+    pub async fn own_hub(self) -> Option<ControlPlane> {
+        let Self::TakeOver = self else { return None };
+        let hub = own_cluster().await;
+        install_crds(&hub).await;
+        argocd::install(&hub).await.unwrap();
+        Some(hub)
+    }
+
     /// Runs without faults.
     pub async fn arrange(self, site: &Site) {
         site.edge.apply(&config_map("borrowed")).await;
@@ -44,6 +84,19 @@ impl Scenario {
                 site.deploy("a", &with_hooks("1")).await;
                 site.reports("uapp/a", "Synced").await;
             }
+            Self::SetRenamed => {
+                site.write("a", &[config_map("created")]);
+                site.write("b", &[config_map("moved")]);
+                let set = set_of(site, "old", [("a", "a"), ("b", "b")]);
+                site.deploy_with("parent", json!({"destination": {"name": "in-cluster"}}), &[set]).await;
+                tokio::join!(site.synced("a"), site.synced("b"), site.reports("uapp/parent", "Synced"));
+            }
+            Self::Drain => {
+                site.hub.patch("ucluster/edge", json!({"spec": {"deletionPolicy": "Drain"}})).await;
+                site.deploy("a", &one_of_each()).await;
+                site.hub.until("ucluster/edge", "held", |it| it["metadata"]["finalizers"].is_array()).await;
+            }
+            Self::TakeOver => leave_to_take_over(site).await,
             Self::HandOver | Self::ClusterDeletion => {
                 site.write("b", &[config_map("other")]);
                 site.deploy("a", &[config_map("created"), config_map("moved")]).await;
@@ -59,6 +112,24 @@ impl Scenario {
             Self::Prune => site.update("a", &[config_map("added")]).await,
             Self::HooksAndReplacement => site.update("a", &with_hooks("2")).await,
             Self::Teardown | Self::DeleteHooks => site.hub.delete("uapp/a").await,
+            Self::SetRenamed => {
+                site.update("parent", &[set_of(site, "new", [("a", "a"), ("renamed", "b")])]).await;
+                site.hub.until_names("uappset", &["new"]).await;
+            }
+            Self::Drain => {
+                site.hub.delete("ucluster/edge").await;
+                site.hub.until_gone("ucluster/edge").await;
+            }
+            Self::TakeOver => {
+                site.hub
+                    .apply(
+                        &site
+                            .application("a", json!({}))
+                            .annotated(TAKE_OVER_ANNOTATION, &format!("{}/theirs", site.name)),
+                    )
+                    .await;
+                site.hub.until_gone("applications.argoproj.io/theirs").await;
+            }
             Self::HandOver => {
                 site.write("b", &[config_map("other"), config_map("moved")]);
                 site.update("a", &[config_map("created")]).await;
@@ -100,6 +171,18 @@ impl Scenario {
                 "inventory a": ["Created created"], "inventory b": ["Created moved", "Created other"],
                 "object borrowed": "old, unmarked", "object created": "old, Created by a",
                 "object moved": "old, Created by b", "object other": "old, Created by b",
+            }),
+            Self::SetRenamed => json!({
+                "application a": "Synced, held", "application parent": "Synced, held", "application renamed": "Synced, held",
+                "inventory a": ["Created created"], "inventory parent": ["Created new"], "inventory renamed": ["Created moved"],
+                "object borrowed": "old, unmarked", "object created": "old, Created by a", "object moved": "old, Created by renamed",
+            }),
+            Self::Drain => json!({
+                "application a": "ClusterNotFound, released", "object borrowed": "old, unmarked", "object kept": "old, unmarked",
+            }),
+            Self::TakeOver => json!({
+                "application a": "Synced, held", "inventory a": ["Created created"],
+                "object borrowed": "old, unmarked", "object created": "old, Created by a",
             }),
             Self::ClusterDeletion => json!({
                 "application b": "Synced, held", "inventory b": ["Created other"],

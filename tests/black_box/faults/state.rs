@@ -35,10 +35,12 @@ pub async fn of(site: &Site, before: &[Value]) -> Value {
         let summary = format!("{}, {held}{behind}", text(&status["conditions"][0]["reason"]));
         state[format!("application {}", text(&application["metadata"]["name"]))] = json!(summary);
     }
+    let sets = site.hub.list("uappset").await;
     for inventory in site.hub.list("uinv").await {
         let spec = &inventory["spec"];
         let entry = |entry: &Value| {
-            let is_proven = objects.get(text(&entry["name"])).is_some_and(|it| it["metadata"]["uid"] == entry["uid"]);
+            let mut named = objects.get(text(&entry["name"])).into_iter().chain(&sets);
+            let is_proven = named.any(|it| it["metadata"]["uid"] == entry["uid"]);
             format!(
                 "{} {}{}{}",
                 text(&entry["origin"]),

@@ -1,6 +1,9 @@
 //! Stands between the services and a real NATS server, and can drop, repeat and reorder the events it delivers.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -11,7 +14,8 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 use unmoor_sandbox::{Nats, Port};
 
-type Dice = Arc<Mutex<Option<fastrand::Rng>>>;
+/// With the flag that is set once an event has been mistreated.
+type Dice = Arc<Mutex<Option<(fastrand::Rng, Arc<AtomicBool>)>>>;
 
 pub struct UnrulyBus {
     port: Port,
@@ -36,8 +40,8 @@ impl UnrulyBus {
         format!("nats://{}", self.port.address())
     }
 
-    pub fn misbehave(&self, seed: u64) {
-        *self.dice.lock() = Some(fastrand::Rng::with_seed(seed));
+    pub fn misbehave(&self, seed: u64, struck: Arc<AtomicBool>) {
+        *self.dice.lock() = Some((fastrand::Rng::with_seed(seed), struck));
     }
 }
 
@@ -58,7 +62,10 @@ async fn relay(mut client: TcpStream, server: String, dice: Dice) -> io::Result<
                 if is_message { line.split_whitespace().last().unwrap().parse::<usize>().unwrap() + 2 } else { 0 };
             let mut frame = [line.as_bytes(), &vec![0; size]].concat();
             from_server.read_exact(&mut frame[line.len()..]).await?;
-            let roll = dice.lock().as_mut().filter(|_| line.contains("MSG unmoor.v1.")).map(|dice| dice.u8(0..3));
+            let roll = dice.lock().as_mut().filter(|_| line.contains("MSG unmoor.v1.")).map(|(dice, struck)| {
+                struck.store(true, Ordering::SeqCst);
+                dice.u8(0..3)
+            });
             match roll {
                 None => to_client.write_all(&frame).await?,
                 Some(0) => {}

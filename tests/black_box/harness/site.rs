@@ -330,6 +330,16 @@ impl Site {
         ran.output
     }
 
+    /// Calls a method of the API, such as `ApplicationService/ApprovePrune`, as a client of the user's own would.
+    pub async fn call(&self, method: &str, request: Value) -> Value {
+        let mut grpcurl = Command::new(find_tool("grpcurl").unwrap());
+        let server = self.services.server();
+        grpcurl.args(["-plaintext", "-d", "@", server.trim_start_matches("http://"), &format!("unmoor.v1.{method}")]);
+        let ran = run(grpcurl, &request.to_string()).await;
+        assert!(ran.succeeded, "{method}: {}", ran.errors);
+        serde_json::from_str(&ran.output).unwrap()
+    }
+
     /// Waits until the command prints all of `parts`, however its columns are padded.
     pub async fn cli_says(&self, line: &str, parts: &[&str]) -> String {
         super::eventually(&format!("`unmoor {line}` to say {parts:?}"), async || {
