@@ -51,7 +51,12 @@ const linesIn = (previews) => previews.flatMap((it) => it?.outcomes ?? []);
 
 function plan(preview) {
   return [
-    h("h2", `${preview.application.name} on Cluster ${preview.cluster}`),
+    h(
+      "h2",
+      preview.isApplicationSet
+        ? `ApplicationSet ${preview.application.name}`
+        : `${preview.application.name} on Cluster ${preview.cluster}`,
+    ),
     preview.problem && note(preview.problem.message, "warn"),
     steps(preview.outcomes),
   ];
@@ -109,11 +114,14 @@ export function syncView(application) {
 
 export function approvalView(application) {
   return loading("the plan", async () => {
-    const { preview } = await call("ApplicationService/ApprovePrune", { application, dryRun: true });
+    const { preview, teardowns } = await call("ApplicationService/ApprovePrune", { application, dryRun: true });
     const uids = preview.outcomes.filter((it) => fateOf(it) === "Needs approval").map((it) => it.uid);
     const approve = async () =>
       `Approved the deletion of ${counted((await call("ApplicationService/ApprovePrune", { application, uids })).approvedCount, "object")}.`;
-    return [plan(preview), uids.length > 0 && action(`Delete ${counted(uids.length, "object")}`, "bad", approve)];
+    return [
+      [preview, ...teardowns].map(plan),
+      uids.length > 0 && action(`Delete ${counted(uids.length, "object")}`, "bad", approve),
+    ];
   });
 }
 
@@ -239,7 +247,8 @@ export function leftoverView({ parts: [name], signal }) {
 export function setView({ parts: [namespace, name] }) {
   const applicationSet = { namespace, name };
   const load = async () => {
-    const { applications } = await call("ApplicationSetService/PlanApplicationSet", { applicationSet });
+    const request = { applicationSet, withTeardowns: true };
+    const { applications, teardowns } = await call("ApplicationSetService/PlanApplicationSet", request);
     const changing = applications.filter((it) => it.action !== "keep");
     const uids = changing.filter((it) => it.action === "needs approval").map((it) => it.uid);
     const approve = async () =>
@@ -250,6 +259,7 @@ export function setView({ parts: [namespace, name] }) {
         changing.map((it) => [badge(capital(it.action)), link(it.name, "app", namespace, it.name), it.reason]),
         "Its Applications are as it generates them.",
       ),
+      teardowns.map(plan),
       uids.length > 0 && action(`Delete ${counted(uids.length, "Application")}, with their objects`, "bad", approve),
     ];
   };
