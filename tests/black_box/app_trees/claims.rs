@@ -99,3 +99,25 @@ async fn a_move_to_another_cluster_waits_for_who_may_want_what_is_left_behind() 
     site.edge.until_names("cm", &["b"]).await;
     assert_eq!((site.edge.uid("pvc/data").await, far.names("cm").await), (uid, vec!["a".into()]));
 }
+
+#[tokio::test]
+async fn removing_a_child_whose_prune_still_waits_does_not_delete_what_it_waits_for() {
+    let site = Site::start().await;
+    let children = ["a", "b"].map(|name| site.application(name, json!({})));
+    site.write("a", &[config_map("a"), volume_claim("data")]);
+    site.write("b", &[config_map("b")]);
+    site.deploy_with("parent", on_hub(), &children).await;
+    all_synced(&site, &["a", "b"]).await;
+    let uid = site.edge.uid("pvc/data").await;
+
+    site.write("b", &[config_map("b"), volume_claim("data"), broken()]);
+    site.update("a", &[config_map("a")]).await;
+    site.reports_that("uapp/a", "Pruning", &["/b has not rendered"]).await;
+    site.synced("parent").await;
+    site.update("parent", &children[1..]).await;
+    site.reports_that("uapp/parent", "Pruning", &["/b has not rendered"]).await;
+
+    site.update("b", &[config_map("b"), volume_claim("data")]).await;
+    site.hub.until_names("uapp", &["b", "parent"]).await;
+    assert_eq!(site.edge.uid("pvc/data").await, uid);
+}

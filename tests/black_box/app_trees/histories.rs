@@ -65,8 +65,8 @@ impl Stage {
     }
 
     /// Waits until everything has seen the commit, and only a person could make anything go further. Returns the
-    /// command for one prune that is over its budget, if there is one.
-    async fn quiet(&self, commit: &str, is_broken: bool) -> Option<String> {
+    /// kind, as the CLI spells it, and the name of one resource that is over its budget, if there is one.
+    async fn quiet(&self, commit: &str, is_broken: bool) -> Option<(&'static str, String)> {
         let failures = ["InvalidManifest", "PathNotFound"];
         eventually("everything to settle", async || {
             let resources = [self.site.hub.list("uapp").await, self.site.hub.list("uappset").await].concat();
@@ -85,7 +85,7 @@ impl Stage {
                 ensure!(is_seen && (is_done || is_broken || over_budget.is_some()), "{} is at {}", name(it), status);
             }
             let command = |it: &Value| if it["kind"] == "ApplicationSet" { "appset" } else { "app" };
-            Ok(over_budget.filter(|_| !is_broken).map(|it| format!("{} approve {}", command(it), name(it))))
+            Ok(over_budget.filter(|_| !is_broken).map(|it| (command(it), name(it).to_owned())))
         })
         .await
     }
@@ -120,8 +120,10 @@ impl Stage {
         self.uids = wanted.keys().map(|object| (*object, self.uids.remove(object).flatten())).collect();
         self.site.hub.apply(&self.place.root(repository)).await;
         self.site.refresh(ROOT).await;
-        while let Some(approve) = self.quiet(&commit, repository.is_broken()).await {
-            self.until_as_planned(&self.delete(&approve).await).await;
+        while let Some((kind, name)) = self.quiet(&commit, repository.is_broken()).await {
+            let plan = self.delete(&format!("{kind} approve {name}")).await;
+            self.site.hub.until(&format!("u{kind}/{name}"), "approved", |it| reason(it) != "ApprovalRequired").await;
+            self.until_as_planned(&plan).await;
         }
         if !repository.is_broken() {
             self.until_as_in_git(repository, &dropped).await;

@@ -32,6 +32,7 @@ pub struct Checks {
     uids: BTreeMap<(&'static str, Object), Option<Uid>>,
     /// Git has dropped an object since everything last settled.
     has_dropped: bool,
+    previous: Repository,
 }
 
 impl World {
@@ -46,13 +47,13 @@ impl World {
         let mut inventories = Vec::from_iter(pruning.cloned());
         for inventory in along_with.iter().flat_map(|name| self.inventories_of(name)) {
             let mut assumed = inventory.spec.clone();
-            assumed.reopen_retained();
             assumed.condemn(Action::Teardown, "it is a dry run", jiff::Timestamp::UNIX_EPOCH);
             inventories.extend(assumed.is_bound_to(&self.applications[&assumed.application]).then_some(assumed));
         }
         for inventory in inventories {
             let facts = self.facts(&inventory, &along_with);
-            let lines = plan::plan(&inventory, &facts).iter().map(Line::from).collect::<Vec<_>>();
+            let mut lines = plan::plan(&inventory, &facts).iter().map(Line::from).collect::<Vec<_>>();
+            lines.retain(|line| line.outcome != Outcome::HandedOver || !self.is_being_given_up(&inventory, &line.key));
             self.dry_runs
                 .extend(lines.into_iter().map(|line| DryRun { cluster: inventory.cluster.identity.clone(), line }));
         }
@@ -63,21 +64,27 @@ impl World {
         }
     }
 
+    /// Whether the claim on an object is about to end, because Git has withdrawn it or its Application has left the
+    /// cluster. Either of the two Applications then deletes the object, whichever is first.
+    fn is_being_given_up(&self, owner: &InventorySpec, key: &ObjectKey) -> bool {
+        let mut others = self.inventories.values().map(|it| &it.spec).filter(|it| it.cluster == owner.cluster);
+        others.any(|other| {
+            let application = self.applications.get(&other.application);
+            let has_left = application.is_some_and(|it| it.spec.destination.name != other.cluster.name);
+            other.claims.iter().any(|claim| claim.key == *key && (claim.withdrawn || has_left))
+        })
+    }
+
     fn check_dry_runs(&mut self) {
         for DryRun { cluster, line } in std::mem::take(&mut self.dry_runs) {
             let has_stayed = self.live(&cluster, &line.key).is_some_and(|live| Some(live.uid) == line.uid);
             let was_to_stay = match line.outcome {
                 Outcome::Gone => continue,
-                // Its new owner may be leaving the cluster, and delete it then.
-                Outcome::HandedOver if line.uid.as_ref().is_some_and(|uid| self.handed_over.contains(uid)) => {
-                    has_stayed
-                }
                 outcome => matches!(outcome, Outcome::Kept | Outcome::HandedOver),
             };
             assert_eq!(has_stayed, was_to_stay, "the dry run on {cluster} was untrue: {line:?}");
             self.count("dry run");
         }
-        self.handed_over.clear();
     }
 
     /// Approves all that the budget holds. Returns whether there was any.
@@ -126,7 +133,11 @@ impl Checks {
     pub fn note_commit(&mut self, repository: &Repository) {
         let wanted = repository.wanted();
         self.has_dropped |= self.uids.keys().any(|object| !wanted.contains_key(object));
+        for object in repository.moved_out_of_sight(&self.previous) {
+            self.uids.remove(&object);
+        }
         self.uids = wanted.into_keys().map(|object| (object, self.uids.remove(&object).flatten())).collect();
+        self.previous = repository.clone();
     }
 
     /// An object that is seen in the middle of things may still be deleted for a commit that did not want it, so only
@@ -137,8 +148,8 @@ impl Checks {
         }
     }
 
-    /// A plan says what happens unless a later commit changes that, so only with `compares_dry_runs` are they compared.
-    pub fn settle(&mut self, world: &mut World, repository: &Repository, compares_dry_runs: bool) {
+    /// A plan says what happens unless a later commit changes that, so plans are compared only if `is_paced`.
+    pub fn settle(&mut self, world: &mut World, repository: &Repository, is_paced: bool) {
         world.run_until_idle();
         self.objects_keep_their_uids(world);
         world.check_that_nothing_is_forgotten();
@@ -148,13 +159,14 @@ impl Checks {
         }
         // Only the budget may make anything wait now, and not for a commit that has merely moved things.
         let asked = world.waits.iter().find(|(_, problem)| problem.reason == Reason::ApprovalRequired);
-        assert!(asked.is_none() || self.has_dropped, "nothing has left Git, and yet {asked:?}");
+        // An Application that a later commit has overtaken may never have said what it wanted, and then it counts.
+        assert!(asked.is_none() || self.has_dropped || !is_paced, "nothing has left Git, and yet {asked:?}");
         while world.approve() {
             world.run_until_idle();
         }
         assert!(world.waits.is_empty(), "these wait for no reason: {:#?}", world.waits);
         self.objects_keep_their_uids(world);
-        if !compares_dry_runs {
+        if !is_paced {
             world.dry_runs.clear();
         }
         world.check_dry_runs();

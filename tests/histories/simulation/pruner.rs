@@ -88,7 +88,6 @@ impl World {
                 self.count(if key.is_child() { "child handed over" } else { "object handed over" });
                 self.patch(cluster, key, &claimant.marks(&self.hub.installation, key, verdict.live.unwrap()));
                 self.take_in(&inventory.cluster, key);
-                self.handed_over.extend(verdict.entry.uid.clone());
             }
             Fate::Retain => self.count("container retained"),
             Fate::Gone | Fate::Wait(_) => {}

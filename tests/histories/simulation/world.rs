@@ -63,7 +63,6 @@ pub struct World {
     /// What each node's last pass waits for.
     pub waits: BTreeMap<Node, unmoor_model::Problem>,
     pub dry_runs: Vec<DryRun>,
-    pub handed_over: BTreeSet<Uid>,
     pub tally: BTreeMap<&'static str, usize>,
     passes: BTreeMap<Node, Pass>,
     due: BTreeSet<Node>,
@@ -145,7 +144,6 @@ impl World {
             objects: BTreeMap::new(),
             waits: BTreeMap::new(),
             dry_runs: Vec::new(),
-            handed_over: BTreeSet::new(),
             tally: BTreeMap::new(),
             passes: BTreeMap::new(),
             due: BTreeSet::new(),

@@ -49,7 +49,7 @@ pub fn history(seed: u64, length: usize) -> Vec<Commit> {
 type Change = fn(&mut Author) -> Option<String>;
 
 /// Those that stand twice are chosen twice as often.
-const CHANGES: [Change; 17] = [
+const CHANGES: [Change; 18] = [
     Author::move_object,
     Author::move_object,
     Author::split,
@@ -61,6 +61,7 @@ const CHANGES: [Change; 17] = [
     Author::dissolve,
     Author::change_cluster,
     Author::break_node,
+    Author::move_and_break,
     Author::mend,
     Author::revert,
     Author::remove_node,
@@ -261,6 +262,15 @@ impl Author {
         let id = self.pick(|node| node.holds_objects() || node.kind == Kind::Parent)?;
         self.node(id)?.is_broken = true;
         Some(format!("break {}", self.name(id)))
+    }
+
+    /// The worst slip in a move: the new home of the object does not render.
+    fn move_and_break(&mut self) -> Option<String> {
+        let ((from, object), to) = (self.take_object()?, self.pick(Node::holds_objects)?);
+        let node = self.node(to)?;
+        node.objects.insert(object);
+        node.is_broken = true;
+        Some(format!("move object {} from {} to {}, and break that", object.id, self.name(from), self.name(to)))
     }
 
     fn mend(&mut self) -> Option<String> {

@@ -76,23 +76,32 @@ impl Reconciler {
     /// Whether an Application would be rendered from the same files at both ends of these spans.
     async fn reads_the_same(&self, application: &Application, spans: &[Span]) -> Result<bool, Problem> {
         let (spec, environment) = (&application.spec, Environment::of(application));
-        let span_of = |source: &Source| {
-            spans.iter().find(|span| span.of.repo_url == source.repo_url && span.of.revision == source.revision())
-        };
+        let is_of =
+            |span: &Span, source: &Source| span.of.repo_url == source.repo_url && span.of.revision == source.revision();
         spec.sources().iter().try_for_each(|source| source.validate("source"))?;
         // The repository of a span is one that the deleter reads too. Any other needs the leave of this one's Project.
         let access = |url: &str| match spans.iter().find(|span| span.of.repo_url == url) {
             Some(span) => self.way_to(&span.of),
             None => self.access(url, &spec.project),
         };
-        let mut ends = Vec::new();
-        for end in [|span: &Span| span.from.clone(), |span: &Span| span.to.clone()] {
-            let revisions =
-                spec.sources().iter().map(|source| span_of(source).map_or(source.revision().to_owned(), end));
-            let revision = revisions.collect::<Vec<_>>().join(REVISION_SEPARATOR);
-            ends.push(self.sources.inputs(spec.sources(), &revision, &environment, &access).await?);
+        // The sources of the span `rewound` are at its start, and those of all others at their end.
+        let inputs = async |rewound: Option<&Span>| {
+            let revision_of = |source: &Source| match rewound.filter(|span| is_of(span, source)) {
+                Some(span) => span.from.clone(),
+                None => {
+                    spans.iter().find(|span| is_of(span, source)).map_or(source.revision(), |span| &span.to).to_owned()
+                }
+            };
+            let revision = Vec::from_iter(spec.sources().iter().map(revision_of)).join(REVISION_SEPARATOR);
+            self.sources.inputs(spec.sources(), &revision, &environment, &access).await
+        };
+        let now = inputs(None).await?;
+        for span in spans {
+            if inputs(Some(span)).await? != now {
+                return Ok(false);
+            }
         }
-        Ok(ends[0] == ends[1])
+        Ok(true)
     }
 
     /// Whether a set's Git generators would find the same at both ends of these spans.

@@ -141,7 +141,9 @@ impl Reconciler {
                 .map(|entry| Line::new(entry, Outcome::Kept, format!("the Application: {why}")))
                 .collect(),
             (None, None) => {
-                let suppose = if orphans { Suppose::Orphan(true) } else { Suppose::Teardown(true) };
+                // An Inventory that has this intent already does not judge its retained containers again.
+                let is_new = spec.action() != Some(application.spec.deletion.action());
+                let suppose = if orphans { Suppose::Orphan(is_new) } else { Suppose::Teardown(is_new) };
                 return self.preview(inventory, suppose, along_with).await;
             }
         };

@@ -338,7 +338,7 @@ impl Gate<'_> {
     /// A node that fails is passed over if its spec, and every file that it could read, are as they were when the
     /// deleter last had nothing to delete. One team's broken Application would otherwise stop a whole monorepo.
     fn of_broken(&self, node: &Node, followed: Vec<Revision>) -> Result<Progress, Question> {
-        if !self.tree.has_spec_as_at(node, self.scope.since) {
+        if !self.tree.has_spec_as_at(node, self.scope.since) || self.has_lost_a_doomed_child(node) {
             return Ok(Progress::Stuck);
         }
         let mut spans = Vec::new();
@@ -351,14 +351,12 @@ impl Gate<'_> {
             let is_in = |commit: &&Commit| is_same_repository(&commit.repo_url, &revision.repo_url);
             let is_same_commit = |commit: &&Commit| commit.revision == revision.revision || commit.commit == *head;
             let Some(read) = self.scope.commits.iter().filter(is_in).find(is_same_commit) else { continue };
-            let Some(base) = self.scope.bases.iter().filter(is_in).find(|base| base.revision == read.revision) else {
+            if self.scope.bases_of(read).next().is_none() {
                 return Ok(Progress::Stuck);
-            };
-            spans.extend((base.commit != *head).then(|| Span {
-                from: base.commit.clone(),
-                to: head.clone(),
-                of: revision,
-            }));
+            }
+            for base in self.scope.bases_of(read).filter(|base| base.commit != *head) {
+                spans.push(Span { from: base.commit.clone(), to: head.clone(), of: revision.clone() });
+            }
         }
         match self.answers.same_files.get(node) {
             _ if spans.is_empty() => Ok(Progress::Unconcerned),
@@ -366,6 +364,15 @@ impl Gate<'_> {
             Some(false) => Ok(Progress::Stuck),
             None => Err(Question::SameFiles(node.clone(), spans)),
         }
+    }
+
+    /// One commit may hand a parent's child to the deleter, and a revert give it back before that parent has rendered
+    /// either. Its files are then as they were, and yet it wants the child.
+    fn has_lost_a_doomed_child(&self, node: &Node) -> bool {
+        let inventory =
+            self.tree.inventory(node.name(), &self.tree.hub).filter(|_| matches!(node, Node::Application(_)));
+        let listed = inventory.into_iter().flat_map(|inventory| inventory.current()).filter_map(|it| Node::at(&it.key));
+        listed.filter(|child| self.tree.parent(child) != Some(node)).any(|child| self.tree.is_removed(&child))
     }
 
     fn head(&self, revision: Revision) -> Result<&Head, Question> {

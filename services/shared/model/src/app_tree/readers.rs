@@ -30,9 +30,9 @@ pub struct Suspects {
 pub(super) struct Scope<'a> {
     /// The commits that the deletion follows from.
     pub commits: Vec<Commit>,
-    /// What those revisions stood for when the deleter last had nothing to delete, as far as that is known.
+    /// What those revisions stood for when the deleter, and each Application that it removes, last had nothing to delete.
     pub bases: Vec<Commit>,
-    /// When the deleter last had nothing to delete.
+    /// The earliest of those moments. It is `None` if one of them is unknown.
     pub since: Option<Timestamp>,
     has_new_spec: bool,
     /// The deleter, and its parents too if they may have changed its spec since then.
@@ -43,46 +43,64 @@ pub(super) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn of(tree: &'a AppTree, deleter: &'a Deleter) -> Self {
-        let milestones = tree.milestones(&deleter.node).cloned().unwrap_or_default();
-        let has_new_spec = !tree.has_spec_as_at(&deleter.node, milestones.last_synced.as_ref().map(|last| last.at.0));
+        let (last, has_new_spec) = tree.base_of(&deleter.node);
         let mut parents = tree.path_to_root(&deleter.node);
         parents.truncate(if has_new_spec { parents.len() } else { 1 });
-        let last = match parents.len() {
-            1 => milestones.last_synced,
-            _ => milestones.parents_synced.as_ref().and(milestones.synced_with_parents()),
-        };
-        let since = last.as_ref().map(|last| last.at.0);
         let mut scope = Self {
             commits: deleter.commits.clone(),
             has_new_spec,
+            since: last.as_ref().map(|last| last.at.0),
             bases: last.map(|last| last.commits).unwrap_or_default(),
-            since,
             clusters: deleter.clusters.iter().chain([&tree.hub]).cloned().collect(),
             parents,
         };
         scope.commits.extend(scope.parents[1..].iter().flat_map(|parent| tree.commits(parent)));
         for removed in tree.removed_below(&deleter.node) {
-            let Node::Application(name) = removed else { continue };
-            let clusters = tree.inventories_of(name).filter(|it| !it.is_empty()).map(|it| it.cluster.identity.clone());
-            let clusters: Vec<_> = clusters.collect();
-            // A removed Application may have synced the very commit that removes it. So its last sync is a base only
-            // for a repository that none of those above it reads.
-            for commit in
-                tree.last_synced(removed).filter(|_| !clusters.is_empty()).iter().flat_map(|last| &last.commits)
-            {
-                if !scope.reads(&commit.repo_url) {
-                    scope.commits.push(commit.clone());
-                    scope.bases.push(commit.clone());
-                }
-            }
-            let unsynced = tree
-                .commits(removed)
-                .into_iter()
-                .filter(|commit| !clusters.is_empty() && !scope.reads(&commit.repo_url));
-            scope.commits.extend(unsynced.collect::<Vec<_>>());
-            scope.clusters.extend(clusters);
+            scope.add_removed(tree, removed);
         }
         scope
+    }
+
+    /// The teardown of a removed Application also deletes what an earlier commit has moved out of it, if the prune for
+    /// that commit still waits. So the scope reaches back to that Application's own last sync.
+    fn add_removed(&mut self, tree: &AppTree, removed: &Node) {
+        let Node::Application(name) = removed else { return };
+        let inventories = tree.inventories_of(name).filter(|inventory| !inventory.is_empty());
+        let clusters: Vec<_> = inventories.map(|inventory| inventory.cluster.identity.clone()).collect();
+        if clusters.is_empty() {
+            return;
+        }
+        self.clusters.extend(clusters);
+        match tree.base_of(removed).0 {
+            Some(LastSync { at, commits }) => {
+                for commit in commits {
+                    if !self.reads(&commit.repo_url) {
+                        self.commits.push(commit.clone());
+                        self.bases.push(commit);
+                    } else if self.has_base_for(&commit)
+                        && !self.bases.iter().chain(&self.commits).any(|it| *it == commit)
+                    {
+                        self.since = self.since.min(Some(at.0));
+                        self.bases.push(commit);
+                    }
+                }
+            }
+            None => self.since = None,
+        }
+        let unsynced = tree.commits(removed).into_iter().filter(|commit| !self.reads(&commit.repo_url));
+        self.commits.extend(unsynced.collect::<Vec<_>>());
+    }
+
+    /// A removed Application may have synced the very commit that removes it, so its last sync cannot stand in for a
+    /// base that those above it lack.
+    fn has_base_for(&self, commit: &Commit) -> bool {
+        self.bases_of(commit).next().is_some()
+    }
+
+    pub fn bases_of<'s>(&'s self, read: &'s Commit) -> impl Iterator<Item = &'s Commit> {
+        let is_same =
+            |base: &&Commit| is_same_repository(&base.repo_url, &read.repo_url) && base.revision == read.revision;
+        self.bases.iter().filter(is_same)
     }
 
     pub fn reads(&self, url: &str) -> bool {
@@ -142,6 +160,17 @@ impl AppTree {
         self.milestones(node)?.last_synced.as_ref()
     }
 
+    /// The last sync that a deletion by this node counts from, and whether its spec may have changed since its own.
+    fn base_of(&self, node: &Node) -> (Option<LastSync>, bool) {
+        let milestones = self.milestones(node).cloned().unwrap_or_default();
+        let has_new_spec = !self.has_spec_as_at(node, milestones.last_synced.as_ref().map(|last| last.at.0));
+        let last = match has_new_spec && self.parent(node).is_some() {
+            true => milestones.parents_synced.as_ref().and(milestones.synced_with_parents()),
+            false => milestones.last_synced,
+        };
+        (last, has_new_spec)
+    }
+
     /// The last sync of a child's parents, unless they have given it a newer spec than this tree shows.
     /// The tree need only hold the child, its parent, and that parent's Inventory on the hub.
     pub fn parents_synced(&self, child: &Node) -> Option<LastSync> {
@@ -184,11 +213,7 @@ impl AppTree {
                 .filter(|it| is_same(&it.repo_url, it.revision()));
             found.push(Suspects {
                 of: self.revision(node, &read.repo_url, &read.revision),
-                after: scope
-                    .bases
-                    .iter()
-                    .find(|base| is_same(&base.repo_url, &base.revision))
-                    .map(|base| base.commit.clone()),
+                after: scope.bases_of(&read).next().map(|base| base.commit.clone()),
                 directories: sources.filter_map(|source| source.directory().ok()).take(MAX_DIRECTORIES).collect(),
                 is_only_cause: !scope.has_new_spec,
             });

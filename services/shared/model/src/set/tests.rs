@@ -90,7 +90,11 @@ fn a_deleted_cluster_needs_no_approval_and_an_empty_result_does() {
     let mut set = set(json!([{"clusters": {"selector": {"matchLabels": {"env": "prod"}}}}]), false, "{{name}}", "");
     set.status = Some(ApplicationSetStatus { baseline: 2, ..Default::default() });
     let before = generate(&set, &fleet(&[("a", "prod"), ("b", "prod")])).unwrap();
-    let existing: Vec<_> = before.into_values().map(|it| Arc::new(it.unwrap())).collect();
+    let stored = |mut application: Application| {
+        application.metadata.generation = Some(1);
+        Arc::new(application)
+    };
+    let existing: Vec<_> = before.into_values().map(|it| stored(it.unwrap())).collect();
     let fates = |set: &ApplicationSet, clusters: &[(&str, &str)]| {
         let facts = fleet(clusters);
         let mut plan = Plan::new(set, &generate(set, &facts).unwrap(), &existing, &facts.clusters.unwrap());
