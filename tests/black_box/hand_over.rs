@@ -120,7 +120,7 @@ async fn a_paused_sibling_and_a_child_that_is_not_applied_yet_hold_the_prune() {
     site.write("child", &[config_map("y")]);
     site.write("parent", &[site.application("child", json!({}))]);
     site.update("a", &[config_map("a")]).await;
-    site.reports_that("uapp/a", "Pruning", &["/b, ", "/child has not rendered"]).await;
+    site.reports_that("uapp/a", "Pruning", &["/b, ", "/child have not rendered"]).await;
     site.create("b", json!({})).await;
     site.cli("app sync parent").await;
     for name in ["a", "b", "child"] {

@@ -51,7 +51,7 @@ pub async fn run(LeftoversArgs { command, server, output }: LeftoversArgs) -> an
                         client.applications().sweep_leftover(SweepLeftoverRequest { name: plan.name, dry_run: false }),
                     )
                     .await?;
-                output.tell("Its objects are deleted as soon as their cluster answers.")?;
+                output.tell("Unmoor carries this plan out as soon as the cluster answers.")?;
             }
             Ok(())
         }

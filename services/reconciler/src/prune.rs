@@ -145,6 +145,8 @@ impl Reconciler {
             if let Some(why) = self.awaited(&tree, &deleter).await.explain(&what, &way_out) {
                 return Err(Reason::Pruning.because(why));
             }
+            let commits = self.blame(&tree, &deleter).await;
+            let cause = if commits.is_empty() { cause.clone() } else { format!("{cause}, after {commits}") };
             self.condemn(&old, action, &cause).await?;
         }
         Ok(())

@@ -6,7 +6,8 @@ use super::*;
 async fn a_mistyped_namespace_waits_for_approval_if_data_would_go() {
     let site = Site::start().await;
     let mistyped = json!({"destination": {"namespace": inner(&site).namespace}, "syncPolicy": {"syncOptions": ["CreateNamespace=true"]}});
-    site.deploy("db", &[config_maps(9), vec![volume_claim("data")]].concat()).await;
+    let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", &site.name);
+    site.deploy("db", &[config_maps(9), vec![volume_claim("data"), role]].concat()).await;
     site.deploy("web", &[config_map("web")]).await;
     let uid = site.edge.uid("pvc/data").await;
 

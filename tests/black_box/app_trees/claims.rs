@@ -121,3 +121,49 @@ async fn removing_a_child_whose_prune_still_waits_does_not_delete_what_it_waits_
     site.hub.until_names("uapp", &["b", "parent"]).await;
     assert_eq!(site.edge.uid("pvc/data").await, uid);
 }
+
+#[tokio::test]
+async fn a_move_to_a_new_child_with_a_mistyped_project_or_cluster_waits() {
+    for slip in [json!({"project": "nope"}), json!({"destination": {"name": "egde"}})] {
+        let site = Site::start().await;
+        site.write("old", &[volume_claim("data")]);
+        site.deploy_with("parent", on_hub(), &[site.application("old", json!({})), config_map("stays")]).await;
+        all_synced(&site, &["old", "parent"]).await;
+        let uid = site.edge.uid("pvc/data").await;
+
+        site.git.remove("old/all.yaml").unwrap();
+        site.write("new", &[volume_claim("data")]);
+        site.update("parent", &[site.application("new", slip), config_map("stays")]).await;
+        site.reports_that("uapp/parent", "Pruning", &["/new has not rendered", "unmoor app approve"]).await;
+        site.update("parent", &[site.application("new", json!({})), config_map("stays")]).await;
+        site.hub.until_names("uapp", &["new", "parent"]).await;
+        assert_eq!(site.edge.uid("pvc/data").await, uid);
+    }
+}
+
+#[tokio::test]
+async fn a_broken_parent_holds_only_the_prunes_that_may_be_moves_to_a_child_that_it_has_not_made() {
+    let site = Site::start().await;
+    let children = ["a", "new"].map(|name| site.application(name, json!({})));
+    site.write("a", &[config_map("a"), config_map("dropped"), volume_claim("data")]);
+    site.deploy_with("parent", on_hub(), &children[..1]).await;
+    site.deploy("other", &["other", "gone"].map(config_map)).await;
+    all_synced(&site, &["a", "parent"]).await;
+    let uid = site.edge.uid("pvc/data").await;
+    site.update("parent", &[children.to_vec(), vec![broken()]].concat()).await;
+    site.reports("uapp/parent", "InvalidManifest").await;
+    all_synced(&site, &["a", "other"]).await;
+
+    site.update("other", &[config_map("other")]).await;
+    site.edge.until_gone("cm/gone").await;
+    site.update("a", &[config_map("a"), volume_claim("data")]).await;
+    site.edge.until_gone("cm/dropped").await;
+    site.synced("a").await;
+
+    site.write("new", &[volume_claim("data")]);
+    site.update("a", &[config_map("a")]).await;
+    site.reports_that("uapp/a", "Pruning", &["/parent has not rendered", "unmoor app approve"]).await;
+    site.update("parent", &children).await;
+    all_synced(&site, &["a", "new"]).await;
+    assert_eq!(site.edge.uid("pvc/data").await, uid);
+}

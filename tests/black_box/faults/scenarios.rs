@@ -178,7 +178,8 @@ impl Scenario {
                 "object borrowed": "old, unmarked", "object created": "old, Created by a", "object moved": "old, Created by renamed",
             }),
             Self::Drain => json!({
-                "application a": "ClusterNotFound, released", "object borrowed": "old, unmarked", "object kept": "old, unmarked",
+                "application a": "ClusterNotFound, released", "inventory a": ["intent"],
+                "object borrowed": "old, unmarked", "object kept": "old, unmarked",
             }),
             Self::TakeOver => json!({
                 "application a": "Synced, held", "inventory a": ["Created created"],

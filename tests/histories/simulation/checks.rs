@@ -30,9 +30,8 @@ pub struct DryRun {
 pub struct Checks {
     /// What Git wants, each with the UID that it has had since it was first seen while Git wanted it.
     uids: BTreeMap<(&'static str, Object), Option<Uid>>,
-    /// Git has dropped an object since everything last settled.
-    has_dropped: bool,
-    previous: Repository,
+    /// Git has dropped an object since everything last settled, or had an Application that could not say what it wants.
+    may_ask: bool,
 }
 
 impl World {
@@ -52,8 +51,7 @@ impl World {
         }
         for inventory in inventories {
             let facts = self.facts(&inventory, &along_with);
-            let mut lines = plan::plan(&inventory, &facts).iter().map(Line::from).collect::<Vec<_>>();
-            lines.retain(|line| line.outcome != Outcome::HandedOver || !self.is_being_given_up(&inventory, &line.key));
+            let lines = plan::plan(&inventory, &facts).iter().map(Line::from).collect::<Vec<_>>();
             self.dry_runs
                 .extend(lines.into_iter().map(|line| DryRun { cluster: inventory.cluster.identity.clone(), line }));
         }
@@ -62,17 +60,6 @@ impl World {
                 tree.plan_of_set(set.name()).into_iter().map(|line| DryRun { cluster: self.hub.hub.clone(), line }),
             );
         }
-    }
-
-    /// Whether the claim on an object is about to end, because Git has withdrawn it or its Application has left the
-    /// cluster. Either of the two Applications then deletes the object, whichever is first.
-    fn is_being_given_up(&self, owner: &InventorySpec, key: &ObjectKey) -> bool {
-        let mut others = self.inventories.values().map(|it| &it.spec).filter(|it| it.cluster == owner.cluster);
-        others.any(|other| {
-            let application = self.applications.get(&other.application);
-            let has_left = application.is_some_and(|it| it.spec.destination.name != other.cluster.name);
-            other.claims.iter().any(|claim| claim.key == *key && (claim.withdrawn || has_left))
-        })
     }
 
     fn check_dry_runs(&mut self) {
@@ -132,12 +119,8 @@ impl World {
 impl Checks {
     pub fn note_commit(&mut self, repository: &Repository) {
         let wanted = repository.wanted();
-        self.has_dropped |= self.uids.keys().any(|object| !wanted.contains_key(object));
-        for object in repository.moved_out_of_sight(&self.previous) {
-            self.uids.remove(&object);
-        }
+        self.may_ask |= repository.is_broken() || self.uids.keys().any(|object| !wanted.contains_key(object));
         self.uids = wanted.into_keys().map(|object| (object, self.uids.remove(&object).flatten())).collect();
-        self.previous = repository.clone();
     }
 
     /// An object that is seen in the middle of things may still be deleted for a commit that did not want it, so only
@@ -160,7 +143,7 @@ impl Checks {
         // Only the budget may make anything wait now, and not for a commit that has merely moved things.
         let asked = world.waits.iter().find(|(_, problem)| problem.reason == Reason::ApprovalRequired);
         // An Application that a later commit has overtaken may never have said what it wanted, and then it counts.
-        assert!(asked.is_none() || self.has_dropped || !is_paced, "nothing has left Git, and yet {asked:?}");
+        assert!(asked.is_none() || self.may_ask || !is_paced, "nothing has left Git, and yet {asked:?}");
         while world.approve() {
             world.run_until_idle();
         }
@@ -169,9 +152,19 @@ impl Checks {
         if !is_paced {
             world.dry_runs.clear();
         }
+        // A plan knows of one deletion. If the same commit also takes an object from its new owner, either of the two
+        // Applications deletes it, whichever is first.
+        let wanted = repository.wanted().into_keys();
+        let wanted: BTreeSet<_> =
+            wanted.map(|(cluster, object)| (cluster.into(), key_of(&world.place.manifest(&object)))).collect();
+        world.dry_runs.retain(|DryRun { cluster, line }| {
+            line.outcome != Outcome::HandedOver
+                || line.key.is_child()
+                || wanted.contains(&(cluster.clone(), line.key.clone()))
+        });
         world.check_dry_runs();
         self.matches_git(world, repository);
-        self.has_dropped = false;
+        self.may_ask = false;
     }
 
     fn matches_git(&mut self, world: &World, repository: &Repository) {

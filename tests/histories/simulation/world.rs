@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use unmoor_histories::{CLUSTERS, Commit, Directory, Place};
 use unmoor_model::{
     AppRef, ClusterId, ObjectKey, Uid,
-    app_tree::{Answers, AppTree, Awaited, Deleter, Head, HubState, Node, Question},
+    app_tree::{Answers, AppTree, Awaited, Deleter, Head, HubState, Node, Question, Span},
     fleet::{IN_CLUSTER, Registration},
     ids::split_api_version,
     live::{Live, text},
@@ -167,8 +167,12 @@ impl World {
             let render = unchanged.map_or_else(|| Rc::new(render(&directory)), |(_, render)| render.clone());
             directories.insert(path, (directory, render));
         }
-        let file = |path: &String| (format!("{path}/README"), tree::Node::File(Blob { id: String::new(), size: 0 }));
-        self.commits.push(Snapshot { tree: Arc::new(directories.keys().map(file).collect()), directories });
+        let file = |(path, (directory, render)): (&String, &(Directory, Rc<Render>))| {
+            let checksums = Vec::from_iter(render.manifests.iter().map(|manifest| manifest.checksum.as_str()));
+            let id = format!("{} {}", directory.is_broken, checksums.join(" "));
+            (format!("{path}/all.yaml"), tree::Node::File(Blob { id, size: 0 }))
+        };
+        self.commits.push(Snapshot { tree: Arc::new(directories.iter().map(file).collect()), directories });
         self.log.push(format!("commit {}: {}", self.head(), commit.summary));
         self.due.extend(self.applications.keys().cloned().map(Node::Application));
         self.due.extend(self.sets.keys().cloned().map(Node::Set));
@@ -288,7 +292,17 @@ impl World {
                         let files = |commit: &str| {
                             self.commits[commit.parse::<usize>().unwrap()].directories.get(path).map(|it| &it.0)
                         };
-                        let is_same = spans.iter().all(|span| files(&span.from) == files(&span.to));
+                        let tree_at = |commit: &str| &self.commits[commit.parse::<usize>().unwrap()].tree;
+                        let is_same = spans.iter().all(|Span { of, from, to }| {
+                            files(from) == files(to)
+                                && !tree.may_have_moved_below(
+                                    &node,
+                                    &deleter.node,
+                                    &of.repo_url,
+                                    tree_at(from),
+                                    tree_at(to),
+                                )
+                        });
                         if is_same {
                             self.count("broken one passed over");
                         }

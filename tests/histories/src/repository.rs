@@ -122,18 +122,6 @@ impl Repository {
             .collect()
     }
 
-    /// The objects that have moved to an Application whose spec is unknown, since an earlier commit has broken one of its
-    /// parents. A deletion does not wait for a parent that was broken before, so these are the one exception to the promise.
-    pub fn moved_out_of_sight(&self, previous: &Self) -> Vec<(&'static str, Object)> {
-        let was_broken =
-            |id: usize| [self, previous].iter().all(|it| it.nodes.get(&id).is_some_and(|node| node.is_broken));
-        let is_hidden = |node: &&Node| std::iter::successors(node.parent, |id| self.nodes[id].parent).any(was_broken);
-        let hidden = self.nodes.values().filter(is_hidden).flat_map(|node| self.deployments(node));
-        let (hidden, before): (BTreeSet<_>, _) = (hidden.map(|(name, _)| name).collect(), previous.wanted());
-        let has_moved = |(object, holder): &(_, String)| hidden.contains(holder) && before.get(object) != Some(holder);
-        self.wanted().into_iter().filter(has_moved).map(|(object, _)| object).collect()
-    }
-
     pub fn is_broken(&self) -> bool {
         self.nodes.values().any(|node| node.is_broken)
     }

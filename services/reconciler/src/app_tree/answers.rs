@@ -1,11 +1,13 @@
 //! Looks up what the model asks about repositories and clusters, before a deletion.
 
+use std::sync::Arc;
+
 use tokio::time::Instant;
 use unmoor_model::{
     Problem, Reason,
     app_tree::{Answers, AppTree, Awaited, Deleter, Head, Node, Question, Revision, Span, Suspects},
     resources::{Application, ApplicationSet, Source},
-    source::{Environment, REVISION_SEPARATOR, access::Access},
+    source::{Environment, REVISION_SEPARATOR, access::Access, tree::Tree},
 };
 
 use crate::{Reconciler, source::Snapshot};
@@ -45,7 +47,9 @@ impl Reconciler {
                             Node::Set(name) if let Some(set) = tree.set(name) => self.finds_the_same(set, &spans).await,
                             _ => Ok(false),
                         };
-                        answers.same_files.insert(node, is_same.unwrap_or(false));
+                        let is_same =
+                            is_same == Ok(true) && self.moves_below(tree, &node, deleter, &spans).await == Ok(false);
+                        answers.same_files.insert(node, is_same);
                     }
                 }
             }
@@ -106,13 +110,35 @@ impl Reconciler {
 
     /// Whether a set's Git generators would find the same at both ends of these spans.
     async fn finds_the_same(&self, set: &ApplicationSet, spans: &[Span]) -> Result<bool, Problem> {
-        for Span { of, from, to } in spans {
-            let tree_at = async |commit| self.sources.tree(&self.snapshot_of(of, commit, None).await?).await;
-            if !set.spec.finds_the_same((&of.repo_url, &of.revision), &*tree_at(from).await?, &*tree_at(to).await?) {
+        for span in spans {
+            let [from, to] = self.ends_of(span).await?;
+            if !set.spec.finds_the_same((&span.of.repo_url, &span.of.revision), &from, &to) {
                 return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    /// Whether these spans may have moved an object to a child that a broken parent has not made yet.
+    async fn moves_below(
+        &self,
+        tree: &AppTree,
+        broken: &Node,
+        deleter: &Deleter,
+        spans: &[Span],
+    ) -> Result<bool, Problem> {
+        for span in spans {
+            let [from, to] = self.ends_of(span).await?;
+            if tree.may_have_moved_below(broken, &deleter.node, &span.of.repo_url, &from, &to) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn ends_of(&self, Span { of, from, to }: &Span) -> Result<[Arc<Tree>; 2], Problem> {
+        let tree_at = async |commit| self.sources.tree(&self.snapshot_of(of, commit, None).await?).await;
+        Ok([tree_at(from).await?, tree_at(to).await?])
     }
 
     /// The commits that have led to a deletion, with their authors. It is empty if the cause is no commit.

@@ -138,7 +138,13 @@ impl Reconciler {
             (None, Some(why)) => spec
                 .entries
                 .iter()
-                .map(|entry| Line::new(entry, Outcome::Kept, format!("the Application: {why}")))
+                .map(|entry| {
+                    Line::new(
+                        entry,
+                        Outcome::Kept,
+                        format!("the Application is deleted without a teardown, since {why}"),
+                    )
+                })
                 .collect(),
             (None, None) => {
                 // An Inventory that has this intent already does not judge its retained containers again.

@@ -76,8 +76,13 @@ impl Awaited {
         let kinds = [("Application", self.applications()), ("ApplicationSet", self.sets())];
         let named = kinds.iter().filter(|(_, names)| !names.is_empty());
         let who = some_of(named.map(|(kind, names)| format!("{kind} {}", some_of(names, ", "))), " and ");
+        let (has, it) = if self.nodes.len() == 1 { ("has", "it") } else { ("have", "them") };
+        let advice = match self.is_brief {
+            true => "Unmoor looks again in a few seconds".to_owned(),
+            false => format!("see why with `unmoor app list`, and fix {it}, or {way_out}"),
+        };
         (!self.is_empty())
-            .then(|| format!("{who} has not rendered this commit, and may want {what}; fix it, or {way_out}"))
+            .then(|| format!("{who} {has} not rendered this commit, so {what} may have moved there; {advice}"))
     }
 }
 
@@ -111,7 +116,8 @@ pub struct Span {
 pub enum Question {
     Cluster(Selector),
     Head(Revision),
-    /// Whether every file that the node could read is the same at both ends of these spans.
+    /// Whether every file that the node could read is the same at both ends of these spans. For a parent, the answer must
+    /// also cover [`AppTree::may_have_moved_below`].
     SameFiles(Node, Vec<Span>),
 }
 
@@ -157,7 +163,7 @@ impl AppTree {
             pruned_dead: self.pruned_dead_clusters(),
         };
         let (mut awaited, mut questions) = (Awaited::default(), BTreeSet::new());
-        let may_want = |node: &Node| !self.is_removed(node) && self.is_admitted(node) && gate.scope.covers(self, node);
+        let may_want = |node: &Node| !self.is_removed(node) && self.may_claim(node) && gate.scope.covers(self, node);
         for node in self.nodes().filter(|node| *node == deleter.node || may_want(node)) {
             match gate.progress(&node) {
                 Ok(Progress::Rendered) => self.add_pending_children(&node, &mut awaited),
@@ -229,12 +235,12 @@ impl AppTree {
         match written {
             // This view of the child is older than the parent's write. A set also creates a missing child anew.
             Written::At(written) if generation.map_or(is_set, |generation| generation < written) => Progress::Behind,
-            Written::At(_) => Progress::Rendered,
+            Written::At(_) if !is_anothers => Progress::Rendered,
             Written::No => Progress::Stuck,
             // The parent creates it anew once it has gone.
             Written::Claimed if !is_anothers || self.is_terminating(child) => Progress::Stuck,
-            Written::Claimed if !self.may_take(parent, child) => Progress::Unconcerned,
-            Written::Claimed => match self.standing(child) {
+            _ if !self.may_take(parent, child) => Progress::Unconcerned,
+            Written::At(_) | Written::Claimed => match self.standing(child) {
                 Standing::Released | Standing::Condemned => Progress::Behind,
                 Standing::Dropped => Progress::Stuck,
                 // Its owner wants it too, so it keeps the spec that it has.
@@ -317,7 +323,10 @@ impl Gate<'_> {
             // Its Cluster is gone, unless the destination is a new one. That may be a slip of the same commit.
             Lookup::NotFound => {
                 let inventory = used.and_then(|identity| self.tree.inventory(&application.reference(), identity));
-                was_in_scope && inventory.is_some_and(|inventory| inventory.destination != selector.to_string())
+                let is_edited = inventory.is_some_and(|inventory| inventory.destination != selector.to_string());
+                // A parent has added it while it drops another child, as in a rename.
+                let entry = self.tree.entry_of(&Node::Application(application.reference()));
+                (was_in_scope && is_edited) || (used.is_none() && entry.is_some_and(|(_, entry)| entry.added))
             }
             Lookup::Unknown(_) => was_in_scope || used.is_none(),
         })
@@ -338,7 +347,7 @@ impl Gate<'_> {
     /// A node that fails is passed over if its spec, and every file that it could read, are as they were when the
     /// deleter last had nothing to delete. One team's broken Application would otherwise stop a whole monorepo.
     fn of_broken(&self, node: &Node, followed: Vec<Revision>) -> Result<Progress, Question> {
-        if !self.tree.has_spec_as_at(node, self.scope.since) || self.has_lost_a_doomed_child(node) {
+        if !self.tree.has_spec_as_at(node, self.scope.since) {
             return Ok(Progress::Stuck);
         }
         let mut spans = Vec::new();
@@ -364,15 +373,6 @@ impl Gate<'_> {
             Some(false) => Ok(Progress::Stuck),
             None => Err(Question::SameFiles(node.clone(), spans)),
         }
-    }
-
-    /// One commit may hand a parent's child to the deleter, and a revert give it back before that parent has rendered
-    /// either. Its files are then as they were, and yet it wants the child.
-    fn has_lost_a_doomed_child(&self, node: &Node) -> bool {
-        let inventory =
-            self.tree.inventory(node.name(), &self.tree.hub).filter(|_| matches!(node, Node::Application(_)));
-        let listed = inventory.into_iter().flat_map(|inventory| inventory.current()).filter_map(|it| Node::at(&it.key));
-        listed.filter(|child| self.tree.parent(child) != Some(node)).any(|child| self.tree.is_removed(&child))
     }
 
     fn head(&self, revision: Revision) -> Result<&Head, Question> {

@@ -262,26 +262,32 @@ impl AppTree {
         parent.filter(|parent| parent != node)
     }
 
+    /// A parent also claims each child that it lists and no longer has. One commit may have handed that child over, and a
+    /// revert given it back, before the parent has noticed either.
     fn find_claims(&self) -> BTreeMap<ClusterId, BTreeMap<ObjectKey, Vec<Node>>> {
         let mut claims = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+        let mut add = |cluster: &ClusterId, key: &ObjectKey, claimant: &Node| {
+            claims.entry(cluster.clone()).or_default().entry(key.clone()).or_default().push(claimant.clone());
+        };
         let is_live = |inventory: &&InventorySpec| {
             inventory.intent.is_none() && self.applications.contains_key(&inventory.application)
         };
         for inventory in self.all_inventories().filter(is_live) {
-            for claim in &inventory.claims {
-                let on_cluster = claims.entry(inventory.cluster.identity.clone()).or_default();
-                on_cluster.entry(claim.key.clone()).or_default().push(Node::Application(inventory.application.clone()));
+            let (cluster, claimant) = (&inventory.cluster.identity, Node::Application(inventory.application.clone()));
+            let is_anothers = |child: Node| self.parent(&child).is_some_and(|parent| *parent != claimant);
+            let listed = inventory.current().filter(|entry| *cluster == self.hub && !entry.dropped);
+            let lost = listed.map(|entry| &entry.key).filter(|key| Node::at(key).is_some_and(is_anothers));
+            for key in inventory.claims.iter().map(|claim| &claim.key).chain(lost) {
+                add(cluster, key, &claimant);
             }
         }
         for (name, set) in &self.sets {
             let (claimant, result) =
                 (Node::Set(name.clone()), set.status.as_ref().and_then(|status| status.result.as_ref()));
-            for (wanted, _) in
-                result.iter().flat_map(|result| &result.wanted).filter(|(_, generation)| **generation == 0)
-            {
+            for wanted in result.iter().flat_map(|result| result.wanted.keys()) {
                 let child = Node::Application(AppRef::new(&name.namespace, wanted));
                 if self.parent(&child) != Some(&claimant) {
-                    claims.entry(self.hub.clone()).or_default().entry(child.key()).or_default().push(claimant.clone());
+                    add(&self.hub, &child.key(), &claimant);
                 }
             }
         }

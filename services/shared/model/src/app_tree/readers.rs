@@ -1,6 +1,6 @@
 //! Which repositories a deletion follows from, and which nodes read them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -8,7 +8,7 @@ use super::{AppTree, Deleter, Node, Revision};
 use crate::{
     ClusterId,
     resources::{Commit, LastSync, Milestones, Stored},
-    source::{self, is_same_repository, public_url},
+    source::{self, is_same_repository, public_url, tree::Tree},
 };
 
 /// They go on one command line.
@@ -243,8 +243,46 @@ impl AppTree {
         }
     }
 
-    /// Whether a node can claim anything. One that no Project has ever admitted must not be able to hold up a prune.
-    pub(super) fn is_admitted(&self, node: &Node) -> bool {
+    /// One that no Project has ever admitted must not be able to hold up a prune. But if an admitted parent has made it,
+    /// its Project may only be mistyped.
+    pub(super) fn may_claim(&self, node: &Node) -> bool {
+        self.path_to_root(node).into_iter().any(|node| self.is_admitted(node))
+    }
+
+    /// Whether the commits between two trees of a repository may have moved an object to a child that a broken parent has
+    /// yet to create or change. Such a child could read any file, so each new or changed file must be another
+    /// Application's.
+    pub fn may_have_moved_below(&self, broken: &Node, deleter: &Node, url: &str, from: &Tree, to: &Tree) -> bool {
+        if !self.may_be_a_parent(broken) {
+            return false;
+        }
+        let (below, mut explained) = (self.subtree(broken, |child| child != deleter), BTreeSet::new());
+        for (name, application) in &self.applications {
+            let node = Node::Application(name.clone());
+            if below.contains(&&node) || self.is_removed(&node) {
+                continue;
+            }
+            let sources = application.spec.sources().iter().filter(|source| is_same_repository(&source.repo_url, url));
+            for directory in sources.filter_map(|source| source.directory().ok()) {
+                // The directories of children are often inside their parent's.
+                let owns_subdirectories = !directory.is_empty() && self.children(&node).is_empty();
+                let is_own = |path: &&String| {
+                    owns_subdirectories || path.rsplit_once('/').map_or("", |(parent, _)| parent) == directory
+                };
+                explained.extend(to.below(&directory).map(|(path, _)| path).filter(is_own));
+            }
+        }
+        let before: BTreeMap<_, _> = from.below("").collect();
+        to.below("").any(|(path, file)| before.get(path) != Some(&file) && !explained.contains(path))
+    }
+
+    fn may_be_a_parent(&self, node: &Node) -> bool {
+        let Node::Application(name) = node else { return true };
+        let has_never_applied = self.inventory(name, &self.hub).is_some_and(|inventory| inventory.entries.is_empty());
+        has_never_applied || !self.children(node).is_empty()
+    }
+
+    fn is_admitted(&self, node: &Node) -> bool {
         match node {
             Node::Application(name) => self.application(name).is_some_and(|application| {
                 let rules = self.projects.get(&application.spec.project);

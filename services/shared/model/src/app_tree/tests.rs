@@ -7,7 +7,7 @@ use crate::{
     fixtures::*,
     fleet::Selector,
     plan::Facts,
-    resources::{Action, ClusterRef, Commit, TEARDOWN_FINALIZER, Time},
+    resources::{Action, ClusterRef, Commit, EntryIntent, TEARDOWN_FINALIZER, Time},
 };
 
 const URL: &str = "git://host/repo";
@@ -161,4 +161,14 @@ fn two_parents_that_have_adopted_each_other_do_not_wait_for_each_other() {
     let (b, mut facts) = (hub.tear_down("b"), Facts::default());
     hub.tree().add_facts_about_children(&b, &mut facts);
     assert_eq!(facts.ending_ancestors, [node("a").key()].into());
+}
+
+#[test]
+fn a_child_goes_back_to_the_parent_that_has_not_noticed_its_hand_over() {
+    let mut hub = Hub::new();
+    hub.add("old", "hub", json!({})).add("new", "hub", json!({})).add("child", "edge", json!({}));
+    hub.adopt("old", "child");
+    hub.adopt("new", "child").intent = Some(EntryIntent::Stale);
+    assert_eq!(hub.tree().claimant_of(&node("child")), Some(Claimant::Application(app("old"))));
+    assert!(!hub.tree().is_removed(&node("child")));
 }

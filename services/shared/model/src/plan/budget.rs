@@ -55,9 +55,7 @@ impl Loss {
             _ if self.count > ALWAYS_ALLOWED && self.count * 2 > before => {
                 Some(format!("{} of {}", self.count, counted(before, noun)))
             }
-            Some(data) => {
-                Some(format!("every {noun} that was there before, and with that {data}, which may hold data"))
-            }
+            Some(data) => Some(format!("{data}, which may hold data, and every other {noun} that was there before")),
             None if self.follows_approval => {
                 Some(format!("{} that the approval did not list", counted(self.count, noun)))
             }
@@ -93,7 +91,15 @@ pub(super) fn await_approval(verdicts: &mut [Verdict], inventory: &InventorySpec
         }
     }
     let prune = inventory.prune.as_ref();
-    let is_replacement = inventory.current().all(|entry| entry.is_hook() || entry.added)
+    // A change of namespace leaves the cluster-scoped objects as they are, so those do not count as staying.
+    let has_a_namesake = |data: &ObjectKey| {
+        let is_namesake = |key: &ObjectKey| key.group_kind() == data.group_kind() && key.name == data.name;
+        inventory.current().any(|entry| entry.added && is_namesake(&entry.key))
+    };
+    let changes_namespace = below.data.as_ref().is_some_and(has_a_namesake);
+    let stays =
+        |entry: &Entry| !(entry.is_hook() || entry.added || changes_namespace && entry.key.namespace.is_empty());
+    let is_replacement = !inventory.current().any(stays)
         && !prune.is_some_and(|prune| prune.has_handed_over)
         && !hands_over(verdicts, facts);
     let loss = Loss {
