@@ -92,7 +92,9 @@ impl Stage {
 
     /// Runs a command that deletes, and returns each object of its plan, with whether the plan says that it stays.
     async fn delete(&self, command: &str) -> Vec<(String, Value, bool)> {
-        let plan: Value = serde_json::from_str(&self.site.cli(&format!("{command} --yes -o json")).await).unwrap();
+        let ran = self.site.try_cli(&format!("{command} --yes -o json"), "").await;
+        assert!(ran.succeeded && !ran.output.is_empty(), "unmoor {command}: {}", ran.errors);
+        let plan: Value = serde_json::from_str(&ran.output).unwrap();
         let previews = [&plan["preview"]].into_iter().chain(items(&plan["previews"])).chain(items(&plan["teardowns"]));
         let lines =
             previews.flat_map(|preview| items(&preview["outcomes"]).map(move |line| (text(&preview["cluster"]), line)));

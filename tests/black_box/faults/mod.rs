@@ -87,8 +87,10 @@ async fn play(scenario: Scenario, hub: Option<&ControlPlane>, fault: Fault, expe
     let settle = async {
         scenario.act(&site).await;
         eventually(&format!("{scenario:?} with {fault:?} to end as it does undisturbed"), async || {
-            ensure!(struck.load(SeqCst) || !is_set_off(), "the fault has not struck");
+            let has_struck = struck.load(SeqCst);
             let state = state::of(&site, &uids).await;
+            // No read need follow the last writes, but every other fault that is set off must strike.
+            ensure!(has_struck || !is_set_off() || matches!(fault, Fault::FailedReads(_)), "the fault has not struck");
             ensure!(state == *expected, "it is\n{state}\nand not\n{expected}");
             Ok(state)
         })
@@ -110,11 +112,18 @@ fn rule(
     let (mut relisted, mut failing_reads) = (HashSet::new(), 0);
     move |call| {
         if !call.is_write() {
-            let is_stale = matches!(fault, Fault::StaleLists(at) if writes.load(SeqCst) > at) && call.fills_a_mirror();
+            let mirror = (call.service.clone(), call.path.clone());
+            let is_stale =
+                matches!(fault, Fault::StaleLists(at) if writes.load(SeqCst) > at) && !relisted.contains(&mirror);
+            // A watch that is merely cut resumes where it was. Only an expired one lists again.
+            if is_stale && call.query.contains("watch=true") {
+                return Treatment::Status(410);
+            }
             let treatment = if failing_reads > 0 {
                 failing_reads -= 1;
                 Treatment::Status(500)
-            } else if is_stale && relisted.insert((call.service.clone(), call.path.clone())) {
+            } else if is_stale && call.fills_a_mirror() {
+                relisted.insert(mirror);
                 Treatment::Stale
             } else {
                 return Treatment::Pass;
@@ -168,10 +177,10 @@ async fn survives_faults(scenario: Scenario) {
                 if run.has_struck {
                     break;
                 }
-                // How often a status is written depends on timing, so this run has ended before that write. The fault
-                // then moves to the last write that there was, and so is never left out.
-                assert!((1..=at + 1).contains(&run.writes), "{:?} was not reached in {} writes", kind(at), run.writes);
-                at = (run.writes - 1).min(at.checked_sub(1).expect("not even the first write was reached"));
+                // How often a status is written depends on timing, so this run has ended before that write, or without a
+                // read after it. The fault then moves to an earlier write, and so is never left out.
+                let earlier = at.min(run.writes).checked_sub(1);
+                at = earlier.unwrap_or_else(|| panic!("{:?} was not reached in {} writes", kind(at), run.writes));
             }
         }
     }

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use unmoor_model::{
-    AppRef, ObjectKey, Problem,
+    AppRef, ObjectKey, Problem, Reason,
     app_tree::{AppTree, Awaited, Node},
     fleet::IN_CLUSTER,
     lifecycle::spared,
@@ -94,7 +94,11 @@ impl Reconciler {
                     let Some(application) = tree.application(name) else { return Ok(plans) };
                     for inventory in self.inventories.of(&self.shell.hub.namespace, name) {
                         if inventory.spec.is_bound_to(application) {
-                            plans.push(self.preview_end(application, &inventory, along_with).await?);
+                            match self.preview_end(application, &inventory, along_with).await {
+                                // The Inventory on a cluster that the Application has left may have just been finished.
+                                Err(problem) if problem.reason == Reason::NotFound => continue,
+                                plan => plans.push(plan?),
+                            }
                             plans.extend(self.preview_drains(tree, &inventory.spec).await?);
                         }
                     }
