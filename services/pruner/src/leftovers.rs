@@ -18,7 +18,7 @@ use crate::{Pruner, report::Notice};
 
 impl Pruner {
     pub(crate) fn wake_if_leftover(&self, inventory: &Inventory) {
-        if self.applications.has_left(&inventory.spec) || inventory.spec.retained().next().is_some() {
+        if self.applications.has_left(&inventory.spec) || inventory.spec.has_retained() {
             self.queue.add(inventory.name().to_owned());
         }
     }
@@ -28,9 +28,8 @@ impl Pruner {
         if claimant.claims.iter().any(|claim| claim.key.is_container())
             && before.is_none_or(|it| it.claims != claimant.claims)
         {
-            let has_retained = |it: &Inventory| {
-                it.spec.cluster.identity == claimant.cluster.identity && it.spec.retained().next().is_some()
-            };
+            let has_retained =
+                |it: &Inventory| it.spec.cluster.identity == claimant.cluster.identity && it.spec.has_retained();
             self.inventories.select(has_retained).iter().for_each(|inventory| self.wake_if_leftover(inventory));
         }
     }
@@ -48,7 +47,7 @@ impl Pruner {
 
     async fn do_chore(&self, inventory: &Arc<Inventory>) -> Result<Next, Problem> {
         let (spec, now) = (&inventory.spec, Timestamp::now());
-        let (has_left, has_retained) = (self.applications.has_left(spec), spec.retained().next().is_some());
+        let (has_left, has_retained) = (self.applications.has_left(spec), spec.has_retained());
         if !has_left && !has_retained {
             return Ok(Next::Rest);
         }

@@ -261,7 +261,7 @@ impl World {
             format!("{node} reports at {}: {:?}", stage.revision, stage.problem.as_ref().map(|it| &it.message))
         });
         let has_leftovers =
-            self.inventories_of(name).iter().any(|it| it.spec.intent.is_some() || it.spec.retained().next().is_some());
+            self.inventories_of(name).iter().any(|it| it.spec.intent.is_some() || it.spec.has_retained());
         let must_retry = stage.inventory.has_withdrawn_claims() || has_leftovers;
         self.conclude(node, stage.problem, must_retry)
     }

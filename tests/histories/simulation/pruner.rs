@@ -106,7 +106,7 @@ impl World {
             } else if has_left && spec.intent.is_some() && spec.is_unfinished() {
                 let _ = self.pruner_round(spec);
                 is_any_left = true;
-            } else if spec.retained().next().is_some() {
+            } else if spec.has_retained() {
                 let retained = spec.only_retained();
                 let facts = self.facts(&retained, &[]);
                 for verdict in

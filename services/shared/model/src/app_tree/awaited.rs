@@ -360,7 +360,7 @@ impl Gate<'_> {
             let is_in = |commit: &&Commit| is_same_repository(&commit.repo_url, &revision.repo_url);
             let is_same_commit = |commit: &&Commit| commit.revision == revision.revision || commit.commit == *head;
             let Some(read) = self.scope.commits.iter().filter(is_in).find(is_same_commit) else { continue };
-            if self.scope.bases_of(read).next().is_none() {
+            if !self.scope.has_base_for(read) {
                 return Ok(Progress::Stuck);
             }
             for base in self.scope.bases_of(read).filter(|base| base.commit != *head) {

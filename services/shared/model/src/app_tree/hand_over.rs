@@ -110,12 +110,10 @@ impl AppTree {
 
     /// A child's Inventories go along with it. So a tenant may take only a child that is in its own Project already.
     pub(super) fn may_take(&self, claimant: &Node, child: &Node) -> bool {
-        let project = |node: &Node| match node {
-            Node::Application(name) => self.application(name).map(|application| application.spec.project.clone()),
-            Node::Set(name) => self.set(name).and_then(|set| set.spec.project()),
-        };
-        match project(claimant) {
-            Some(own) => self.projects.get(&own).is_some_and(|rules| rules.administers) || project(child) == Some(own),
+        match self.project(claimant) {
+            Some(own) => {
+                self.projects.get(&own).is_some_and(|rules| rules.administers) || self.project(child) == Some(own)
+            }
             // Only a set in the control namespace may leave its Project to its generators.
             None => matches!(claimant, Node::Set(name) if name.namespace == self.control_namespace),
         }

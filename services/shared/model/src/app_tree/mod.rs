@@ -237,6 +237,14 @@ impl AppTree {
         }
     }
 
+    /// `None` for a set whose template leaves the Project to its generators.
+    fn project(&self, node: &Node) -> Option<String> {
+        match node {
+            Node::Application(name) => self.application(name).map(|application| application.spec.project.clone()),
+            Node::Set(name) => self.set(name).and_then(|set| set.spec.project()),
+        }
+    }
+
     fn is_terminating(&self, node: &Node) -> bool {
         match node {
             Node::Application(name) => self.application(name).is_some_and(|application| application.is_terminating()),

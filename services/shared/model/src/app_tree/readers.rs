@@ -80,6 +80,8 @@ impl<'a> Scope<'a> {
                     } else if self.has_base_for(&commit)
                         && !self.bases.iter().chain(&self.commits).any(|it| *it == commit)
                     {
+                        // A removed Application may have synced the very commit that removes it, so its last sync only
+                        // adds to a base that those above it have.
                         self.since = self.since.min(Some(at.0));
                         self.bases.push(commit);
                     }
@@ -91,9 +93,7 @@ impl<'a> Scope<'a> {
         self.commits.extend(unsynced.collect::<Vec<_>>());
     }
 
-    /// A removed Application may have synced the very commit that removes it, so its last sync cannot stand in for a
-    /// base that those above it lack.
-    fn has_base_for(&self, commit: &Commit) -> bool {
+    pub fn has_base_for(&self, commit: &Commit) -> bool {
         self.bases_of(commit).next().is_some()
     }
 
@@ -227,10 +227,7 @@ impl AppTree {
 
     /// A status holds no credentials, so the URL is taken from the spec where that names it.
     pub(super) fn revision(&self, node: &Node, url: &str, revision: &str) -> Revision {
-        let project = match node {
-            Node::Application(name) => self.application(name).map(|application| application.spec.project.clone()),
-            Node::Set(name) => self.set(name).and_then(|set| set.spec.project()),
-        };
+        let project = self.project(node);
         let repo_url =
             self.repositories(node).into_iter().find(|named| *named == url || public_url(named) == url).unwrap_or(url);
         Revision { project: project.unwrap_or_default(), repo_url: repo_url.to_owned(), revision: revision.to_owned() }

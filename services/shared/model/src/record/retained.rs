@@ -9,6 +9,10 @@ impl InventorySpec {
         self.entries.iter().filter(|entry| entry.is_retained())
     }
 
+    pub fn has_retained(&self) -> bool {
+        self.retained().next().is_some()
+    }
+
     /// Has the next plan judge the retained containers again, under the Inventory's intent.
     pub fn reopen_retained(&mut self) {
         for entry in &mut self.entries {
