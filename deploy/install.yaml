@@ -430,6 +430,7 @@ spec:
             - --tls-dir=/etc/unmoor/tls
             - --log-format=json
             - --nats-tls-dir=/etc/unmoor/nats
+            - "--cache-limit=10Gi"
           env:
             - {name: HOME, value: /scratch}
             - {name: TMPDIR, value: /scratch}
@@ -497,6 +498,7 @@ spec:
             - --tls-dir=/etc/unmoor/tls
             - --log-format=json
             - --nats-tls-dir=/etc/unmoor/nats
+            - "--cache-limit=10Gi"
           env:
             - {name: HOME, value: /scratch}
             - {name: TMPDIR, value: /scratch}
@@ -564,6 +566,7 @@ spec:
             - --tls-dir=/etc/unmoor/tls
             - --log-format=json
             - --nats-tls-dir=/etc/unmoor/nats
+            - "--cache-limit=10Gi"
           env:
             - {name: HOME, value: /scratch}
             - {name: TMPDIR, value: /scratch}
@@ -631,6 +634,7 @@ spec:
             - --tls-dir=/etc/unmoor/tls
             - --log-format=json
             - --nats-tls-dir=/etc/unmoor/nats
+            - "--cache-limit=10Gi"
           env:
             - {name: HOME, value: /scratch}
             - {name: TMPDIR, value: /scratch}

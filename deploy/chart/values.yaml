@@ -32,6 +32,10 @@ argocdNamespaces: []
 unstick:
   namespaces: []
   reportOnly: false
+# More objects that your platform puts into every namespace, such as Secret/pull-*. They do not keep one from being deleted.
+platformObjects: []
+# How much disk the reconciler's copies of repositories may take.
+cacheLimit: 10Gi
 # More flags and variables for every service.
 extraArgs: []
 extraEnv: []

@@ -187,3 +187,30 @@ async fn unchanged_inputs_are_neither_rendered_nor_applied_again() {
     site.synced("shop").await;
     assert_eq!((site.metric(renders).await, values(&site, "cm/shop-shop").await), (2.0, json!({"a": "b"})));
 }
+
+#[tokio::test]
+async fn a_range_in_a_registry_is_pulled_again_only_for_a_newer_version() {
+    let site = Setup { variables: vec![("UNMOOR_POLL_INTERVAL", "1s".to_owned())], ..Setup::default() }.start().await;
+    let (web, registry) = (Web::start(site.git.path()).await, Registry::start().await);
+    let push = async |version: &str| {
+        publish(&web, "queue", version).await;
+        let line = format!("helm push queue-{version}.tgz oci://{}/charts {}", registry.address, registry.flags);
+        tool(&web.files.path, &line).await;
+    };
+    push("1.0.0").await;
+    site.trust(&registry.certificate).await;
+    let login = json!({"url": registry.address, "enableOCI": "true", "username": "me", "password": PASSWORD});
+    site.give_credentials("registry", "repository", login).await;
+    let source =
+        json!({"repoURL": format!("oci://{}/charts/queue", registry.address), "path": ".", "targetRevision": "1.x"});
+    site.create("shop", json!({"source": source})).await;
+    site.reports_that("uapp/shop", "Synced", &["1.0.0"]).await;
+
+    let (pulls, lists) = (registry.requests("/manifests/"), registry.requests("/tags/list"));
+    eventually("more polls", async || (registry.requests("/tags/list") > lists + 6).then_some(()).context("too few"))
+        .await;
+    assert!(pulls > 0 && registry.requests("/manifests/") == pulls);
+
+    push("1.1.0").await;
+    site.reports_that("uapp/shop", "Synced", &["1.1.0"]).await;
+}

@@ -86,3 +86,41 @@ async fn a_push_webhook_refreshes_at_once_if_it_knows_the_secret() {
         site.synced("shop").await;
     }
 }
+
+#[tokio::test]
+async fn a_misspelt_key_in_a_secret_is_named() {
+    let site = Site::start().await;
+    site.give_credentials("own", "repository", json!({"url": site.git.url(), "passwort": PASSWORD})).await;
+
+    site.deploy("shop", &[config_map("a")]).await;
+
+    let shown = site.cli_says("app get shop", &["Secret own has keys that are not read: passwort"]).await;
+    assert!(!shown.contains(PASSWORD));
+}
+
+#[tokio::test]
+async fn remote_bases_are_fetched_with_their_own_secrets() {
+    let (site, sources, bases) = (Site::start().await, Ssh::start().await, Ssh::start().await);
+    let library = unmoor_sandbox::Repository::new().unwrap();
+    for name in ["ssh", "https"] {
+        library.write(&format!("{name}/kustomization.yaml"), "resources: [a.yaml]").unwrap();
+        library.write(&format!("{name}/a.yaml"), config_map(name).to_string()).unwrap();
+    }
+    library.commit().unwrap();
+    let web = Web::start(library.path()).await;
+    let (own, base) =
+        (format!("{}{}", sources.url, site.git.path().display()), format!("{}{}", bases.url, library.path().display()));
+    let hosts = json!({"data": {"ssh_known_hosts": format!("{}{}", sources.known_host, bases.known_host)}});
+    site.hub.apply(&object("v1", "ConfigMap", "argocd-ssh-known-hosts-cm").with(hosts)).await;
+    site.trust(&web.certificate).await;
+    site.give_credentials("own", "repository", json!({"url": own, "sshPrivateKey": sources.private_key})).await;
+    site.give_credentials("base", "repository", json!({"url": base, "sshPrivateKey": bases.private_key})).await;
+    site.give_credentials("web", "repo-creds", json!({"url": web.url, "username": "me", "password": PASSWORD})).await;
+
+    let resources = json!({"resources": [format!("{base}//ssh?ref=main"), format!("{}/git//https?ref=main", web.url)]});
+    site.commit(&[("shop/kustomization.yaml", &resources.to_string())]);
+    site.create("shop", json!({"source": {"repoURL": own}})).await;
+    site.synced("shop").await;
+
+    assert_eq!(site.edge.names("cm").await, ["https", "ssh"]);
+}

@@ -97,3 +97,33 @@ async fn read_only_says_what_it_would_do_and_writes_nothing() {
     let calls = site.edge_proxy.take_calls();
     assert!(!calls.is_empty() && !calls.iter().any(Call::is_write), "{calls:?}");
 }
+
+#[tokio::test]
+async fn tenants_and_their_children_come_back_without_inventories_in_four_processes() {
+    let site = Setup { apart: true, ..Setup::default() }.start().await;
+    let tenant = json!({"sourceRepos": [site.git.url()], "destinations": [{"server": "*", "namespace": "*"}]});
+    site.hub.apply(&project("team", tenant)).await;
+    let of_team = json!({"project": "team"});
+    site.write("child", &[config_map("child")]);
+    site.write("shop", &[config_map("shop")]);
+    site.create("shop", of_team.clone()).await;
+    let on_hub = of_team.clone().with(json!({"destination": {"name": "in-cluster"}}));
+    site.deploy_with("parent", on_hub, &[site.application("child", of_team)]).await;
+    site.refresh("shop").await;
+    tokio::join!(site.synced("shop"), site.synced("child"));
+    let uid = site.edge.uid("cm/shop").await;
+
+    site.services.kill_all().await;
+    for name in site.hub.names("uinv").await {
+        site.hub.delete(&format!("uinv/{name}")).await;
+    }
+    // Some backup tools keep the status, and some do not.
+    site.hub.patch("uapp/child/status", json!({"status": null})).await;
+    site.git.commit().unwrap();
+    site.services.start_all().await;
+
+    tokio::join!(site.synced("shop"), site.synced("child"), site.synced("parent"));
+    assert_eq!(site.edge.uid("cm/shop").await, uid);
+    site.tear_down("parent").await;
+    site.edge.until_names("cm", &["shop"]).await;
+}

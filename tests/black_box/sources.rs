@@ -211,3 +211,21 @@ async fn a_key_that_leaves_string_data_leaves_the_secret() {
     site.synced("shop").await;
     assert_eq!(site.edge.get("secret/s").await["data"], json!({"a": "MQ=="}));
 }
+
+#[tokio::test]
+async fn a_branch_that_takes_a_tags_name_moves_nothing() {
+    let site = Site::start().await;
+    site.push("shop", &[config_map("tagged")]);
+    site.git.git(&["tag", "v1"]).unwrap();
+    site.create("shop", json!({"source": {"targetRevision": "v1"}})).await;
+    site.synced("shop").await;
+
+    site.push("shop", &[config_map("tagged"), config_map("branched")]);
+    site.git.git(&["branch", "v1"]).unwrap();
+    site.refresh("shop").await;
+
+    site.reports_that("uapp/shop", "AmbiguousRevision", &["refs/heads/v1", "refs/tags/v1"]).await;
+    site.create("shop", json!({"source": {"targetRevision": "refs/tags/v1"}})).await;
+    site.reports("uapp/shop", "Synced").await;
+    assert_eq!(site.edge.names("cm").await, ["tagged"]);
+}

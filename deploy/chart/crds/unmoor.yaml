@@ -678,7 +678,7 @@ spec:
                 - name
                 type: object
               conditions:
-                description: Ready, Reconciling and Stalled.
+                description: Ready, Reconciling, Stalled and Warning.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -978,7 +978,7 @@ spec:
                 minimum: 0.0
                 type: integer
               conditions:
-                description: Ready, Reconciling and Stalled.
+                description: Ready, Reconciling, Stalled and Warning.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1204,6 +1204,13 @@ spec:
                 required:
                 - name
                 type: object
+              namespaces:
+                description: >-
+                  If the credentials reach only some namespaces, those namespaces. Unmoor then
+                  deploys to no other one.
+                items:
+                  type: string
+                type: array
             required:
             - kubeconfigSecretRef
             type: object
@@ -1510,6 +1517,9 @@ spec:
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    expires:
+                      description: The object is a Job with a TTL, so its absence means that it has finished.
+                      type: boolean
                     fields:
                       description: A fingerprint of the fields that the last apply left us managing.
                       type: string

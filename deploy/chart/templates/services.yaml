@@ -57,6 +57,10 @@ spec:
             {{- with $.Values.register.argocd }}
             - {{ printf "--register-argocd=%s" (join "," .) | quote }}
             {{- end }}
+            - {{ printf "--cache-limit=%s" ($.Values.cacheLimit | default "10Gi") | quote }}
+            {{- with $.Values.platformObjects }}
+            - {{ printf "--platform-objects=%s" (join "," .) | quote }}
+            {{- end }}
             {{- with $.Values.unstick.namespaces }}
             - {{ printf "--unstick=%s" (join "," .) | quote }}
             {{- end }}

@@ -14,7 +14,7 @@ use unmoor_model::ids::digest;
 use crate::{Port, Process, Scratch, find_tool};
 
 const CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount,serviceaccount-token,root-ca-cert-publisher,\
-                           deployment,replicaset,statefulset,endpoint,endpointslice,pvc-protection";
+                           deployment,replicaset,statefulset,endpoint,endpointslice,pvc-protection,clusterrole-aggregation";
 
 pub struct Sandbox {
     _etcd: Process,

@@ -121,7 +121,7 @@ async fn list(client: &Client, output: &Output, request: ListApplicationSetsRequ
             AppRef::from(it.r#ref.unwrap_or_default()).to_string(),
             it.application_count.to_string(),
             it.reason,
-            it.message,
+            if it.warning.is_empty() { it.message } else { format!("{}. Warning: {}", it.message, it.warning) },
         ]
     };
     output.show(&all, || {

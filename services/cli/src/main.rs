@@ -21,8 +21,20 @@ use std::process::ExitCode;
 
 use args::Command;
 
-#[tokio::main]
-async fn main() -> ExitCode {
+/// A build without optimizations, which the demo and the tests use, needs more stack than Tokio's 2 MiB.
+const STACK_BYTES: usize = 4 << 20;
+
+fn main() -> ExitCode {
+    match tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build() {
+        Ok(runtime) => runtime.block_on(run()),
+        Err(error) => {
+            eprintln!("error: cannot start: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run() -> ExitCode {
     let result = match args::parse() {
         Command::Run(args) => serve::all(args).await,
         Command::Serve(args) => serve::one(args).await,

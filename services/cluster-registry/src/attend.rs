@@ -75,7 +75,7 @@ impl Registry {
         };
         if !topic.is_empty() {
             tracing::info!("{topic}: {message}");
-            self.changes.send_replace(());
+            self.feed.signal();
             self.shell.bus.publish(Event::of_cluster(topic, name, message));
         }
         announced.extend(now.map(|now| (name.to_owned(), now)));

@@ -54,8 +54,11 @@ impl Registry {
     pub(crate) async fn probe_routinely(&self, cluster: &Arc<Cluster>) -> Result<Contact, Problem> {
         let secret = &cluster.spec.kubeconfig_secret_ref;
         let watched = self.secret_versions.lock().get(&secret.name).map(|it| credentials_version(it, &secret.key));
-        let is_current =
-            |line: &Line| watched.as_ref() == Some(&line.credentials_version) && line.read.elapsed() < RESYNC;
+        let is_current = |line: &Line| {
+            watched.as_ref() == Some(&line.credentials_version)
+                && line.read.elapsed() < RESYNC
+                && line.target.namespaces == cluster.spec.namespaces
+        };
         match self.contact(cluster).and_then(|contact| contact.line).filter(is_current) {
             Some(line) => self.probe_over(cluster.validate().map(|()| line), cluster).await,
             None => self.probe(cluster).await,
@@ -70,7 +73,9 @@ impl Registry {
             Err(problem) => (None, Err(problem.reason.because(format!("Cluster {}: {problem}", cluster.name())))),
             Ok(line) => {
                 // One after the other, so that a probe takes one connection.
-                let ask = async { Ok((line.target.identity().await?, line.target.api.version().await?)) };
+                let pinned = cluster.identity();
+                let ask =
+                    async { Ok((line.target.identity_like(pinned.as_ref()).await?, line.target.api.version().await?)) };
                 let late = |_| Error::Unanswered(format!("no reply within {} s", PROBE_DEADLINE.as_secs()));
                 let answer = tokio::time::timeout(PROBE_DEADLINE, ask).await.map_err(late).flatten();
                 answer.iter().for_each(|(_, version)| kubernetes.clone_from(version));
@@ -88,9 +93,12 @@ impl Registry {
         let secret = &cluster.spec.kubeconfig_secret_ref;
         let (api, server, version) = self.shell.hub.connect(&secret.name, &secret.key).await?;
         let credentials_version = credentials_version(&version, &secret.key);
+        let namespaces = &cluster.spec.namespaces;
         let before = self.contact(cluster).and_then(|contact| contact.line);
-        let unchanged = before.filter(|line| line.credentials_version == credentials_version);
-        let target = unchanged.map_or_else(|| Arc::new(Target::new(api)), |line| line.target);
+        let unchanged = before
+            .filter(|line| line.credentials_version == credentials_version && line.target.namespaces == *namespaces);
+        let target =
+            unchanged.map_or_else(|| Arc::new(Target::limited_to(api, namespaces.clone())), |line| line.target);
         Ok(Line { target, server, credentials_version, read: Instant::now() })
     }
 

@@ -8,7 +8,7 @@ use unmoor_proto::{
     v1::{cluster_service_server::ClusterService, *},
 };
 use unmoor_runtime::{
-    Caller, News, follow,
+    Caller, News,
     grpc::{Reply, Streamed, reply},
     namespace_of, unless_dry,
 };
@@ -57,8 +57,14 @@ impl ClusterService for Api {
     async fn watch_clusters(&self, request: Request<WatchClustersRequest>) -> Reply<Self::WatchClustersStream> {
         let (caller, request) = Caller::and(request)?;
         let (registry, selector) = (self.0.clone(), LabelSelector::parse(&request.selector).map_err(status_of)?);
-        let list =
-            move || registry.matching(&selector).into_iter().map(|it| (it.name.clone(), Cluster::from(it))).collect();
+        let list = move || {
+            registry
+                .fleet(&registry.clusters.all())
+                .into_iter()
+                .map(|it| (it.name.clone(), Cluster::from(it)))
+                .collect()
+        };
+        let feed = self.0.feed.follow(list, move |cluster| selector.matches(&cluster.labels)).map_err(status_of)?;
         let control = self.0.shell.hub.namespace.clone();
         let show = move |news| {
             let (caller, control) = (caller.clone(), control.clone());
@@ -72,7 +78,7 @@ impl ClusterService for Api {
                 Ok(Some(WatchClustersResponse { news: Some(news) }))
             }
         };
-        reply(Ok(follow(self.0.changes.subscribe(), list).map(Ok).try_filter_map(show).boxed()))
+        reply(Ok(feed.map_err(status_of).try_filter_map(show).boxed()))
     }
 
     async fn resolve_clusters(&self, request: Request<ResolveClustersRequest>) -> Reply<ResolveClustersResponse> {

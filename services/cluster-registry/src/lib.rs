@@ -12,7 +12,6 @@ mod sources;
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use tonic::service::RoutesBuilder;
 use unmoor_kube::{Change, Fresh, Store};
 use unmoor_model::{
@@ -39,7 +38,7 @@ struct Registry {
     /// What the bus was last told of each cluster.
     announced: Mutex<HashMap<String, Registration>>,
     /// Signals each announcement to the streams that follow clusters.
-    changes: watch::Sender<()>,
+    feed: unmoor_runtime::Feed<String, unmoor_proto::v1::Cluster>,
     live_list: Fresh<Vec<Arc<Cluster>>, Problem>,
 }
 
@@ -67,7 +66,7 @@ pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder, sources: Sour
         contacts: Mutex::default(),
         secret_versions: Mutex::default(),
         announced: Mutex::default(),
-        changes: watch::Sender::new(()),
+        feed: unmoor_runtime::Feed::default(),
         live_list: Fresh::default(),
     });
     shell.mirror(&registry, |it| &it.clusters);

@@ -40,6 +40,7 @@ impl Registry {
             draining: cluster.is_draining(),
             deletion_cause: unmoor_model::cause::noted(cluster),
             ephemeral: cluster.spec.ephemeral,
+            namespaces: cluster.spec.namespaces.clone(),
         }
     }
 

@@ -54,6 +54,9 @@ impl Registry {
             patch["spec"]["deletionPolicy"] = json!(policy);
         }
         request.ephemeral.inspect(|ephemeral| patch["spec"]["ephemeral"] = json!(ephemeral));
+        if !request.namespaces.is_empty() {
+            patch["spec"]["namespaces"] = json!(request.namespaces);
+        }
         let clusters = Path::of::<Cluster>(&hub.namespace);
         let written = match self.clusters.fetch(&hub.namespace, name).await? {
             Some(_) => hub.api.patch(&clusters.join(name), Patch::Merge, &patch).await,

@@ -106,8 +106,9 @@ impl Registry {
             }
         }
         let Some(((live, source), name)) = source.zip(name) else { return Ok(Next::Rest) };
+        let namespaces = provider.namespaces(&source);
         let kubeconfig = self.kubeconfig_of(origin, source).await?;
-        self.write_registration(origin, &name, &live, &kubeconfig).await.map(|()| Next::After(RESYNC))
+        self.write_registration(origin, &name, &live, &kubeconfig, &namespaces).await.map(|()| Next::After(RESYNC))
     }
 
     fn has_trouble(&self, cluster: &Cluster, reason: Reason) -> bool {
@@ -131,10 +132,12 @@ impl Registry {
         name: &str,
         source: &Live,
         kubeconfig: &str,
+        namespaces: &[String],
     ) -> Result<(), Problem> {
         let hub = &self.shell.hub;
         let (labels, mut annotations) = (descriptive(&source.labels), descriptive(&source.annotations));
-        let version = digest(&[&source.uid.0, kubeconfig, &json!([labels, annotations]).to_string()], 8);
+        let described = json!([labels, annotations]).to_string() + &namespaces.join(",");
+        let version = digest(&[&source.uid.0, kubeconfig, &described], 8);
         let current = self.clusters.fetch(&hub.namespace, name).await?;
         let mut provenance =
             Provenance { origin: origin.clone(), uid: source.uid.clone(), cluster: name.to_owned(), version };
@@ -156,6 +159,9 @@ impl Registry {
             "metadata": {"name": name, "labels": labels, "annotations": annotations},
             "spec": {"kubeconfigSecretRef": {"name": secret}},
         });
+        if !namespaces.is_empty() {
+            cluster["spec"]["namespaces"] = json!(namespaces);
+        }
         match current {
             Some(current) => cluster["metadata"]["uid"] = json!(current.uid()),
             None => cluster["metadata"]["resourceVersion"] = json!("1"),

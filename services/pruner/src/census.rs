@@ -33,7 +33,7 @@ impl Pruner {
         let ours = |key: &ObjectKey, live: Live| {
             keep(Owner::of(key, &live).filter(|it| it.installation == *installation)?, &live)
         };
-        let (found, gaps) = target.list_across("", &labels, |_| true, &ours).await;
+        let (found, gaps) = target.list_within_reach(&labels, &ours).await;
         (found.into_values().collect(), gaps)
     }
 

@@ -41,6 +41,7 @@ impl Pruner {
             installation: hub.installation.clone(),
             hub: hub.identity.clone(),
             control_namespace: hub.namespace.clone(),
+            platform_objects: self.platform_objects.clone(),
             ..Facts::default()
         }
     }

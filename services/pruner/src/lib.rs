@@ -25,6 +25,7 @@ use unmoor_kube::{Change, Store, Target};
 use unmoor_model::{
     ClusterId, Problem, Reason,
     fleet::{Lookup, Selector},
+    plan::PlatformObject,
     resources::{Application, ClusterRef, Inventory, Stored},
 };
 use unmoor_proto::v1::pruner_service_server::PrunerServiceServer;
@@ -39,6 +40,7 @@ struct Pruner {
     queue: Arc<Queue<String>>,
     /// How long a leftover outlives its cluster's registration.
     retention: Duration,
+    platform_objects: Vec<PlatformObject>,
     /// The clusters whose marks have been compared with the record.
     surveyed: Mutex<HashSet<ClusterId>>,
     /// By Inventory, the first failure of its last pass, so that a retry does not report it again.
@@ -48,7 +50,12 @@ struct Pruner {
     notices: mpsc::Sender<report::Notice>,
 }
 
-pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder, retention: Duration) {
+pub async fn start(
+    shell: &Arc<Shell>,
+    routes: &mut RoutesBuilder,
+    retention: Duration,
+    platform_objects: Vec<PlatformObject>,
+) {
     let hub = &shell.hub;
     let (notices, unsent) = mpsc::channel(report::MAX_UNSENT);
     let pruner = Arc::new_cyclic(|this| Pruner {
@@ -62,6 +69,7 @@ pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder, retention: Du
         fleet: Fleet::new(shell, "pruner", unmoor_runtime::calling(this, Pruner::fleet_changed)),
         queue: Queue::new(),
         retention,
+        platform_objects,
         surveyed: Mutex::default(),
         failures: Mutex::default(),
         fleet_changed_at: Mutex::new(Instant::now()),

@@ -1,6 +1,7 @@
 //! Server-side apply, stage by stage. Every entry is on record before its object is sent.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, HashMap},
     time::Duration,
 };
@@ -8,16 +9,19 @@ use std::{
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
-use unmoor_kube::{Api, Error, Patch, Path, Target, View, WRITES_AHEAD};
+use unmoor_kube::{
+    Api, Error, Path, Target, View, WRITES_AHEAD,
+    apply::{Apply, Mode},
+};
 use unmoor_model::{
     GroupKind, ObjectKey, Problem,
+    apply::is_about_immutability,
     comparison::{Change, Difference, Existing},
     health::Health,
     kinds::{GROUP, NAMESPACE},
     live::{Live, Sighting},
     manifest::{Manifest, Stage},
     marks::{Owner, SYNC_OPTIONS_ANNOTATION},
-    operation::is_about_immutability,
     ownership::Applicant,
     plan::forbids_replacement,
     record::{Applied, Written},
@@ -41,6 +45,8 @@ pub struct Applier<'a> {
     /// The namespace to create if it is missing.
     namespace: Option<&'a str>,
     may_create_namespace: Result<(), Problem>,
+    /// The manifests of the last sync, for the objects that someone has edited since.
+    previous: &'a [Manifest],
 }
 
 impl<'a> Applier<'a> {
@@ -53,6 +59,7 @@ impl<'a> Applier<'a> {
         let namespace = spec.destination.namespace.as_str();
         Self {
             target,
+            previous: &[],
             writer: target.api.acting_as(&inventory.account),
             spec,
             control_namespace: &reconciler.shell.hub.namespace,
@@ -65,6 +72,37 @@ impl<'a> Applier<'a> {
         }
     }
 
+    pub fn remembering(self, previous: &'a [Manifest]) -> Self {
+        Self { previous, ..self }
+    }
+
+    /// Fails if these objects need a namespace that is missing, and that the Project does not let the sync create.
+    pub async fn check_namespace(&self, keys: &[&ObjectKey]) -> Result<(), Problem> {
+        let (Some(name), Err(refusal)) = (self.namespace, &self.may_create_namespace) else { return Ok(()) };
+        if !keys.iter().any(|key| key.namespace == name) {
+            return Ok(());
+        }
+        match self.target.api.get(&Path::namespaces().join(name), View::Metadata).await {
+            Ok(None) => Err(refusal.reason.because(format!("CreateNamespace=true cannot be honoured: {refusal}"))),
+            // The apply reports a failed read.
+            _ => Ok(()),
+        }
+    }
+
+    /// Applies `body`, or predicts its effect. `live` is the object at the manifest's API version.
+    pub async fn write(
+        &self,
+        path: &Path,
+        key: &ObjectKey,
+        body: &Value,
+        live: Option<&Value>,
+        mode: Mode,
+    ) -> Result<Value, Error> {
+        let previous = self.previous.iter().find(|manifest| manifest.key == *key);
+        let previous = &previous.map(Manifest::body).unwrap_or_default();
+        Box::pin(Apply { path, body, live, previous, mode }.send(&self.writer)).await
+    }
+
     /// A failure lets the rest of its wave go on, and stops the later ones.
     pub async fn apply<'m>(
         mut self,
@@ -75,7 +113,7 @@ impl<'a> Applier<'a> {
         for stage in due.chunk_by(|a, b| a.manifest.stage() == b.manifest.stage()) {
             let wave = match stage[0].manifest.stage() {
                 Stage::Containers => None,
-                Stage::Wave(wave, _) => Some(wave),
+                Stage::Wave(wave, ..) => Some(wave),
             };
             let verdict =
                 match self.namespace.take_if(|it| stage.iter().any(|change| change.manifest.key.namespace == **it)) {
@@ -122,6 +160,7 @@ impl<'a> Applier<'a> {
             Ok(path) => path,
             Err(applied) => return applied,
         };
+        let mut live = live.map(Cow::Borrowed);
         for _ in 0..CONFLICT_TRIES {
             let existing = match difference {
                 Difference::Absent => None,
@@ -129,16 +168,21 @@ impl<'a> Applier<'a> {
                 Difference::Theirs(owner) => return Applied::Theirs(owner),
                 Difference::Blocked(why) => return Applied::Deferred(why),
             };
-            match self.send(&path, manifest, existing.clone(), live).await {
+            match self.send(&path, manifest, existing.clone(), live.as_deref()).await {
                 Ok(done) => return done,
                 Err(error) if error.is_conflict() => {}
-                Err(error) if error.code() == Some(422) && is_about_immutability(&error.to_string()) => {
+                Err(error) if existing.is_some() && may_need_new_object(manifest, &error) => {
                     let refuse = |hint: String| Applied::Refused(format!("{error}; {hint}"));
-                    return self.may_recreate(change, existing, live).await.map_or_else(refuse, |()| Applied::Outgrown);
+                    return self
+                        .may_recreate(change, existing, live.as_deref())
+                        .await
+                        .map_or_else(refuse, |()| Applied::Outgrown);
                 }
                 Err(error) => return self.failure(error).await,
             }
-            difference = match self.target.sight(&manifest.key).await {
+            let found = self.target.read(&manifest.key, View::Whole).await;
+            live = found.present().cloned().map(Cow::Owned);
+            difference = match found.metadata() {
                 Sighting::Present(live) => self.applicant.difference(&manifest.key, &live),
                 // The record still has the UID of the one that went, and must lose it before another is made.
                 Sighting::Gone if change.difference != Difference::Absent => {
@@ -203,8 +247,16 @@ impl<'a> Applier<'a> {
             .await?;
             is_as_in_git = body == manifest.body();
         }
+        let live = match live.filter(|_| existing.is_some()) {
+            // The object was read at the preferred version, whose fields may not be the manifest's.
+            Some(live) if live["apiVersion"] != body["apiVersion"] => {
+                let converted = self.target.api.get(path, View::Whole).await?;
+                converted.filter(|converted| converted["metadata"]["uid"] == live["metadata"]["uid"]).map(Cow::Owned)
+            }
+            live => live.map(Cow::Borrowed),
+        };
         let written = self.address(&manifest.key, existing, &mut body);
-        let applied = self.writer.patch(path, Patch::Apply, &body).await?;
+        let applied = self.write(path, &manifest.key, &body, live.as_deref(), Mode::Store).await?;
         let Some(Live { uid, fields, .. }) = Live::of(&applied) else {
             return Ok(Applied::Unanswered("the reply is not an object".into()));
         };
@@ -272,4 +324,11 @@ fn unsent(error: &Error, why: String) -> Applied {
     } else {
         Applied::Deferred(why)
     }
+}
+
+/// Custom resources word immutability as they like. For a manifest that asks to be recreated, any refused field may be
+/// immutable, and a dry run of the creation then decides.
+fn may_need_new_object(manifest: &Manifest, error: &Error) -> bool {
+    let blames_a_field = error.causes().next().is_some();
+    error.code() == Some(422) && (is_about_immutability(&error.to_string()) || (manifest.recreates && blames_a_field))
 }

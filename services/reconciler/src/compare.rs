@@ -23,6 +23,10 @@ pub struct Comparison<'a> {
     pub objects: BTreeMap<ObjectKey, Sighting<Value>>,
     /// For each object that has drifted, the field managers that changed it.
     pub rivals: BTreeMap<ObjectKey, Vec<String>>,
+    /// The manifests of the last sync, for the objects that both Git and someone else have changed since.
+    pub previous: Vec<Manifest>,
+    /// The Jobs that have been applied, and that their TTL has removed.
+    expired: HashSet<ObjectKey>,
     /// The health of the objects that were not read.
     watched: HashMap<ObjectKey, Health>,
 }
@@ -43,6 +47,7 @@ impl Comparison<'_> {
             }
             (_, Some(Sighting::Present(object)), _) => Health::of(&key.group_kind(), object),
             (_, None, Some(health)) => health.clone(),
+            _ if self.expired.contains(key) => HealthState::Healthy.because(""),
             _ => HealthState::Missing.because("it has not been applied, or has been deleted"),
         };
         Health::of_all(keys.map(|key| (key, of(key))))
@@ -63,6 +68,24 @@ impl Reconciler {
                 false => BTreeSet::new(),
             },
         }
+    }
+
+    /// `managedFields` forgets that Unmoor applied a field once someone edits it, so the last sync's manifests are needed.
+    /// If they cannot be rendered, such a field stays on the object.
+    async fn previous_manifests(
+        &self,
+        application: &Application,
+        desired: &Desired,
+        inventory: &InventorySpec,
+        keys: &HashSet<&ObjectKey>,
+    ) -> Vec<Manifest> {
+        if keys.is_empty() {
+            return Vec::new();
+        }
+        let last = self.last_synced(application, &desired.cluster, inventory).await;
+        let last = last.inspect_err(|problem| tracing::debug!("cannot render the last sync: {problem}"));
+        let manifests = last.ok().flatten().into_iter().flat_map(|last| last.render.manifests);
+        manifests.filter(|manifest| keys.contains(&manifest.key)).collect()
     }
 
     /// With `reads_new`, objects that are not on record are read too, as a preview needs.
@@ -101,7 +124,16 @@ impl Reconciler {
             .filter_map(|it| Some((it.key.clone(), watched.get(it.uid.as_ref()?)?.clone())))
             .collect();
         let changes = applicant.compare(&desired.render, &sightings);
-        let mut comparison = Comparison { changes, sightings, objects, rivals: BTreeMap::new(), watched };
+        let is_expired = |manifest: &&Manifest| {
+            objects.get(&manifest.key) == Some(&Sighting::Gone)
+                && manifest.expires()
+                && !changes.iter().any(|change| change.manifest.key == manifest.key)
+        };
+        let expired = desired.render.manifests.iter().filter(is_expired).map(|manifest| manifest.key.clone()).collect();
+        let edited = inventory.edited_by_both(&changes, &sightings);
+        let previous = Box::pin(self.previous_manifests(application, desired, inventory, &edited)).await;
+        let mut comparison =
+            Comparison { changes, sightings, objects, rivals: BTreeMap::new(), previous, expired, watched };
         Applier::new(self, &application.spec, &desired.target, inventory).confirm_drift(&mut comparison).await;
         Ok(comparison)
     }

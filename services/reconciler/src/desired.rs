@@ -21,6 +21,7 @@ use crate::{
 };
 
 pub struct Desired {
+    pub cluster: Registration,
     pub target: Arc<Target>,
     /// The spec's, or in a rollback those of the earlier sync.
     pub sources: Vec<Source>,
@@ -57,6 +58,16 @@ impl Desired {
     }
 }
 
+/// Which revision of which sources to render.
+struct Wanted<'a> {
+    sources: Vec<Source>,
+    pinned: Option<&'a str>,
+    request: Option<SyncRequest>,
+    fetch: Option<Instant>,
+    /// Another replica may know of a newer commit.
+    may_be_overtaken: bool,
+}
+
 impl Reconciler {
     pub(crate) async fn desired(
         &self,
@@ -66,7 +77,7 @@ impl Reconciler {
         request: Option<SyncRequest>,
         fetch: Option<Instant>,
     ) -> Result<Desired, Problem> {
-        let (target, spec) = (self.shell.targets.get(cluster).await?, &application.spec);
+        let spec = &application.spec;
         let (sources, pinned) = match &request {
             Some(SyncRequest { rollback: Some(number), .. }) => {
                 spec.sync_policy.allow_rollback()?;
@@ -76,6 +87,30 @@ impl Reconciler {
                 (spec.sources().to_vec(), request.as_ref().and_then(|it| inventory.pinned_revision(application, it)))
             }
         };
+        let wanted = Wanted { sources, pinned, request, fetch, may_be_overtaken: true };
+        Box::pin(self.render_desired(application, cluster, inventory, wanted)).await
+    }
+
+    /// What Git wanted at the last sync that succeeded. `None` if there was none.
+    pub(crate) async fn last_synced(
+        &self,
+        application: &Application,
+        cluster: &Registration,
+        inventory: &InventorySpec,
+    ) -> Result<Option<Desired>, Problem> {
+        let Some((sources, revision)) = inventory.last_synced(&application.spec) else { return Ok(None) };
+        let wanted = Wanted { sources, pinned: Some(revision), request: None, fetch: None, may_be_overtaken: false };
+        Box::pin(self.render_desired(application, cluster, inventory, wanted)).await.map(Some)
+    }
+
+    async fn render_desired(
+        &self,
+        application: &Application,
+        cluster: &Registration,
+        inventory: &InventorySpec,
+        Wanted { sources, pinned, request, fetch, may_be_overtaken }: Wanted<'_>,
+    ) -> Result<Desired, Problem> {
+        let (target, spec) = (self.shell.targets.get(cluster).await?, &application.spec);
         let (rules, access) = (self.rules(&spec.project)?, |url: &str| self.access(url, &spec.project));
         let render = async |catalog: Result<Arc<Catalog>, unmoor_kube::Error>, fetch| {
             let catalog = &*catalog.map_err(|error| error.on_cluster(&cluster.name))?;
@@ -111,7 +146,11 @@ impl Reconciler {
             inventory.operation.as_ref().is_some_and(|last| last.inputs != inputs)
         };
         let may_sync = spec.sync_policy.automation().is_some() && !spec.suspend && !self.shell.hub.is_read_only;
-        if may_sync && self.shell.replicas.may_be_several() && found.as_ref().is_ok_and(may_be_behind) {
+        if may_be_overtaken
+            && may_sync
+            && self.shell.replicas.may_be_several()
+            && found.as_ref().is_ok_and(may_be_behind)
+        {
             found = render(target.catalog().await, Some(Instant::now())).await;
         }
         if found.as_ref().map_or_else(|problem| problem.reason == Reason::UnknownKind, |(it, _)| it.unserved.is_some())
@@ -119,12 +158,14 @@ impl Reconciler {
             found = render(target.current_catalog().await, None).await;
         }
         let (render, rendered) = found?;
+        cluster.allow_render(&render)?;
         rules.allow_render(&render, cluster, inventory.cluster.identity == self.shell.hub.identity)?;
         Ok(Desired {
             request: request.filter(|request| request.is_for(&rendered.revision)),
             is_pinned: pinned.is_some(),
             revision: rendered.revision,
             digest: rendered.digest.for_inventory(inventory),
+            cluster: cluster.clone(),
             target,
             sources,
             render,

@@ -3,7 +3,7 @@
 use futures::{StreamExt, stream::FuturesOrdered};
 use jiff::Timestamp;
 use serde_json::Value;
-use unmoor_kube::{Error, Patch, Path, View};
+use unmoor_kube::{Error, Path, View, apply::Mode};
 use unmoor_model::{
     AppRef, ObjectKey, Problem, Reason,
     comparison::{Change, Difference, Existing},
@@ -62,8 +62,11 @@ impl Applier<'_> {
             let mut body = manifest.body();
             self.keep_exempt(&manifest.key, &live, &mut body, true).await?;
             self.address(&manifest.key, Some(Existing { resource_version: None, ..existing.clone() }), &mut body);
-            let predicted = self.writer.patch(&path, Patch::Predict, &body).await?;
             tries += 1;
+            let predicted = match self.write(&path, &manifest.key, &body, Some(&live), Mode::DryRun).await {
+                Err(error) if error.is_conflict() && tries < READ_TRIES => continue,
+                reply => reply?,
+            };
             if predicted["metadata"]["resourceVersion"] == live["metadata"]["resourceVersion"] || tries == READ_TRIES {
                 return Ok((live, predicted));
             }

@@ -48,7 +48,7 @@ impl Reconciler {
                 application.deadline().map(|it| format!("; it is released at {it} at the latest")).unwrap_or_default();
             let problem = problem.reason.because(format!("the teardown waits: {problem}{until}"));
             let status = application.status.clone().unwrap_or_default();
-            self.report(application, status, Some(&problem), Pass::at(Timestamp::now()))
+            self.report(application, status, Some(&problem), &[], Pass::at(Timestamp::now()))
                 .await
                 .unwrap_or_else(|problem| tracing::warn!("{problem}"));
         }

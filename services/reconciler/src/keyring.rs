@@ -1,11 +1,14 @@
 //! Mirrors of the Secrets and ConfigMaps that say how to reach repositories.
 
-use std::sync::{Arc, Weak};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Weak},
+};
 
 use unmoor_kube::{Change, Hub, Store};
 use unmoor_model::{
     Problem,
-    resources::{ConfigMap, Secret},
+    resources::{ApplicationSpec, ConfigMap, Secret},
     source::access::{Access, CERTIFICATES_CONFIG_MAP, KNOWN_HOSTS_CONFIG_MAP, Keyring, SECRET_TYPE_LABEL},
 };
 use unmoor_runtime::{Shell, calling};
@@ -48,6 +51,12 @@ impl Mirrors {
 }
 
 impl Reconciler {
+    /// What is doubtful about the Secrets that an Application's sources are read with.
+    pub(crate) fn credential_warnings(&self, spec: &ApplicationSpec) -> Vec<String> {
+        let accesses = spec.sources().iter().filter_map(|source| self.access(&source.repo_url, &spec.project).ok());
+        Vec::from_iter(accesses.flat_map(|access| access.warnings).collect::<BTreeSet<_>>())
+    }
+
     fn keys_changed<K>(&self, _: Change<K>) {
         self.wake_all();
         self.wake_sets();

@@ -19,6 +19,7 @@ mod placements;
 mod projects;
 mod prune;
 mod record;
+mod repair;
 mod rpc;
 mod sets;
 mod share;
@@ -26,14 +27,15 @@ mod source;
 mod sync;
 mod turns;
 mod wake;
+mod wave_health;
 mod waves;
 mod webhook;
 
-use std::{collections::HashMap, fs::Permissions, os::unix::fs::PermissionsExt, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::{sync::watch, time::Instant};
+use tokio::time::Instant;
 use tonic::service::RoutesBuilder;
 use unmoor_kube::Store;
 use unmoor_model::{
@@ -44,15 +46,22 @@ use unmoor_model::{
 use unmoor_proto::v1::{
     application_service_server::ApplicationServiceServer, application_set_service_server::ApplicationSetServiceServer,
 };
-use unmoor_runtime::{Fleet, Next, Queue, REREAD, RESYNC, Shell, calling};
+use unmoor_runtime::{Feed, Fleet, Next, Queue, REREAD, RESYNC, Shell, calling};
 
-pub use crate::{foreign::Unstick, source::Programs};
-use crate::{metrics::Timings, source::Sources};
+pub use crate::{
+    foreign::Unstick,
+    source::{CacheOptions, Programs},
+};
+use crate::{
+    metrics::Timings,
+    source::{Disk, Sources},
+};
 
 pub struct Options {
     /// How often each repository is asked for new commits.
     pub poll: Duration,
     pub programs: Programs,
+    pub cache: CacheOptions,
     pub webhook_secret: Option<String>,
     pub unstick: Unstick,
 }
@@ -75,15 +84,12 @@ struct Reconciler {
     fights: Mutex<HashMap<AppRef, Fight>>,
     timings: Timings,
     /// Signals each change of an Application to the streams that follow them.
-    changes: watch::Sender<()>,
+    feed: Feed<AppRef, unmoor_proto::v1::Application>,
 }
 
 pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder, options: Options) -> anyhow::Result<()> {
-    let Options { poll, programs, webhook_secret, unstick } = options;
-    let (hub, cache) = (
-        &shell.hub,
-        tempfile::Builder::new().prefix("unmoor-sources-").permissions(Permissions::from_mode(0o700)).tempdir()?,
-    );
+    let Options { poll, programs, cache, webhook_secret, unstick } = options;
+    let (hub, cache) = (&shell.hub, Disk::open(cache)?);
     unmoor_kube::check_crds(hub).await?;
     let reconciler = Arc::new_cyclic(|this| Reconciler {
         shell: shell.clone(),
@@ -102,7 +108,7 @@ pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder, options: Opti
         deleted_projects: Queue::new(),
         fights: Mutex::default(),
         timings: Timings::new(&shell.metrics),
-        changes: watch::Sender::new(()),
+        feed: Feed::default(),
     });
     shell.mirror(&reconciler, |it| &it.applications);
     shell.mirror(&reconciler, |it| &it.inventories);

@@ -16,7 +16,7 @@ use unmoor_model::{
         Application, ApplicationStatus, ClusterRef, Pass, REFRESH_ANNOTATION, SYNC_ANNOTATION, Stored, SyncRequest,
         SyncResult, SyncState, TEARDOWN_FINALIZER,
     },
-    status::conditions,
+    status::{add_warnings, conditions},
 };
 use unmoor_proto::v1::Event;
 use unmoor_runtime::{Next, REREAD, RESYNC};
@@ -33,7 +33,7 @@ fn next_after(reason: Option<Reason>) -> Next {
             Next::After(RESYNC)
         }
         Some(InvalidManifest | RenderFailed | PathNotFound | TooLarge) => Next::After(RESYNC),
-        Some(RepositoryUnavailable | RevisionNotFound | ApplyFailed) => Next::Retry(SLOW_RETRY),
+        Some(RepositoryUnavailable | RevisionNotFound | AmbiguousRevision | ApplyFailed) => Next::Retry(SLOW_RETRY),
         Some(Progressing | Degraded | EngineFailed) => Next::After(SLOW_RETRY),
         Some(_) => Next::Retry(REREAD),
     }
@@ -79,7 +79,7 @@ impl Reconciler {
         if reason == Some(Reason::Superseded) || (reason == Some(Reason::ClusterConnecting) && is_settled) {
             return Ok(Next::Retry(REREAD));
         }
-        let Findings { mut status, has_applied, again_in, synced } = findings;
+        let Findings { mut status, has_applied, again_in, synced, warnings } = findings;
         status.observed_refresh = application.annotation(REFRESH_ANNOTATION).map(str::to_owned);
         // A sync outlasts a cluster or a repository that does not answer for a while, but not a broken spec.
         if status.sync.status == SyncState::Unknown && reason.is_some_and(Reason::needs_a_person) {
@@ -93,7 +93,7 @@ impl Reconciler {
         let node = Node::Application(application.reference());
         let alone = HubState { applications: vec![application.clone()], ..self.shell.hub.empty_state() };
         let parents_synced = self.parents_synced(&node, &*application, alone);
-        self.report(&application, status, problem.as_ref(), Pass { began, synced, parents_synced }).await?;
+        self.report(&application, status, problem.as_ref(), &warnings, Pass { began, synced, parents_synced }).await?;
         self.retire_request(&application).await?;
         let soonest = again_in.into_iter().chain(has_hooks_left.then_some(REREAD)).min();
         Ok(soonest.map_or(next_after(reason), |pause| Next::After(pause.min(RESYNC))))
@@ -153,6 +153,14 @@ impl Reconciler {
     ) -> Result<(), Problem> {
         let identity = cluster.identity.clone().map_or_else(|| cluster.usable().map(|it| it.identity), Ok)?;
         let mut record = self.record(application, ClusterRef { name: cluster.name.clone(), identity }).await?;
+        // A Project can judge what a record holds only once that is known, as after a restore without Inventories.
+        if record.spec().incomplete && self.rules(&application.spec.project)?.must_check(record.spec(), application) {
+            self.rules(&application.spec.project)?
+                .allow_destination(cluster, &application.spec.destination.namespace)?;
+            cluster.usable()?;
+            record.edit(|_| {}).await?;
+            record.complete().await?;
+        }
         record.bind(application, cluster, &self.permit(application, cluster, record.spec())?).await?;
         let synced = async {
             if let Some(engine) = &application.spec.engine {
@@ -179,13 +187,16 @@ impl Reconciler {
         application: &Application,
         mut status: ApplicationStatus,
         problem: Option<&Problem>,
+        warnings: &[String],
         pass: Pass,
     ) -> Result<(), Problem> {
         let (generation, synced) =
             (application.metadata.generation, format!("healthy, and synced at {}", status.sync.revision));
         let state = problem.map_or(Ok(("Synced", synced.as_str())), Err);
         status.observed_generation = generation;
-        status.conditions = conditions(&status.conditions, state, generation, Timestamp::now());
+        let before = std::mem::take(&mut status.conditions);
+        status.conditions = conditions(&before, state, generation, Timestamp::now());
+        add_warnings(&mut status.conditions, &before, warnings, Timestamp::now());
         let has_news = application.status.as_ref() != Some(&status);
         status.milestones.note(pass, application.current_status().is_none(), has_news);
         if application.status.as_ref() == Some(&status) {

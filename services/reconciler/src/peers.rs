@@ -1,9 +1,6 @@
 //! Calls to the pruner and the watcher.
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
 use unmoor_model::{
     AppRef, Problem, Uid,
@@ -55,9 +52,13 @@ impl Reconciler {
     /// and each object is read from the cluster.
     pub(crate) async fn watched(&self, inventory: &InventorySpec) -> HashMap<Uid, Health> {
         let listed = self.shell.peers.watched(inventory).await;
-        let recorded: HashSet<_> =
-            inventory.entries.iter().filter_map(|it| Some((&it.uid.as_ref()?.0, &it.fields))).collect();
-        let intact = listed.into_iter().filter(|it| recorded.contains(&(&it.uid, &it.fingerprint)));
+        let recorded: HashMap<_, _> =
+            inventory.entries.iter().filter_map(|entry| Some((&entry.uid.as_ref()?.0, &entry.fields))).collect();
+        let intact = listed.into_iter().filter(|object| {
+            recorded
+                .get(&object.uid)
+                .is_some_and(|fields| unmoor_model::drift::is_unchanged(fields, &object.fingerprint))
+        });
         intact.map(|object| (Uid(object.uid), object.health.unwrap_or_default().into())).collect()
     }
 }

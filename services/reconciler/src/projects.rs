@@ -5,8 +5,9 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use unmoor_kube::Change;
 use unmoor_model::{
-    Problem, Reason,
+    ObjectKey, Problem, Reason,
     fleet::Registration,
+    kinds,
     project::Rules,
     resources::{Application, InventorySpec, Project, Stored, is_argocd_finalizer},
     source::access::Access,
@@ -46,7 +47,13 @@ impl Reconciler {
     ) -> Result<String, Problem> {
         let rules = self.rules(&application.spec.project)?;
         rules.allow_destination(cluster, &application.spec.destination.namespace)?;
-        rules.allow_inheritance(inventory, application, cluster)?;
+        let project_of_child = |key: &ObjectKey| match (key.group.as_str(), key.kind.as_str()) {
+            _ if inventory.cluster.identity != self.shell.hub.identity => None,
+            kinds::APPLICATION => Some(self.applications.get(&key.namespace, &key.name)?.spec.project.clone()),
+            kinds::APPLICATION_SET => self.sets.store.get(&key.namespace, &key.name)?.spec.project(),
+            _ => None,
+        };
+        rules.allow_inheritance(inventory, application, cluster, project_of_child)?;
         rules.account(application, cluster)
     }
 

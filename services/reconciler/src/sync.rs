@@ -12,13 +12,13 @@ use unmoor_model::{
     operation::Occasion,
     policy::{self, Permission, Repairs},
     record::Applied,
-    resources::{Application, ApplicationStatus, Commit, Operation, Progress, SyncState, SyncStatus},
+    resources::{Application, ApplicationStatus, Commit, InventorySpec, Operation, Progress, SyncState, SyncStatus},
     source::commits,
     text::some_of,
 };
 use unmoor_runtime::REREAD;
 
-use crate::{Reconciler, compare::Comparison, desired::Desired, record::Record, waves::Waves};
+use crate::{Reconciler, apply::Applier, compare::Comparison, desired::Desired, record::Record, waves::Waves};
 
 /// What a pass has to tell.
 #[derive(Default)]
@@ -30,6 +30,7 @@ pub struct Findings {
     pub again_in: Option<Duration>,
     /// The commits that it has synced, if it has left nothing to delete.
     pub synced: Option<Vec<Commit>>,
+    pub warnings: Vec<String>,
 }
 
 impl Reconciler {
@@ -44,19 +45,32 @@ impl Reconciler {
     ) -> Result<(), Problem> {
         record.complete().await?;
         let (policy, request) = (&application.spec.sync_policy, application.pending_request());
+        findings.warnings = self.credential_warnings(&application.spec);
         let desired = self.desired(application, cluster, record.spec(), request, fetch).await?;
+        findings.warnings.extend(desired.render.warnings.iter().cloned());
         if self.shell.hub.is_read_only {
             return self.only_look(application, &desired, record, &mut findings.status).await;
         }
         let wanted = desired.render.keys();
         if record.is_stored() {
-            record.edit(|spec| spec.reprieve(&wanted, policy.prunes())).await?;
+            let reopen = |spec: &mut InventorySpec| {
+                spec.reprieve(&wanted, policy.prunes());
+                spec.reopen_expiring_jobs(&desired.render, desired.request.as_ref());
+            };
+            record.edit(reopen).await?;
         }
         let comparison = self.compare(application, &desired, record.spec(), false).await?;
         let mut permission = Permission::of(application, desired.request.as_ref(), &desired.revision);
         let (operation, gate) = self.operation(application, &desired, &comparison, record, permission);
         permission = permission.during(operation.as_ref(), record.spec().operation.as_ref(), gate.is_ok());
         let (due, fight) = self.due(application, &desired, &comparison, permission);
+
+        if permission.applies && operation.as_ref().is_some_and(|it| it.progress == Progress::Running) {
+            let keys =
+                due.iter().map(|change| &change.manifest.key).chain(desired.render.sync_hooks().map(|hook| &hook.key));
+            let keys: Vec<_> = keys.collect();
+            Applier::new(self, &application.spec, &desired.target, record.spec()).check_namespace(&keys).await?;
+        }
 
         let mut waves = Waves::new(self, application, &desired, &comparison, operation, permission);
         let progress = match waves.advance(record, due).await {
@@ -79,6 +93,17 @@ impl Reconciler {
         findings.again_in = operation
             .and_then(|it| it.retry_in(Timestamp::now()))
             .or((desired.is_pinned && has_succeeded).then_some(Duration::ZERO));
+
+        let heals = policy.automation().is_some_and(|automated| automated.self_heal) && !application.spec.suspend;
+        if gate.is_err() && heals {
+            match Box::pin(self.repair_at_last_sync(application, cluster, record)).await {
+                Err(problem) if problem.reason == Reason::Superseded => return Err(problem),
+                Err(problem) => {
+                    findings.warnings.push(format!("drift is not repaired while the sync waits: {problem}"))
+                }
+                Ok(()) => {}
+            }
+        }
 
         let progress = gate.and(progress);
         permission.prunes &= progress.is_ok();

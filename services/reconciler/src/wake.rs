@@ -13,7 +13,7 @@ use crate::Reconciler;
 
 impl Reconciler {
     pub(crate) fn application_changed(&self, change: Change<Application>) {
-        self.changes.send_replace(());
+        self.feed.signal();
         self.wake_set_of(&change);
         let Some(name) = change.latest().map(|it| it.reference()) else { return };
         let life = |it: &Arc<Application>| (it.uid(), it.is_terminating());

@@ -2,14 +2,13 @@
 //!
 //! What a step has learned is stored with the next write that is due anyway, so a sync of one wave writes twice.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use jiff::Timestamp;
 use unmoor_model::{
     ObjectKey, Problem, Reason,
     comparison::{Change, Difference},
-    health::{Health, HealthState, has_state},
-    live::Sighting,
+    health::HealthState,
     manifest::Manifest,
     policy::{self, Permission},
     record::Applied,
@@ -24,6 +23,7 @@ use crate::{
     desired::Desired,
     hooks::{Run, shortfall},
     record::Record,
+    wave_health::wave_health,
 };
 
 /// Why a sync goes no further in this pass.
@@ -159,7 +159,8 @@ impl<'a> Waves<'a> {
             (changes.iter().filter(|it| it.can_be_applied()).cloned().collect(), self.results.len());
         if !sendable.is_empty() {
             self.store(record, &sendable).await?;
-            let applier = Applier::new(self.reconciler, &self.application.spec, &self.desired.target, record.spec());
+            let applier = Applier::new(self.reconciler, &self.application.spec, &self.desired.target, record.spec())
+                .remembering(&self.comparison.previous);
             self.results.extend(applier.apply(&sendable, &self.comparison.objects).await);
         }
         let results = &self.results[before..];
@@ -211,24 +212,11 @@ impl<'a> Waves<'a> {
             .chain(self.results.iter().filter(|it| matches!(it.1, Applied::Theirs(_))).map(|it| it.0))
             .map(|it| &it.key)
             .collect();
-        let awaited = (self.desired.render.manifests.iter())
+        let awaited: Vec<_> = (self.desired.render.manifests.iter())
             .filter(|it| it.wave == wave && it.is_awaited && !it.key.is_container())
-            .map(|manifest| &manifest.key)
-            .filter(|key| **key != own && !theirs.contains(key) && self.desired.covers(key));
-        let mut health = self.comparison.health(awaited.clone(), &self.results);
-        // The watcher's view may be a moment old, and only nominates.
-        if matches!(health.status, HealthState::Healthy | HealthState::Degraded) {
-            let found = self
-                .desired
-                .target
-                .read_all(awaited.filter(|key| has_state(&key.group_kind())).cloned().collect())
-                .await;
-            health = Health::of_all(found.iter().map(|(key, found)| match found {
-                Sighting::Present(object) => (key, Health::in_a_wave(key, object)),
-                Sighting::Gone => (key, HealthState::Missing.because("it has been deleted")),
-                Sighting::Unknown(why) => (key, HealthState::Unknown.because(why)),
-            }));
-        }
+            .filter(|it| it.key != own && !theirs.contains(&it.key) && self.desired.covers(&it.key))
+            .collect();
+        let health = wave_health(&self.desired.target, &awaited, self.comparison, &self.results).await;
         match health.status {
             HealthState::Healthy => Ok(()),
             HealthState::Degraded => {
@@ -264,7 +252,9 @@ impl<'a> Waves<'a> {
     /// Puts the pass so far on record, and the entries of what is about to be applied.
     async fn store(&mut self, record: &mut Record<'_>, ahead: &[Change<'a>]) -> Result<(), Problem> {
         let (Comparison { changes, sightings, .. }, wanted) = (self.comparison, self.desired.render.keys());
-        let lapsed = self.stored.is_none().then(|| record.spec().lapsed(&wanted, changes, sightings));
+        // While the sync is held back, a missing object that Git has dropped is still repaired, and so keeps its entry.
+        let gone = if self.permission.is_held { &BTreeMap::new() } else { sightings };
+        let lapsed = self.stored.is_none().then(|| record.spec().lapsed(&wanted, changes, gone));
         let edit = |spec: &mut InventorySpec| {
             if let Some(lapsed) = &lapsed {
                 spec.drop_entries(lapsed);

@@ -7,9 +7,9 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
-use unmoor_kube::{Change, Seen, Target, watch_kind};
+use unmoor_kube::{Change, Seen, Target, watch_kind_in};
 use unmoor_model::{
-    ClusterId, GroupKind,
+    ClusterId, GroupKind, ObjectKey,
     kinds::Served,
     marks::INSTALLATION_LABEL,
     resources::{ClusterRef, Inventory},
@@ -29,8 +29,28 @@ pub struct Watches {
 
 pub struct Watch {
     served: Served,
+    /// Empty for the whole cluster.
+    namespaces: Vec<String>,
     pub view: Arc<Mutex<View>>,
     _task: AbortOnDropHandle<()>,
+}
+
+impl Watch {
+    fn covers(&self, key: &ObjectKey) -> bool {
+        let kind = &self.served.kind;
+        key.is((&kind.group, &kind.kind)) && (self.namespaces.is_empty() || self.namespaces.contains(&key.namespace))
+    }
+}
+
+/// Where to watch a kind with credentials that are limited to namespaces: wherever an object of it is on record.
+fn namespaces_to_watch(target: &Target, served: &Served, inventories: &[Arc<Inventory>]) -> Vec<String> {
+    if target.namespaces.is_empty() || !served.namespaced {
+        return Vec::new();
+    }
+    let keys = inventories.iter().flat_map(|inventory| &inventory.spec.entries).map(|entry| &entry.key);
+    let used: BTreeSet<_> =
+        keys.filter(|key| key.is((&served.kind.group, &served.kind.kind))).map(|key| &key.namespace).collect();
+    target.namespaces.iter().filter(|namespace| used.contains(namespace)).cloned().collect()
 }
 
 impl Watcher {
@@ -42,7 +62,7 @@ impl Watcher {
     pub(crate) fn inventory_changed(&self, change: Change<Inventory>) {
         let Some(spec) = change.after.as_ref().map(|it| &it.spec) else { return };
         let has_all = |watches: &Watches| {
-            spec.entries.iter().all(|it| watches.kinds.keys().any(|kind| it.key.is((&kind.group, &kind.kind))))
+            spec.entries.iter().all(|entry| watches.kinds.values().any(|watch| watch.covers(&entry.key)))
         };
         if !self.clusters.lock().get(&spec.cluster.identity).is_some_and(has_all) {
             self.queue.add(spec.cluster.identity.clone());
@@ -80,8 +100,10 @@ impl Watcher {
         let mut running = running.map(|watches| watches.kinds).unwrap_or_default();
         let mut watches = Watches { target, kinds: HashMap::new() };
         for served in kinds.iter().filter_map(|kind| catalog.preferred(kind)) {
-            let watch = running.remove(&served.kind).filter(|watch| watch.served == *served);
-            let watch = watch.unwrap_or_else(|| self.watch(&cluster, &watches.target, served));
+            let namespaces = namespaces_to_watch(&watches.target, served, &inventories);
+            let watch =
+                running.remove(&served.kind).filter(|watch| watch.served == *served && watch.namespaces == namespaces);
+            let watch = watch.unwrap_or_else(|| self.watch(&cluster, &watches.target, served, namespaces));
             watches.kinds.insert(served.kind.clone(), watch);
         }
         let next = if is_sound(&watches) { Next::After(REREAD) } else { Next::Retry(REREAD) };
@@ -89,16 +111,23 @@ impl Watcher {
         next
     }
 
-    fn watch(self: &Arc<Self>, cluster: &ClusterRef, target: &Target, served: &Served) -> Watch {
+    fn watch(
+        self: &Arc<Self>,
+        cluster: &ClusterRef,
+        target: &Target,
+        served: &Served,
+        namespaces: Vec<String>,
+    ) -> Watch {
         let view = Arc::new(Mutex::new(View::default()));
         let (watcher, cluster, api, kind, seen_so_far) =
             (self.clone(), cluster.clone(), target.api.clone(), served.clone(), view.clone());
+        let scope = namespaces.clone();
         let task = tokio::spawn(async move {
             let ours = format!("{INSTALLATION_LABEL}={}", watcher.shell.hub.installation);
             let see = |seen| watcher.see(&cluster, &kind.kind, &mut seen_so_far.lock(), seen);
-            watch_kind(&api, &kind, ("", &ours), |object| Glance::of(&kind.kind, object), see).await;
+            watch_kind_in(&api, &kind, (&scope, &ours), |object| Glance::of(&kind.kind, object), see).await;
         });
-        Watch { served: served.clone(), view, _task: AbortOnDropHandle::new(task) }
+        Watch { served: served.clone(), namespaces, view, _task: AbortOnDropHandle::new(task) }
     }
 
     fn see(&self, cluster: &ClusterRef, kind: &GroupKind, view: &mut View, seen: Seen<Glance>) {

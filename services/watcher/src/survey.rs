@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
-use unmoor_kube::{Seen, Target, watch_kind};
+use unmoor_kube::{Seen, Target, watch_kind_in};
 use unmoor_model::{
     GroupKind, Problem,
     fleet::Registration,
@@ -119,7 +119,7 @@ impl Survey {
                 picture.unlisted.remove(&kind);
             });
         }
-        for served in catalog.stored().filter(|served| served.kind.kind != "Event") {
+        for served in catalog.stored().filter(|served| !served.is_event()) {
             watches.entry(served.kind.clone()).or_insert_with(|| (served.clone(), self.start(served.clone())));
         }
         let stale = catalog
@@ -131,11 +131,12 @@ impl Survey {
     }
 
     fn start(&self, served: Served) -> AbortOnDropHandle<()> {
-        let (api, picture) = (self.target.api.clone(), self.picture.clone());
+        let (target, picture) = (self.target.clone(), self.picture.clone());
         picture.send_modify(|picture| picture.unlist(&served.kind, None));
         AbortOnDropHandle::new(tokio::spawn(async move {
             let see = |seen| picture.send_modify(|picture| picture.see(&served.kind, seen));
-            watch_kind(&api, &served, ("", ""), |object| Summary::of(&served, object), see).await;
+            watch_kind_in(&target.api, &served, (&target.namespaces, ""), |object| Summary::of(&served, object), see)
+                .await;
         }))
     }
 }

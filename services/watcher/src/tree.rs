@@ -29,6 +29,9 @@ fn tree(inventory: &InventorySpec, picture: &Picture) -> Vec<Node> {
             (None, None) if entry.uid.is_none() => {
                 absent.push(unseen(entry, HealthState::Unknown.because("it is being applied")))
             }
+            (None, None) if entry.expires && !entry.checksum.is_empty() => {
+                absent.push(unseen(entry, HealthState::Healthy.because("it has finished, and its TTL has removed it")))
+            }
             (None, None) => {
                 absent.push(unseen(entry, HealthState::Missing.because("the object that was applied is gone")))
             }

@@ -19,7 +19,7 @@ pub use browser::Browser;
 pub use kubelet::Kubelet;
 pub use machine::{run_alone, share_cores};
 pub use objects::*;
-pub use proxy::{Call, Proxy, Treatment};
+pub use proxy::{Call, PATH_PREFIX, Proxy, Treatment};
 pub use serde_json::{Value, json};
 pub use servers::{PASSWORD, Registry, Ssh, Web};
 pub use site::{Setup, Site, install_crds, own_cluster, shared};

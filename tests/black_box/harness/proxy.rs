@@ -16,6 +16,9 @@ use unmoor_sandbox::Port;
 
 use super::Kube;
 
+/// The proxy also serves the cluster below this path, as Rancher does.
+pub const PATH_PREFIX: &str = "/k8s/clusters/c-1";
+
 #[derive(Clone, Debug)]
 pub struct Call {
     /// From the User-Agent, such as `unmoor-pruner`.
@@ -178,6 +181,7 @@ async fn handle(state: Arc<Mutex<State>>, request: Request<Incoming>) -> anyhow:
         body: body.collect().await?.to_bytes(),
     };
     head.headers.remove("host");
+    head.uri = head.uri.to_string().trim_start_matches(PATH_PREFIX).parse()?;
     let list = format!("{} {}", call.service, head.uri);
     let (treatment, upstream, first) = {
         let mut state = state.lock();

@@ -114,10 +114,16 @@ pub struct Registry {
     pub certificate: String,
     /// What `helm push` needs to be let in.
     pub flags: String,
-    _server: (Process, Port, Scratch),
+    server: (Process, Port, Scratch),
 }
 
 impl Registry {
+    /// How many requests so far had this in their path.
+    pub fn requests(&self, part: &str) -> usize {
+        let log = std::fs::read_to_string(self.server.2.path.join("log")).unwrap();
+        log.lines().filter(|line| line.contains("\"GET /v2/") && line.contains(part)).count()
+    }
+
     pub async fn start() -> Self {
         let (keys, files, port) = (certificate(), Scratch::new().unwrap(), Port::reserve().unwrap());
         let write = |name: &str, content: String| {
@@ -136,7 +142,7 @@ impl Registry {
         let mut process = Process::start(&command, &files.path.join("log")).unwrap();
         process.until_ready("the registry", async || port.answers()).await.unwrap();
         let flags = format!("--ca-file={certificate} --username=me --password={PASSWORD}");
-        Self { address: port.address(), certificate: keys.cert.pem(), flags, _server: (process, port, files) }
+        Self { address: port.address(), certificate: keys.cert.pem(), flags, server: (process, port, files) }
     }
 }
 

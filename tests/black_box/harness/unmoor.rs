@@ -77,6 +77,8 @@ pub struct Services {
     pub files: Scratch,
     /// A cap on each process's memory.
     pub max_bytes: Option<u64>,
+    /// The soft limit on open files that each process starts with.
+    pub open_files: Option<u64>,
 }
 
 impl Drop for Services {
@@ -95,6 +97,7 @@ impl Services {
             program: program(),
             variables: Vec::new(),
             max_bytes: None,
+            open_files: None,
             files: Scratch::new().unwrap(),
         }
     }
@@ -137,6 +140,7 @@ impl Services {
         let (port, log) = (&self.ports[name], self.files.path.join(format!("{name}.log")));
         port.until_free().await.unwrap();
         let mut command = Command::new("prlimit");
+        command.args(self.open_files.map(|count| format!("--nofile={count}:")));
         command.args(self.max_bytes.map(|bytes| format!("--data={bytes}"))).arg("--").arg(&self.program);
         match name {
             "run" => command.arg("run"),

@@ -6,8 +6,15 @@ const PASSWORD_TEMPLATE: &str =
     "{apiVersion: v1, kind: Secret, metadata: {name: password}, stringData: {value: '{{ randAlphaNum 24 }}'}}";
 
 /// The Applications that are alive at the upgrade, with the reason that each reports.
-const LIVE: [(&str, &str); 5] =
-    [("chart", "Synced"), ("hooks", "Syncing"), ("one", "Synced"), ("two", "Synced"), ("prune", "ApprovalRequired")];
+const LIVE: [(&str, &str); 7] = [
+    ("chart", "Synced"),
+    ("flat", "Synced"),
+    ("deep", "Synced"),
+    ("hooks", "Syncing"),
+    ("one", "Synced"),
+    ("two", "Synced"),
+    ("prune", "ApprovalRequired"),
+];
 
 /// Leaves a chart, a sync that waits for its hook, a set, a waiting prune, an unfinished teardown and a leftover.
 async fn deploy_with_the_release(site: &Site) {
@@ -26,8 +33,10 @@ async fn deploy_with_the_release(site: &Site) {
     site.create("hooks", json!({})).await;
 
     site.write("apps/one", &[config_map("one")]);
+    site.write("more/flat", &[config_map("flat")]);
+    site.write("more/flat/deep", &[config_map("deep")]);
     site.push("apps/two", &[config_map("two")]);
-    let directories = json!({"repoURL": site.git.url(), "revision": "main", "directories": [{"path": "apps/*"}]});
+    let directories = json!({"repoURL": site.git.url(), "revision": "main", "directories": [{"path": "apps/*"}, {"path": "more/**"}]});
     site.hub
         .apply(&site.set(json!({"git": directories}), "{{path.basename}}", json!({"source": {"path": "{{path}}"}})))
         .await;
@@ -97,6 +106,11 @@ async fn todays_binary_carries_on_from_the_last_release_and_serves_its_cli() {
     old_cli("app delete hooks --yes --wait", &["PreDelete"]).await;
     site.git.remove("apps/two/all.yaml").unwrap();
     site.hub.patch("uappset/all", json!({}).annotated("unmoor.dev/refresh", &site.git.commit().unwrap())).await;
-    site.edge.until_names("cm", &["chart", "installed", "one"]).await;
-    site.hub.until_names("uapp", &["chart", "one", "prune"]).await;
+    site.edge.until_names("cm", &["chart", "deep", "flat", "installed", "one"]).await;
+
+    // The release let `**` match any depth. What only that generated goes when a person says so.
+    site.cli_says("appset list", &["Warning:", "no longer matched: deep"]).await;
+    old_cli("appset approve all --yes", &["needs approval", "1 Application"]).await;
+    site.hub.until_names("uapp", &["chart", "flat", "one", "prune"]).await;
+    site.hub.until("uappset/all", "without a warning", |set| !set["status"].to_string().contains("Warning")).await;
 }

@@ -79,6 +79,7 @@ impl Session {
                 ("Revision:", it.revision),
                 ("Reason:", it.reason),
                 ("Message:", it.message),
+                ("Warning:", it.warning),
                 ("Deleted:", time(it.delete_time)),
                 ("Deadline:", time(it.deadline)),
             ];

@@ -46,6 +46,9 @@ pub struct AddArgs {
     /// Once deleted it never comes back, so keep no leftovers for it
     #[arg(long)]
     ephemeral: bool,
+    /// The only namespaces that the kubeconfig's credentials reach
+    #[arg(long, value_name = "NAMESPACES", value_delimiter = ',', value_parser = dns_name, conflicts_with = "context")]
+    namespaces: Vec<String>,
     /// The hub's kubeconfig [default: KUBECONFIG or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
@@ -97,6 +100,7 @@ pub async fn add(client: &Client, output: &Output, args: AddArgs) -> anyhow::Res
         labels: args.label.into_iter().collect(),
         drains: args.deletion_policy.map(|policy| policy == "Drain"),
         ephemeral: args.ephemeral.then_some(true),
+        namespaces: args.namespaces,
     };
     let reply = client.call(client.clusters().register_cluster(request)).await?;
     let cluster = reply.cluster.clone().unwrap_or_default();

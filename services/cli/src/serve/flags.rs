@@ -4,7 +4,7 @@ use crate::args::{Installation, dns_name};
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
-use unmoor_model::{InstallationId, registration::Provider};
+use unmoor_model::{InstallationId, plan::PlatformObject, registration::Provider};
 use unmoor_sandbox::find_tool;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -37,6 +37,12 @@ pub struct Common {
     /// How long Helm or Kustomize may take over one source
     #[arg(long, value_name = "DURATION", default_value = "90s", value_parser = period)]
     pub render_timeout: Duration,
+    /// Where copies of repositories are kept, across restarts [default: unmoor-sources-UID in TMPDIR]
+    #[arg(long, value_name = "DIRECTORY")]
+    pub cache_dir: Option<PathBuf>,
+    /// How much those copies may add up to, such as 500Mi or 20Gi
+    #[arg(long, value_name = "SIZE", default_value = "10Gi", value_parser = size)]
+    pub cache_limit: u64,
     /// The helm program [default: the demo's, or else the one on PATH]
     #[arg(long, value_name = "FILE")]
     pub helm: Option<PathBuf>,
@@ -64,6 +70,9 @@ pub struct Common {
     /// How long a leftover is kept once its cluster is not registered
     #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = humantime::parse_duration)]
     pub leftover_retention: Duration,
+    /// More objects that your platform puts into every namespace, and that do not keep one from being deleted, as in 'Secret/pull-*,NetworkPolicy/default-deny'
+    #[arg(long, value_name = "PATTERNS", value_delimiter = ',')]
+    pub platform_objects: Vec<PlatformObject>,
     /// Compare and report, and write to no destination. Statuses, finalizers and Inventories are still written
     #[arg(long)]
     pub read_only: bool,
@@ -128,6 +137,12 @@ fn namespace(text: &str) -> Result<String, String> {
     if text == "*" { Ok(String::new()) } else { dns_name(text) }
 }
 
+fn size(text: &str) -> anyhow::Result<u64> {
+    let units = [("Ki", 1 << 10), ("Mi", 1 << 20), ("Gi", 1 << 30), ("Ti", 1 << 40)];
+    let read = |(unit, bytes): (&str, u64)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(bytes);
+    units.into_iter().find_map(read).filter(|bytes| *bytes > 0).context("write a whole number with Ki, Mi, Gi or Ti")
+}
+
 fn period(text: &str) -> anyhow::Result<Duration> {
     Some(humantime::parse_duration(text)?).filter(|it| it.as_secs() >= 1).context("use 1s or more")
 }
@@ -150,6 +165,7 @@ impl Common {
             unstick,
             poll: self.poll_interval,
             programs,
+            cache: unmoor_reconciler::CacheOptions { directory: self.cache_dir.clone(), max_bytes: self.cache_limit },
             webhook_secret: self.webhook_secret.clone(),
         }
     }

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, bail};
 use clap::ValueEnum;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tonic::service::RoutesBuilder;
 use unmoor_kube::{AllowedPlugins, Hub, HubOptions};
@@ -58,6 +59,19 @@ pub async fn one(args: ServeArgs) -> anyhow::Result<()> {
     args.common.serve(&shell, &[args.service], listener, routes).await
 }
 
+/// Each watch and each request under way is a connection, so the usual soft limit of 1,024 ends at a few dozen clusters.
+fn raise_open_files_limit() {
+    const WANTED: u64 = 1 << 20;
+    const ENOUGH_FOR_A_SMALL_FLEET: u64 = 8192;
+    let limit = getrlimit(Resource::Nofile);
+    let raised = limit.maximum.unwrap_or(WANTED).min(WANTED).max(limit.current.unwrap_or(WANTED));
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }) {
+        tracing::warn!("cannot raise the limit on open files to {raised}: {error}");
+    } else if raised < ENOUGH_FOR_A_SMALL_FLEET {
+        tracing::warn!("the hard limit on open files is {raised}; allow about 100 for each cluster");
+    }
+}
+
 impl Common {
     async fn listen(&self, address: SocketAddr) -> anyhow::Result<TcpListener> {
         if !address.ip().is_loopback() && self.tls_dir.is_none() {
@@ -100,6 +114,7 @@ impl Common {
         mut routes: RoutesBuilder,
     ) -> anyhow::Result<()> {
         let (hub, address) = (&shell.hub, listener.local_addr()?);
+        raise_open_files_limit();
         let start = async {
             for service in services {
                 match service {
@@ -109,7 +124,10 @@ impl Common {
                     Service::ClusterRegistry => {
                         unmoor_cluster_registry::start(shell, &mut routes, self.cluster_sources()).await
                     }
-                    Service::Pruner => unmoor_pruner::start(shell, &mut routes, self.leftover_retention).await,
+                    Service::Pruner => {
+                        unmoor_pruner::start(shell, &mut routes, self.leftover_retention, self.platform_objects.clone())
+                            .await
+                    }
                     Service::Watcher => unmoor_watcher::start(shell, &mut routes).await,
                 }
             }

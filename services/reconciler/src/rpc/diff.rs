@@ -16,7 +16,8 @@ impl Reconciler {
         let application = self.requested(request.application).await?;
         let (_, record, desired) = self.rehearse(&application, None).await?;
         let comparison = self.compare(&application, &desired, record.spec(), true).await?;
-        let applier = &Applier::new(self, &application.spec, &desired.target, record.spec());
+        let applier =
+            &Applier::new(self, &application.spec, &desired.target, record.spec()).remembering(&comparison.previous);
         let mut pairs = FuturesOrdered::new();
         for change in &comparison.changes {
             let (manifest, live) = (change.manifest, comparison.object(&change.manifest.key));

@@ -30,6 +30,7 @@ impl Reconciler {
         Arc::make_mut(&mut record.inventory).spec.account = self.permit(application, &cluster, record.spec())?;
         let desired =
             self.desired(application, &cluster, record.spec(), request.cloned(), Some(Instant::now())).await?;
+        Arc::make_mut(&mut record.inventory).spec.reopen_expiring_jobs(&desired.render, desired.request.as_ref());
         Ok((cluster, record, desired))
     }
 

@@ -70,6 +70,7 @@ impl Reconciler {
         let (found, next_page_token) = page(all, key, request.page_size, &request.page_token)?;
         let describe = |it: &Arc<ApplicationSet>| {
             let status = it.status.clone().unwrap_or_default();
+            let warning = unmoor_model::status::warning(&status.conditions);
             let ready = status.conditions.into_iter().find(|condition| condition.type_ == "Ready");
             let (reason, message) = ready.map(|ready| (ready.reason, ready.message)).unwrap_or_default();
             v1::ApplicationSet {
@@ -77,6 +78,7 @@ impl Reconciler {
                 application_count: status.applications,
                 reason,
                 message,
+                warning,
             }
         };
         Ok(ListApplicationSetsResponse { application_sets: found.iter().map(describe).collect(), next_page_token })
@@ -185,7 +187,7 @@ impl Reconciler {
         let is_deleted = |live: &Arc<resources::Application>| {
             self.applications.named(&live.reference()).is_none_or(|now| now.is_terminating() || now.uid() != live.uid())
         };
-        let mut changes = self.changes.subscribe();
-        let _ = tokio::time::timeout(DELETION_PATIENCE, changes.wait_for(|()| approved().all(is_deleted))).await;
+        let mut changes = self.feed.changes();
+        let _ = tokio::time::timeout(DELETION_PATIENCE, changes.wait_for(|_| approved().all(is_deleted))).await;
     }
 }

@@ -8,7 +8,7 @@ use unmoor_proto::{
     from_timestamp, status_of,
     v1::{watch_applications_response as sent, *},
 };
-use unmoor_runtime::{Caller, News, follow, grpc::Streamed, namespace_of};
+use unmoor_runtime::{Caller, News, grpc::Streamed, namespace_of};
 
 use crate::Reconciler;
 
@@ -18,11 +18,15 @@ impl Reconciler {
         caller: Caller,
         request: WatchApplicationsRequest,
     ) -> Result<Streamed<WatchApplicationsResponse>, Problem> {
-        let (changes, selector) = (self.changes.subscribe(), LabelSelector::parse(&request.selector)?);
-        let list = move || {
-            let matching = self.matching(&request.namespace, request.all_namespaces, &selector);
-            matching.iter().map(|it| (it.reference(), Application::from(&**it))).collect()
+        let selector = LabelSelector::parse(&request.selector)?;
+        let namespace = if request.namespace.is_empty() { self.shell.hub.namespace.clone() } else { request.namespace };
+        let is_wanted = move |application: &Application| {
+            (request.all_namespaces || namespace_of(&application.r#ref) == namespace)
+                && selector.matches(&application.labels)
         };
+        let reconciler = self.clone();
+        let list =
+            move || reconciler.applications.all().iter().map(|it| (it.reference(), Application::from(&**it))).collect();
         let show = move |news: News<Application>| {
             let caller = caller.clone();
             async move {
@@ -39,7 +43,7 @@ impl Reconciler {
                 Ok(Some(WatchApplicationsResponse { news: Some(news) }))
             }
         };
-        Ok(follow(changes, list).map(Ok).try_filter_map(show).map_err(status_of).boxed())
+        Ok(self.feed.follow(list, is_wanted)?.try_filter_map(show).map_err(status_of).boxed())
     }
 
     pub(super) async fn replay(

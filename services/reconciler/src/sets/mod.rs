@@ -1,5 +1,6 @@
 //! ApplicationSets: what gives a reason to look at one.
 
+mod double_star;
 mod ending;
 mod pass;
 mod plan;

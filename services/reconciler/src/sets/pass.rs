@@ -16,11 +16,12 @@ use unmoor_model::{
         TEARDOWN_FINALIZER,
     },
     set::{APPROVED_ANNOTATION, Facts, Fate, Generated, Plan, updated},
-    status::conditions,
+    status::{add_warnings, conditions},
     text::counted,
 };
 use unmoor_runtime::{Next, REREAD, RESYNC};
 
+use super::double_star;
 use crate::Reconciler;
 
 /// Runs them all, and returns the first failure.
@@ -35,9 +36,10 @@ impl Reconciler {
         let set = self.sets.store.get(&name.namespace, &name.name);
         let Some(set) = set.filter(|_| self.shell.replicas.owns(&name.to_string())) else { return Next::Rest };
         let (mut status, mut pass) = (set.status.clone().unwrap_or_default(), Pass::at(Timestamp::now()));
+        let mut warnings = Vec::new();
         let done = match set.is_terminating() {
             true => self.end_set(&set).await,
-            false => self.tend_set(&set, &mut status, &mut pass).await,
+            false => self.tend_set(&set, &mut status, &mut pass, &mut warnings).await,
         };
         let next = match &done {
             Ok(()) if set.is_terminating() => return Next::Rest,
@@ -45,7 +47,7 @@ impl Reconciler {
             Err(problem) if !problem.reason.needs_a_person() => Next::Retry(REREAD),
             _ => Next::After(RESYNC),
         };
-        let reported = self.report_on_set(&set, status, done.err(), pass).await;
+        let reported = self.report_on_set(&set, status, done.err(), &warnings, pass).await;
         reported.inspect_err(|problem| tracing::warn!("{problem}")).map_or(Next::Retry(REREAD), |()| next)
     }
 
@@ -54,6 +56,7 @@ impl Reconciler {
         set: &Arc<ApplicationSet>,
         status: &mut ApplicationSetStatus,
         pass: &mut Pass,
+        warnings: &mut Vec<String>,
     ) -> Result<(), Problem> {
         // Until the generators have answered, it is unknown what the set wants.
         status.result = None;
@@ -83,6 +86,12 @@ impl Reconciler {
             (generated, commits) = self.generate(set, again, true).await?;
             plan = Plan::new(set, &generated, &existing, &fleet);
         }
+        let kept = self.generated_by_double_star(set, &generated, &existing).await?;
+        if !kept.is_empty() {
+            warnings.push(double_star::explanation(set, kept.keys()));
+            generated.extend(kept);
+            plan = Plan::new(set, &generated, &existing, &fleet);
+        }
         let (written, failure) = self.write_generated(set, &plan, &generated).await?;
         let result = plan.result(commits.clone(), &written);
         status.result = Some(result.clone());
@@ -93,7 +102,7 @@ impl Reconciler {
             if plan.having(&Fate::Delete).next().is_some() {
                 // The teardown of each asks which of its siblings go too, so that must be on record first.
                 let deleting = Reason::Deleting.because("it deletes the Applications that it no longer generates");
-                self.report_on_set(set, status.clone(), Some(deleting), Pass::at(pass.began)).await?;
+                self.report_on_set(set, status.clone(), Some(deleting), warnings, Pass::at(pass.began)).await?;
             }
             self.remove_dropped(set, &plan, &tree, &deleter).await?;
         }
@@ -229,12 +238,15 @@ impl Reconciler {
         set: &ApplicationSet,
         mut status: ApplicationSetStatus,
         problem: Option<Problem>,
+        warnings: &[String],
         pass: Pass,
     ) -> Result<(), Problem> {
         let (count, generation) = (self.applications_of(set).len(), set.metadata.generation);
         let fine = format!("it has {}", counted(count, "Application"));
         let state = problem.as_ref().map_or(Ok(("Generated", fine.as_str())), Err);
-        status.conditions = conditions(&status.conditions, state, generation, Timestamp::now());
+        let before = std::mem::take(&mut status.conditions);
+        status.conditions = conditions(&before, state, generation, Timestamp::now());
+        add_warnings(&mut status.conditions, &before, warnings, Timestamp::now());
         (status.applications, status.observed_generation) = (count as u32, generation);
         // This pass may have written a status already.
         let stored = self.sets.store.get(set.namespace(), set.name()).and_then(|stored| stored.status.clone());

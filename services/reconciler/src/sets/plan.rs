@@ -8,7 +8,7 @@ use unmoor_model::{
     app_tree::{AppTree, Deleter},
     manifest::parse_one,
     resources::{Application, ApplicationSet, Commit, SetResult, Source, Stored},
-    set::{Facts, Generated, Lineage, Need, Place, Plan, generate},
+    set::{Facts, Fate, Generated, Lineage, Need, Place, Plan, generate},
 };
 
 use crate::{Reconciler, source::Snapshot};
@@ -113,6 +113,11 @@ impl Reconciler {
         let mut plan = Plan::new(set, &generated, &existing, &fleet);
         let result = plan.result(commits, &[]);
         let (tree, _) = self.guard_deletions(set, &mut plan, result).await?;
+        for name in self.generated_by_double_star(set, &generated, &existing).await?.keys() {
+            if let Some((fate, _)) = plan.fates.get_mut(name).filter(|(fate, _)| *fate != Fate::Spare) {
+                *fate = Fate::Held(Reason::ApprovalRequired.because(super::double_star::explanation(set, [name])));
+            }
+        }
         Ok((plan, tree))
     }
 }

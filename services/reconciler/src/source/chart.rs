@@ -12,6 +12,7 @@ use unmoor_model::{
     manifest::parse_one,
     resources::Source,
     source::{
+        newer_than,
         tree::{Blob, Node, Tree},
         without_credentials,
     },
@@ -48,13 +49,31 @@ impl Chart {
         Self { source, keys: Mutex::new(Arc::new(keys)), package: Fresh::default(), last: Mutex::default(), on_change }
     }
 
-    /// Whether a poll could find anything new.
-    pub fn can_move(&self) -> bool {
-        let is_asked_for = |(_, version): &(String, String)| *version == self.source.target_revision;
-        !self.last.lock().as_ref().and_then(Option::as_ref).is_some_and(is_asked_for)
+    /// Pulls the chart again if its range has a newer version, or the last pull failed.
+    pub async fn poll(&self, tools: &Tools) {
+        let (last, range) = (self.last.lock().clone().flatten(), &self.source.target_revision);
+        if let Some((_, version)) = last {
+            if version == *range {
+                return;
+            }
+            // Registries count pulls and not lists of tags. With no newer version, Helm stops after the list.
+            if let Some(newer) = newer_than(range, &version)
+                && self.download(tools, &newer).await.is_err_and(|problem| problem.reason == Reason::RevisionNotFound)
+            {
+                return;
+            }
+        }
+        drop(self.package(tools, Some(Instant::now())).await);
     }
 
     pub async fn package(&self, tools: &Tools, fetch: Option<Instant>) -> Result<Arc<Package>, Problem> {
+        match self.latest_package(tools, fetch).await? {
+            package if package.files.path().exists() => Ok(package),
+            _ => self.latest_package(tools, Some(Instant::now())).await,
+        }
+    }
+
+    async fn latest_package(&self, tools: &Tools, fetch: Option<Instant>) -> Result<Arc<Package>, Problem> {
         let pull = async {
             let pulled = self.pull(tools).await.map(Arc::new);
             let now = pulled.as_ref().ok().map(|it| (it.digest.clone(), it.version.clone()));
@@ -67,7 +86,12 @@ impl Chart {
     }
 
     async fn pull(&self, tools: &Tools) -> Result<Package, Problem> {
-        let Source { repo_url: url, chart, target_revision: version, helm, .. } = &self.source;
+        let files = self.download(tools, &self.source.target_revision).await?;
+        tokio::task::spawn_blocking(|| Package::index(files)).await.map_err(broken)?.map_err(broken)
+    }
+
+    async fn download(&self, tools: &Tools, version: &str) -> Result<TempDir, Problem> {
+        let Source { repo_url: url, chart, helm, .. } = &self.source;
         let reference = match is_registry(url) {
             true => format!("oci://{}/{chart}", url.trim_start_matches("oci://").trim_end_matches('/')),
             false => format!("r0/{chart}"),
@@ -79,7 +103,7 @@ impl Chart {
             "--untar",
             "--untardir=pulled",
         ]);
-        let (files, keys) = (TempDir::new_in(&tools.scratch).map_err(broken)?, self.keys.lock().clone());
+        let (files, keys) = (tools.disk.temporary().map_err(broken)?, self.keys.lock().clone());
         let passes_credentials = helm.as_ref().is_some_and(|helm| helm.pass_credentials);
         tools.download(files.path(), &[(url, &keys)], passes_credentials, &[pull]).await.map_err(|why| {
             const ABSENCES: [&str; 3] = ["not found in r0 index", "could not locate a version", ": not found"];
@@ -91,7 +115,7 @@ impl Chart {
                 }
             }
         })?;
-        tokio::task::spawn_blocking(|| Package::index(files)).await.map_err(broken)?.map_err(broken)
+        Ok(files)
     }
 }
 

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::process::Command;
 
-use super::{keys::Keys, process::Process};
+use super::{disk, keys::Keys, process::Process};
 
 /// A listing of about half a million refs or files.
 const MAX_OUTPUT_BYTES: usize = 64 << 20;
@@ -29,6 +29,28 @@ impl Git {
         command
     }
 
+    /// False if the copy has not been made yet, or has been removed.
+    pub fn exists(&self) -> bool {
+        ["HEAD", "objects", "refs"].iter().all(|name| self.directory.join(name).exists())
+    }
+
+    /// Removes the copy, so that the next use fetches it anew.
+    pub fn discard(&self) {
+        disk::remove(&self.directory);
+    }
+
+    /// Removes the partial packs and the lock files of a fetch that was cut off. No fetch may be running.
+    pub fn remove_debris(&self) {
+        for entry in walkdir::WalkDir::new(&self.directory).into_iter().flatten() {
+            let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
+            let is_partial =
+                path.starts_with(self.directory.join("objects")) && name.trim_start_matches('.').starts_with("tmp");
+            if is_partial || name.ends_with(".lock") {
+                let _ = std::fs::remove_file(path);
+            }
+        }
+    }
+
     /// For a command that stays on this machine.
     pub fn spawn(&self, arguments: &[&str]) -> std::io::Result<Process> {
         Process::spawn(&mut self.command(arguments))
@@ -38,7 +60,7 @@ impl Git {
     pub async fn run(&self, arguments: &[&str], deadline: Duration) -> Result<String, String> {
         let keys = self.keys.lock().clone();
         let process =
-            Process::spawn(self.command(arguments).envs(keys.git_variables())).map_err(|it| it.to_string())?;
+            Process::spawn(self.command(arguments).envs(keys.git_variables(&[]))).map_err(|it| it.to_string())?;
         let output = process.output("", MAX_OUTPUT_BYTES, deadline).await.map_err(|failure| keys.tell(failure))?;
         Ok(String::from_utf8_lossy(&output).into_owned())
     }

@@ -19,7 +19,10 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use unmoor_model::manifest::MAX_RENDER_BYTES;
 
-use super::process::{Failure, Process};
+use super::{
+    disk::Disk,
+    process::{Failure, Process},
+};
 
 pub const MAX_MEMORY_BYTES: u64 = 1 << 30;
 const MAX_FILE_BYTES: u64 = 1 << 30;
@@ -51,9 +54,9 @@ pub struct Jail {
 }
 
 impl Jail {
-    /// Without a network. Its home, for caches and settings, is made in `scratch` and goes with it.
-    pub fn around(directory: &Path, scratch: &Path) -> io::Result<Self> {
-        let home = TempDir::new_in(scratch)?;
+    /// Without a network. Its home, for caches and settings, is temporary.
+    pub fn around(directory: &Path, disk: &Disk) -> io::Result<Self> {
+        let home = disk.temporary()?;
         Ok(Self {
             directory: directory.to_owned(),
             writable: vec![directory.to_owned(), home.path().to_owned(), "/dev/null".into()],

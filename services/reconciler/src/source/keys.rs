@@ -9,18 +9,17 @@ use unmoor_model::{
     text::clipped,
 };
 
-/// Answers Git's question from two variables. Git asks it only about the server that it is configured for.
-const HELPER: &str = r#"!f() { printf 'username=%s\npassword=%s\n' "$REPOSITORY_USER" "$REPOSITORY_PASSWORD"; }; f"#;
+use super::disk::Disk;
 
 pub struct Keys {
     pub access: Access,
-    address: Address,
+    pub address: Address,
     /// Absent if there is nothing to write.
     files: Option<TempDir>,
 }
 
 impl Keys {
-    pub fn new(url: &str, access: Access, scratch: &Path) -> io::Result<Self> {
+    pub fn new(url: &str, access: Access, disk: &Disk) -> io::Result<Self> {
         let mut files = None;
         for (name, content) in [
             ("identity", access.get("sshPrivateKey").unwrap_or_default()),
@@ -32,7 +31,7 @@ impl Keys {
         .into_iter()
         .filter(|(_, content)| !content.is_empty())
         {
-            let directory = files.take().map_or_else(|| TempDir::new_in(scratch), Ok)?;
+            let directory = files.take().map_or_else(|| disk.temporary(), Ok)?;
             // `ssh` refuses a key that others can read, or that lacks its last newline.
             let mut file =
                 std::fs::File::options().write(true).create_new(true).mode(0o600).open(directory.path().join(name))?;
@@ -44,6 +43,11 @@ impl Keys {
 
     pub fn directory(&self) -> Option<&Path> {
         self.files.as_ref().map(TempDir::path)
+    }
+
+    /// False if someone has removed the files from the disk.
+    pub fn is_intact(&self) -> bool {
+        self.directory().is_none_or(|directory| directory.read_dir().is_ok_and(|mut files| files.next().is_some()))
     }
 
     fn file(&self, name: &str) -> Option<String> {
@@ -66,43 +70,87 @@ impl Keys {
         set.flat_map(|(name, value)| [(name.to_uppercase(), value.clone()), (name.to_owned(), value)]).collect()
     }
 
-    pub fn git_variables(&self) -> Vec<(String, String)> {
-        let (access, Address { scheme, host, port, .. }) = (&self.access, &self.address);
-        let header = match (access.get("bearerToken"), self.basic().filter(|_| access.is_set("forceHttpBasicAuth"))) {
-            (Some(token), _) => Some(format!("Authorization: Bearer {token}")),
-            (None, basic) => basic.map(|login| format!("Authorization: Basic {login}")),
-        };
-        let settings = [
-            // The empty one drops the helpers of the user's own configuration, which would store the password.
-            ("credential", "helper", access.login().map(|_| String::new())),
-            ("credential", "helper", access.login().map(|_| HELPER.to_owned())),
-            // Git would send the header on to wherever it is redirected.
-            ("http", "followRedirects", header.as_ref().map(|_| "false".to_owned())),
-            ("http", "extraHeader", header),
-            ("http", "sslVerify", access.is_set("insecure").then(|| "false".to_owned())),
-        ];
-        let settings = settings.into_iter().filter(|_| scheme.starts_with("http"));
-        let settings: Vec<_> = settings
-            .filter_map(|(section, name, value)| Some((format!("{section}.{scheme}://{host}{port}.{name}"), value?)))
-            .collect();
-        let (user, password) = access.login().unzip();
-        let variables = [
+    /// The environment for `git`. Each of `bases` is another repository's URL, with the keys for that one alone.
+    pub fn git_variables(&self, bases: &[(&str, Keys)]) -> Vec<(String, String)> {
+        let Address { scheme, host, port, .. } = &self.address;
+        let server = format!("{scheme}://{host}{port}");
+        let scopes = [(server.as_str(), self)].into_iter().chain(bases.iter().map(|(url, keys)| (*url, keys)));
+        let (mut settings, mut variables) = (Vec::new(), self.proxy_variables());
+        for (index, (scope, keys)) in
+            scopes.enumerate().filter(|(_, (_, keys))| keys.address.scheme.starts_with("http"))
+        {
+            settings.extend(keys.http_settings(scope, index));
+            if let Some((user, password)) = keys.access.login() {
+                variables.push((format!("REPOSITORY_USER_{index}"), user.to_owned()));
+                variables.push((format!("REPOSITORY_PASSWORD_{index}"), password.to_owned()));
+            }
+        }
+
+        let general = [
             ("GIT_CONFIG_COUNT", (!settings.is_empty()).then(|| settings.len().to_string())),
-            ("REPOSITORY_USER", user.map(str::to_owned)),
-            ("REPOSITORY_PASSWORD", password.map(str::to_owned)),
             ("GIT_SSL_CAINFO", self.file("authorities")),
             ("GIT_SSL_CERT", self.file("certificate")),
             ("GIT_SSL_KEY", self.file("key")),
-            ("GIT_SSH_COMMAND", Some(self.ssh_command())),
+            ("GIT_SSH_COMMAND", Some(self.ssh_command_among(bases))),
+            ("GIT_SSH_VARIANT", Some("ssh".to_owned())),
             // Nobody would answer a prompt.
             ("GIT_TERMINAL_PROMPT", Some("0".to_owned())),
             ("LC_ALL", Some("C".to_owned())),
         ];
-        let numbered = settings.into_iter().enumerate().flat_map(|(index, (name, value))| {
-            [(format!("GIT_CONFIG_KEY_{index}"), name), (format!("GIT_CONFIG_VALUE_{index}"), value)]
-        });
-        let variables = variables.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
-        variables.chain(numbered).chain(self.proxy_variables()).collect()
+        variables.extend(general.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
+        for (index, (name, value)) in settings.into_iter().enumerate() {
+            variables.extend([(format!("GIT_CONFIG_KEY_{index}"), name), (format!("GIT_CONFIG_VALUE_{index}"), value)]);
+        }
+        variables
+    }
+
+    /// Git's settings for the URLs below `scope`. The login is in the two variables that end in `index`.
+    fn http_settings(&self, scope: &str, index: usize) -> Vec<(String, String)> {
+        let access = &self.access;
+        let header = match (access.get("bearerToken"), self.basic().filter(|_| access.is_set("forceHttpBasicAuth"))) {
+            (Some(token), _) => Some(format!("Authorization: Bearer {token}")),
+            (None, basic) => basic.map(|login| format!("Authorization: Basic {login}")),
+        };
+        let helper = format!(
+            r#"!f() {{ printf 'username=%s\npassword=%s\n' "$REPOSITORY_USER_{index}" "$REPOSITORY_PASSWORD_{index}"; }}; f"#
+        );
+        let is_base = index > 0;
+        let settings = [
+            // The empty one drops the helpers of the user's own configuration, which would store the password.
+            ("credential", "helper", access.login().map(|_| String::new())),
+            ("credential", "helper", access.login().map(|_| helper)),
+            // Git would send the header on to wherever it is redirected.
+            ("http", "followRedirects", header.as_ref().map(|_| "false".to_owned())),
+            ("http", "extraHeader", is_base.then(String::new)),
+            ("http", "extraHeader", header),
+            ("http", "sslVerify", access.is_set("insecure").then(|| "false".to_owned())),
+            ("http", "sslCAInfo", self.file("authorities").filter(|_| is_base)),
+        ];
+        settings
+            .into_iter()
+            .filter_map(|(section, name, value)| Some((format!("{section}.{scope}.{name}"), value?)))
+            .collect()
+    }
+
+    /// Git has one command for all SSH servers, and a Git host accepts a deploy key for one repository only. So with
+    /// bases the command chooses a key by its arguments, which are the host and `git-upload-pack 'PATH'`.
+    fn ssh_command_among(&self, bases: &[(&str, Keys)]) -> String {
+        let branch = |(_, keys): &(&str, Keys)| {
+            let host = shlex::try_quote(&keys.address.host).ok()?;
+            let path = shlex::try_quote(keys.address.repository().trim_start_matches('/')).ok()?;
+            let pattern = format!(r"*{host}\ *[/\']{path}");
+            let branch = format!(r#"{pattern}\'|{pattern}.git\') {} "$@";; "#, keys.ssh_command());
+            keys.file("identity").map(|_| branch)
+        };
+        match bases.iter().filter_map(branch).collect::<String>().as_str() {
+            "" => self.ssh_command(),
+            branches => {
+                format!(
+                    r#"f() {{ case $(echo "$*" | tr A-Z a-z) in {branches}*) {} "$@";; esac; }}; f"#,
+                    self.ssh_command()
+                )
+            }
+        }
     }
 
     fn ssh_command(&self) -> String {
@@ -135,7 +183,6 @@ impl Keys {
         files.chain(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned())).collect()
     }
 
-    /// The registry's name in a Docker configuration.
     pub fn server(&self) -> String {
         format!("{}{}", self.address.host, self.address.port)
     }

@@ -2,6 +2,7 @@
 
 mod cache;
 mod chart;
+mod disk;
 mod git;
 mod jail;
 mod keys;
@@ -39,7 +40,11 @@ use unmoor_runtime::{
 };
 
 use self::{cache::Cache, keys::Keys, objects::broken, remotes::Remotes, tools::Tools};
-pub use self::{remotes::Snapshot, tools::Programs};
+pub use self::{
+    disk::{CacheOptions, Disk},
+    remotes::Snapshot,
+    tools::Programs,
+};
 
 /// How many files are parsed at once. It is local work, and never waits for a server.
 const PARSERS: usize = 2;
@@ -74,18 +79,17 @@ pub struct Sources {
     documents: Cache<Vec<Document>>,
     parsers: Arc<Semaphore>,
     renders: Counters,
-    _scratch: TempDir,
 }
 
 impl Sources {
     /// `on_change` gets the URL of a repository that has news.
     pub fn new(
-        scratch: TempDir,
+        disk: Disk,
         programs: Programs,
         metrics: &Metrics,
         on_change: impl Fn(String) + Send + Sync + 'static,
     ) -> Self {
-        let tools = Arc::new(Tools::new(programs, scratch.path()));
+        let tools = Arc::new(Tools::new(programs, disk));
         Self {
             remotes: Remotes::new(tools.clone(), Arc::new(on_change)),
             tools,
@@ -95,7 +99,6 @@ impl Sources {
             parsers: Arc::new(Semaphore::new(PARSERS)),
             renders: metrics
                 .counters("unmoor_renders", "Sources that were rendered, and not found in the cache, by tool"),
-            _scratch: scratch,
         }
     }
 
@@ -209,7 +212,7 @@ impl Sources {
         index: usize,
         recipe: &Recipe,
     ) -> Result<Vec<Document>, Problem> {
-        let keys = |url: &str| Keys::new(url, (order.access)(url)?, &self.tools.scratch).map_err(broken);
+        let keys = |url: &str| Keys::new(url, (order.access)(url)?, &self.tools.disk).map_err(broken);
         self.renders.get_or_create(&vec![("tool", recipe.tool.name().to_owned())]).inc();
         let output = match &recipe.tool {
             Tool::None => return self.read_files(&snapshots[index], recipe).await,
@@ -220,9 +223,11 @@ impl Sources {
                     .await?
             }
             Tool::Kustomize(run) => {
-                run.remotes.iter().try_for_each(|url| (order.access)(url).map(drop))?;
+                let bases = run.remotes.iter().map(|url| Ok((url.as_str(), keys(url)?)));
+                let mut bases = bases.collect::<Result<Vec<_>, Problem>>()?;
+                bases.retain(|(_, keys)| keys.access.has_credentials());
                 let keys = keys(&order.sources[index].repo_url)?;
-                self.tools.kustomize(run, self.check_out(snapshots, recipe).await?.path(), &keys).await?
+                self.tools.kustomize(run, self.check_out(snapshots, recipe).await?.path(), &keys, &bases).await?
             }
         };
         let (tool, mut reader) = (recipe.tool.name(), Reader::default());
@@ -240,7 +245,7 @@ impl Sources {
     }
 
     async fn check_out(&self, snapshots: &[Snapshot], recipe: &Recipe) -> Result<TempDir, Problem> {
-        let checkout = TempDir::new_in(&self.tools.scratch).map_err(broken)?;
+        let checkout = self.tools.disk.temporary().map_err(broken)?;
         for (path, input) in &recipe.files {
             let path = checkout.path().join(path);
             std::fs::create_dir_all(path.parent().unwrap_or(Path::new(""))).map_err(broken)?;

@@ -18,13 +18,22 @@ pub fn broken(why: impl std::fmt::Display) -> Problem {
     Reason::RepositoryUnavailable.because(format!("cannot read the local copy of the repository: {why}"))
 }
 
+/// A copy that lacks part of a commit is never completed by a fetch, so it is fetched anew.
+fn damaged(git: &Git, why: impl std::fmt::Display) -> Problem {
+    git.discard();
+    broken(why)
+}
+
 /// A `git cat-file --batch` that is kept between reads, since starting one costs more than most reads do.
 #[derive(Default)]
 pub struct Objects(tokio::sync::Mutex<Option<Process>>);
 
 impl Objects {
     pub async fn tree(&self, git: &Git, commit: &str) -> Result<Tree, Problem> {
-        let listing = git.run(&["ls-tree", "-r", "-l", "-z", "--full-tree", commit], DEADLINE).await.map_err(broken)?;
+        let listing = git
+            .run(&["ls-tree", "-r", "-l", "-z", "--full-tree", commit], DEADLINE)
+            .await
+            .map_err(|why| damaged(git, why))?;
         let mut nodes = Vec::new();
         for (facts, path) in listing.split('\0').filter_map(|line| line.split_once('\t')) {
             let [mode, _, id, size] = facts.split_whitespace().collect::<Vec<_>>()[..] else {
@@ -35,7 +44,7 @@ impl Objects {
                 ("160000", _) => Node::Submodule,
                 ("120000", Ok(blob)) if blob.size > MAX_LINK_BYTES => Node::Link("/".to_owned()),
                 ("120000", Ok(blob)) => Node::Link(String::from_utf8_lossy(&self.read(git, &blob).await?).into_owned()),
-                (_, blob) => Node::File(blob.map_err(broken)?),
+                (_, blob) => Node::File(blob.map_err(|_| damaged(git, format!("{path} is missing")))?),
             };
             nodes.push((path.to_owned(), node));
         }
@@ -46,7 +55,10 @@ impl Objects {
         let mut kept = self.0.lock().await;
         // Taken out meanwhile, so that a read that is cancelled leaves no half of a reply to the next.
         let mut process = kept.take().map_or_else(|| git.spawn(&["cat-file", "--batch"]), Ok).map_err(broken)?;
-        let bytes = tokio::time::timeout(DEADLINE, ask(&mut process, blob)).await.map_err(broken)?.map_err(broken)?;
+        let bytes = tokio::time::timeout(DEADLINE, ask(&mut process, blob))
+            .await
+            .map_err(broken)?
+            .map_err(|why| damaged(git, why))?;
         *kept = Some(process);
         Ok(bytes)
     }

@@ -17,6 +17,7 @@ use unmoor_model::{
 
 use super::{
     chart::{Chart, Package},
+    disk,
     keys::Keys,
     objects::broken,
     repository::{OnChange, Repository},
@@ -70,6 +71,11 @@ impl Remote {
         }
     }
 
+    /// Whether its copy is being fetched or read.
+    fn is_busy(&self) -> bool {
+        matches!(self, Self::Git(repository) if Arc::strong_count(repository) > 1)
+    }
+
     fn keys(&self) -> &Mutex<Arc<Keys>> {
         match self {
             Self::Git(repository) => &repository.git.keys,
@@ -83,11 +89,12 @@ pub struct Remotes {
     known: Mutex<HashMap<String, (Remote, Instant)>>,
     tools: Arc<Tools>,
     on_change: OnChange,
+    started: Instant,
 }
 
 impl Remotes {
     pub fn new(tools: Arc<Tools>, on_change: OnChange) -> Self {
-        Self { known: Mutex::default(), tools, on_change }
+        Self { known: Mutex::default(), tools, on_change, started: Instant::now() }
     }
 
     /// As the server had it after the moment `fetch`, or else at the last poll.
@@ -99,8 +106,9 @@ impl Remotes {
         mut fetch: Option<Instant>,
     ) -> Result<Snapshot, Problem> {
         let remote = self.remote(source, revision, &access)?;
-        if remote.keys().lock().access != access {
-            *remote.keys().lock() = Arc::new(Keys::new(remote.url(), access, &self.tools.scratch).map_err(broken)?);
+        let keys = remote.keys().lock().clone();
+        if keys.access != access || !keys.is_intact() {
+            *remote.keys().lock() = Arc::new(Keys::new(remote.url(), access, &self.tools.disk).map_err(broken)?);
             fetch = Some(Instant::now());
         }
         Ok(match remote {
@@ -118,12 +126,12 @@ impl Remotes {
             Some((remote, _)) => remote,
             None => {
                 let (keys, on_change) =
-                    (Keys::new(url, access.clone(), &self.tools.scratch).map_err(broken)?, self.on_change.clone());
+                    (Keys::new(url, access.clone(), &self.tools.disk).map_err(broken)?, self.on_change.clone());
                 if source.is_chart() {
                     let source = Source { target_revision: revision.to_owned(), ..source.clone() };
                     Remote::Chart(Arc::new(Chart::new(source, keys, on_change)))
                 } else {
-                    Remote::Git(Arc::new(Repository::new(url, self.tools.scratch.join(&key), keys, on_change)))
+                    Remote::Git(Arc::new(Repository::new(url, &key, self.tools.disk.clone(), keys, on_change)))
                 }
             }
         };
@@ -133,12 +141,36 @@ impl Remotes {
 
     /// Asks each one in use for news, none waiting for another, and forgets the rest.
     pub fn poll(&self, in_use: &HashSet<String>) {
-        // A second copy of one that is being read would share its directory.
-        let is_busy = |remote: &Remote| matches!(remote, Remote::Git(it) if Arc::strong_count(it) > 1);
-        self.known
-            .lock()
-            .retain(|_, (it, used)| is_busy(it) || (in_use.contains(it.url()) && used.elapsed() < MAX_IDLE));
+        self.known.lock().retain(|key, (remote, used)| {
+            let stays = remote.is_busy() || (in_use.contains(remote.url()) && used.elapsed() < MAX_IDLE);
+            if !stays {
+                disk::remove(&self.tools.disk.repository(key));
+            }
+            stays
+        });
+        self.trim_disk();
         self.ask(|_| true);
+    }
+
+    /// Removes the copies that an earlier process left and nobody has asked for, and then the least recently used ones
+    /// until the rest fit the limit.
+    fn trim_disk(&self) {
+        let disk = &self.tools.disk;
+        let mut copies = disk.repositories();
+        let mut total: u64 = copies.iter().map(|(_, bytes)| bytes).sum();
+
+        let known = self.known.lock();
+        copies.sort_by_key(|(key, _)| known.get(key).map(|(_, used)| *used));
+        for (key, bytes) in copies {
+            let goes = match known.get(&key) {
+                None => total > disk.max_bytes || self.started.elapsed() > MAX_IDLE,
+                Some((remote, _)) => total > disk.max_bytes && !remote.is_busy(),
+            };
+            if goes {
+                disk::remove(&disk.repository(&key));
+                total -= bytes;
+            }
+        }
     }
 
     /// Asks the repositories at these addresses for news now. Returns how many there are.
@@ -158,8 +190,7 @@ impl Remotes {
                         repository.objects.rest();
                         drop(repository.refs(now).await);
                     }
-                    Remote::Chart(chart) if chart.can_move() => drop(chart.package(&tools, now).await),
-                    Remote::Chart(_) => {}
+                    Remote::Chart(chart) => chart.poll(&tools).await,
                 }
             });
         }

@@ -1,17 +1,40 @@
 //! One remote repository, and its local copy.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use unmoor_kube::Fresh;
-use unmoor_model::{Problem, Reason, source::without_credentials, text::clipped};
+use unmoor_model::{
+    Problem, Reason,
+    source::{find_ref, without_credentials},
+    text::clipped,
+};
 
-use super::{git::Git, keys::Keys, objects::Objects};
+use super::{
+    disk::{Disk, size_of_directory},
+    git::Git,
+    keys::Keys,
+    objects::{Objects, broken},
+};
 
 const ASK_DEADLINE: Duration = Duration::from_secs(15);
 const FETCH_DEADLINE: Duration = Duration::from_mins(5);
 const FAILURE_AGE: Duration = Duration::from_secs(20);
+/// How often the size of a copy is measured while it is being fetched.
+const MEASURING_PERIOD: Duration = Duration::from_millis(500);
+/// What Git says when the fault is in the local copy, or on its disk.
+const LOCAL_FAULTS: [&str; 9] = [
+    "No space left",
+    "quota exceeded",
+    "corrupt",
+    "bad object",
+    "not a git repository",
+    "did not send all necessary objects",
+    "unresolved delta",
+    "cannot lock ref",
+    "bad config",
+];
 const MAX_LOG_LINE_BYTES: usize = 120;
 const MAX_KNOWN_COMMITS: usize = 4096;
 
@@ -30,25 +53,21 @@ pub struct Repository {
     /// Held for each fetch. It holds the recent failures, so that the Applications of one object share them.
     fetching: tokio::sync::Mutex<HashMap<String, (Instant, Problem)>>,
     on_change: OnChange,
-}
-
-impl Drop for Repository {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_dir_all(&self.git.directory);
-    }
+    disk: Arc<Disk>,
 }
 
 impl Repository {
-    pub fn new(url: &str, directory: PathBuf, keys: Keys, on_change: OnChange) -> Self {
+    pub fn new(url: &str, key: &str, disk: Arc<Disk>, keys: Keys, on_change: OnChange) -> Self {
         Self {
             url: url.to_owned(),
-            git: Git { directory, keys: Mutex::new(Arc::new(keys)) },
+            git: Git { directory: disk.repository(key), keys: Mutex::new(Arc::new(keys)) },
             objects: Objects::default(),
             refs: Fresh::paced(Duration::from_millis(250)),
             last_refs: Mutex::default(),
             commits: Mutex::default(),
             fetching: tokio::sync::Mutex::default(),
             on_change,
+            disk,
         }
     }
 
@@ -81,14 +100,17 @@ impl Repository {
             let url = without_credentials(&self.url);
             Reason::RevisionNotFound.because(format!("the repository {url} has no branch, tag or commit {revision}"))
         };
+        if !self.git.exists() {
+            self.commits.lock().clear();
+            self.objects.rest();
+        }
         // A commit that is named in full, and is already here, needs no word from the server.
         if self.commits.lock().get(revision).is_some_and(|commit| commit == revision) {
             return Ok(revision.to_owned());
         }
         let refs = self.refs(fetch).await?;
-        let advertised =
-            ["", "refs/heads/", "refs/tags/"].iter().find_map(|prefix| refs.get(&format!("{prefix}{revision}")));
-        let object = advertised.map(String::as_str).or(is_object_name.then_some(revision)).ok_or_else(missing)?;
+        let advertised = find_ref(&self.url, &refs, revision)?;
+        let object = advertised.or(is_object_name.then_some(revision)).ok_or_else(missing)?;
         if let Some(commit) = self.commits.lock().get(object) {
             return Ok(commit.clone());
         }
@@ -99,11 +121,7 @@ impl Repository {
             (Some(commit), _) => commit,
             (None, Some((at, problem))) if fetch.is_none_or(|asked| *at > asked) => return Err(problem.clone()),
             (None, _) => {
-                let fetched = self
-                    .fetch(object)
-                    .await
-                    .map_err(|why| self.unavailable(&why))
-                    .and_then(|it| it.ok_or_else(missing));
+                let fetched = Box::pin(self.fetch_within_limit(object)).await.and_then(|it| it.ok_or_else(missing));
                 fetched.inspect_err(|problem| {
                     drop(failures.insert(object.to_owned(), (Instant::now(), problem.clone())))
                 })?
@@ -140,6 +158,51 @@ impl Repository {
             .lines()
             .map(|line| clipped(&line.replace(char::is_control, " "), MAX_LOG_LINE_BYTES))
             .collect()
+    }
+
+    /// Fetches, and leaves nothing on the disk that is of no use or is more than the cache may hold.
+    async fn fetch_within_limit(&self, object: &str) -> Result<Option<String>, Problem> {
+        let is_too_large = || size_of_directory(&self.git.directory) > self.disk.max_bytes;
+        let outgrows_limit = async {
+            tokio::time::sleep(MEASURING_PERIOD).await;
+            while !is_too_large() {
+                tokio::time::sleep(MEASURING_PERIOD).await;
+            }
+        };
+        self.disk.prepare_for_repositories().map_err(broken)?;
+        let fetched = tokio::select! {
+            fetched = self.fetch_and_repair(object) => Some(fetched),
+            () = outgrows_limit => None,
+        };
+
+        let Some(fetched) = fetched.filter(|_| !is_too_large()) else {
+            self.git.discard();
+            return Err(Reason::TooLarge.because(format!(
+                "the repository {} is larger than the cache's limit of {} MiB; raise --cache-limit",
+                without_credentials(&self.url),
+                self.disk.max_bytes >> 20
+            )));
+        };
+        fetched.map_err(|why| self.unavailable(&why))
+    }
+
+    /// If the local copy is at fault, fetches once more from nothing.
+    async fn fetch_and_repair(&self, object: &str) -> Result<Option<String>, String> {
+        let is_local = |why: &String| LOCAL_FAULTS.iter().any(|fault| why.contains(fault));
+        let mut may_retry = self.git.directory.exists();
+        loop {
+            self.git.remove_debris();
+            match self.fetch(object).await {
+                Err(why) if is_local(&why) => {
+                    self.git.discard();
+                    self.commits.lock().clear();
+                    if !std::mem::take(&mut may_retry) {
+                        return Err(why);
+                    }
+                }
+                fetched => return fetched.inspect_err(|_| self.git.remove_debris()),
+            }
+        }
     }
 
     /// `object` is hexadecimal, unless the server has lied, so it too comes after `--`.

@@ -2,6 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -16,6 +17,7 @@ use unmoor_model::{
 };
 
 use super::{
+    disk::Disk,
     jail::{Jail, MAX_MEMORY_BYTES},
     keys::Keys,
     objects::broken,
@@ -36,7 +38,7 @@ pub struct Programs {
 
 pub struct Tools {
     programs: Programs,
-    pub scratch: PathBuf,
+    pub disk: Arc<Disk>,
     renderers: Semaphore,
     downloaders: Semaphore,
 }
@@ -50,9 +52,9 @@ pub fn is_registry(url: &str) -> bool {
 }
 
 impl Tools {
-    pub fn new(programs: Programs, scratch: &Path) -> Self {
+    pub fn new(programs: Programs, disk: Disk) -> Self {
         let (renderers, downloaders) = (Semaphore::new(RENDERERS), Semaphore::new(DOWNLOADERS));
-        Self { programs, scratch: scratch.to_owned(), renderers, downloaders }
+        Self { programs, disk: Arc::new(disk), renderers, downloaders }
     }
 
     /// `repositories` are those of the chart's dependencies. As in Argo CD, they are asked only if some are missing.
@@ -63,7 +65,7 @@ impl Tools {
         catalog: &Catalog,
         repositories: Result<Vec<(&str, Keys)>, Problem>,
     ) -> Result<Vec<u8>, Problem> {
-        let (jail, arguments) = (Jail::around(checkout, &self.scratch).map_err(broken)?, run.arguments(catalog));
+        let (jail, arguments) = (Jail::around(checkout, &self.disk).map_err(broken)?, run.arguments(catalog));
         let template = async || {
             let _turn = self.renderers.acquire().await;
             jail.run(&self.programs.helm, &arguments, "", self.programs.timeout).await
@@ -92,13 +94,15 @@ impl Tools {
         commands: &[Vec<String>],
     ) -> Result<(), String> {
         let _turn = self.downloaders.acquire().await;
-        let mut jail = Jail::around(directory, &self.scratch).map_err(|it| it.to_string())?.online();
+        let mut jail = Jail::around(directory, &self.disk).map_err(|it| it.to_string())?.online();
         let (mut steps, mut logins, mut registries) = (Vec::new(), json!({}), Vec::new());
         for (index, (url, keys)) in repositories.iter().enumerate() {
             keys.directory().inspect(|directory| jail.lend(directory));
             jail.set(keys.proxy_variables());
             if is_registry(url) {
-                keys.basic().inspect(|login| logins[keys.server()] = json!({"auth": login}));
+                if let Some(login) = keys.basic() {
+                    keys.address.registry_names().into_iter().for_each(|name| logins[name] = json!({"auth": login}));
+                }
                 registries.push(keys);
                 continue;
             }
@@ -123,13 +127,21 @@ impl Tools {
         Ok(())
     }
 
-    /// As in Argo CD, remote bases are fetched with the source's own `keys`, and those go only to its own server.
-    pub async fn kustomize(&self, run: &KustomizeRun, checkout: &Path, keys: &Keys) -> Result<Vec<u8>, Problem> {
-        let (mut jail, is_online) = (Jail::around(checkout, &self.scratch).map_err(broken)?, !run.remotes.is_empty());
+    /// Each of `bases` is fetched with its own keys. As in Argo CD, any other remote base is fetched with the source's
+    /// `keys`, of which a password goes only to the source's server.
+    pub async fn kustomize(
+        &self,
+        run: &KustomizeRun,
+        checkout: &Path,
+        keys: &Keys,
+        bases: &[(&str, Keys)],
+    ) -> Result<Vec<u8>, Problem> {
+        let (mut jail, is_online) = (Jail::around(checkout, &self.disk).map_err(broken)?, !run.remotes.is_empty());
+        let all_keys: Vec<_> = bases.iter().map(|(_, keys)| keys).chain([keys]).collect();
         if is_online {
             jail = jail.online();
-            keys.directory().inspect(|directory| jail.lend(directory));
-            jail.set(keys.git_variables());
+            all_keys.iter().filter_map(|keys| keys.directory()).for_each(|directory| jail.lend(directory));
+            jail.set(keys.git_variables(bases));
             let confined = [("GIT_ALLOW_PROTOCOL", "git:http:https:ssh"), ("GIT_CONFIG_NOSYSTEM", "1")];
             jail.set(confined.map(|(name, value)| (name.to_owned(), value.to_owned())));
         }
@@ -137,9 +149,9 @@ impl Tools {
         let _turn = if is_online { &self.downloaders } else { &self.renderers }.acquire().await;
         let kustomize = async |arguments: Vec<String>| {
             let output = jail.run(&self.programs.kustomize, &arguments, "", self.programs.timeout).await;
-            output
-                .map_err(|failure| refusal("kustomize", failure, checkout))
-                .map_err(|it| it.reason.because(keys.access.redact(&it.message)))
+            output.map_err(|failure| refusal("kustomize", failure, checkout)).map_err(|it| {
+                it.reason.because(all_keys.iter().fold(it.message, |said, keys| keys.access.redact(&said)))
+            })
         };
         if !run.images.is_empty() {
             kustomize([words(["edit", "set", "image", "--"]), run.images.clone()].concat()).await?;

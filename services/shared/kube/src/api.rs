@@ -12,7 +12,9 @@ use unmoor_model::{Uid, drift::FIELD_MANAGER, live::text, plan::WRITE_WINDOW, te
 
 use crate::{Error, Path};
 
-const DEADLINE: Duration = Duration::from_secs(15);
+const READ_DEADLINE: Duration = Duration::from_secs(15);
+/// It is longer than the server's own timeout, so that the server's explanation arrives first.
+const WRITE_DEADLINE: Duration = WRITE_WINDOW.saturating_add(Duration::from_secs(3));
 /// Enough to keep a cluster busy from 50 ms away.
 const CONCURRENCY: usize = 48;
 /// The hub is near, and more at once would only make the first of them end later.
@@ -39,6 +41,10 @@ pub enum Patch {
     Predict,
     Merge,
     Json,
+    /// A JSON patch that carries a manifest, so that an unknown field is refused.
+    Replace,
+    /// The same, and nothing is stored.
+    PredictReplace,
 }
 
 #[derive(Clone)]
@@ -53,7 +59,14 @@ pub struct Api {
 }
 
 pub(crate) fn connect(config: Config) -> Result<Client, Error> {
-    Client::try_from(config).map_err(|error| Error::unanswered(&error))
+    Client::try_from(config).map_err(|error| match Error::unanswered(&error) {
+        error if error.to_string().contains("UnsupportedCertVersion") => Error::Unanswered(
+            "its client certificate is X.509 v1, as MicroK8s issues it, and only v3 can be used; use a service account's \
+             token (`kubectl create token`, or a Secret of the type kubernetes.io/service-account-token), or a v3 certificate"
+                .into(),
+        ),
+        error => error,
+    })
 }
 
 impl Api {
@@ -189,6 +202,8 @@ impl Api {
             Patch::Apply => ("&force=true&fieldValidation=Strict", "application/apply-patch+yaml"),
             Patch::Predict => ("&force=true&fieldValidation=Strict&dryRun=All", "application/apply-patch+yaml"),
             Patch::Merge => ("", "application/merge-patch+json"),
+            Patch::Replace => ("&fieldValidation=Strict", "application/json-patch+json"),
+            Patch::PredictReplace => ("&fieldValidation=Strict&dryRun=All", "application/json-patch+json"),
             Patch::Json => ("", "application/json-patch+json"),
         };
         self.write(Method::PATCH, path, options, content_type, body).await
@@ -202,7 +217,7 @@ impl Api {
     }
 
     pub(crate) async fn read(&self, uri: &str, accept: &str) -> Result<Value, Error> {
-        self.send(|| Request::get(uri).header(header::ACCEPT, accept).body(Vec::new())).await
+        self.send(READ_DEADLINE, || Request::get(uri).header(header::ACCEPT, accept).body(Vec::new())).await
     }
 
     async fn write(
@@ -219,11 +234,15 @@ impl Api {
         let uri = format!("{}?fieldManager={FIELD_MANAGER}&timeout={}s{options}", path.0, WRITE_WINDOW.as_secs());
         let request = || Request::builder().method(&method).uri(&uri).header(header::CONTENT_TYPE, content_type);
         let body = unmoor_model::text::json_for_yaml(body);
-        self.send(|| request().header(header::ACCEPT, JSON).body(body.clone().into_bytes())).await
+        self.send(WRITE_DEADLINE, || request().header(header::ACCEPT, JSON).body(body.clone().into_bytes())).await
     }
 
     /// Only a 429 is tried again here, since only that is sure to have done nothing.
-    async fn send(&self, request: impl Fn() -> http::Result<Request<Vec<u8>>>) -> Result<Value, Error> {
+    async fn send(
+        &self,
+        deadline: Duration,
+        request: impl Fn() -> http::Result<Request<Vec<u8>>>,
+    ) -> Result<Value, Error> {
         let _permit = self.permits.acquire().await.map_err(|error| Error::unanswered(&error))?;
         let attempts = async {
             let mut tries = 1;
@@ -244,9 +263,9 @@ impl Api {
                 tries += 1;
             }
         };
-        let late = |_| Error::Unanswered(format!("no reply within {} s", DEADLINE.as_secs()));
+        let late = |_| Error::Unanswered(format!("no reply within {} s", deadline.as_secs()));
         // Boxed only now, so that a request that waits takes next to no memory.
-        tokio::time::timeout(DEADLINE, Box::pin(attempts)).await.map_err(late)?
+        tokio::time::timeout(deadline, Box::pin(attempts)).await.map_err(late)?
     }
 
     /// The reply, and how long it asks us to pause.

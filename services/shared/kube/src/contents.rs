@@ -10,7 +10,7 @@ use unmoor_model::{
     plan::Contents,
 };
 
-use crate::{Path, Target, View};
+use crate::{Error, Path, Target, View};
 
 impl Target {
     /// What `keep` makes of the objects with these labels, of every kind that `wanted` accepts, and why some kinds
@@ -22,19 +22,48 @@ impl Target {
         wanted: impl Fn(&GroupKind) -> bool,
         keep: &(impl Fn(&ObjectKey, Live) -> Option<T> + Sync),
     ) -> (BTreeMap<ObjectKey, T>, Vec<String>) {
+        self.list_in(&[namespace], labels, wanted, keep, |_| true).await
+    }
+
+    /// The same for every kind, wherever the credentials reach. For credentials that are limited to namespaces, a kind
+    /// that they may not list is no gap: such credentials never may list all kinds.
+    pub async fn list_within_reach<T>(
+        &self,
+        labels: &str,
+        keep: &(impl Fn(&ObjectKey, Live) -> Option<T> + Sync),
+    ) -> (BTreeMap<ObjectKey, T>, Vec<String>) {
+        if self.namespaces.is_empty() {
+            return self.list_across("", labels, |_| true, keep).await;
+        }
+        let namespaces: Vec<_> = self.namespaces.iter().map(String::as_str).chain([""]).collect();
+        self.list_in(&namespaces, labels, |_| true, keep, |error| error.code() != Some(403)).await
+    }
+
+    /// The empty namespace stands for the whole cluster.
+    async fn list_in<T>(
+        &self,
+        namespaces: &[&str],
+        labels: &str,
+        wanted: impl Fn(&GroupKind) -> bool,
+        keep: &(impl Fn(&ObjectKey, Live) -> Option<T> + Sync),
+        is_gap: fn(&Error) -> bool,
+    ) -> (BTreeMap<ObjectKey, T>, Vec<String>) {
         let catalog = match self.current_catalog().await {
             Ok(catalog) => catalog,
             Err(error) => return (BTreeMap::new(), vec![format!("discovery failed: {error}")]),
         };
-        let in_scope = |served: &&Served| (served.namespaced || namespace.is_empty()) && served.kind.kind != "Event";
-        let kinds: Vec<Served> = catalog.stored().filter(in_scope).filter(|it| wanted(&it.kind)).cloned().collect();
-        let list = |served: Served| async move {
+        let mut kinds = Vec::new();
+        for served in catalog.stored().filter(|served| !served.is_event() && wanted(&served.kind)) {
+            let in_scope = namespaces.iter().filter(|namespace| served.namespaced || namespace.is_empty());
+            kinds.extend(in_scope.map(|namespace| (served.clone(), Path::of_kind(served, namespace))));
+        }
+        let list = |(served, path): (Served, Path)| async move {
             let keyed = |object| {
                 let live = Live::of(&object)?;
                 let key = served.kind.named(&live.namespace, &live.name);
                 keep(&key, live).map(|kept| (key, kept))
             };
-            (self.api.sift(&Path::of_kind(&served, namespace), labels, View::Metadata, keyed).await, served.kind)
+            (self.api.sift(&path, labels, View::Metadata, keyed).await, served.kind)
         };
         let mut lists = stream::iter(kinds).map(list).buffer_unordered(8);
         let stale = catalog.stale.iter().filter(|(group, _)| wanted(&GroupKind::new(group, "")));
@@ -44,7 +73,8 @@ impl Target {
         while let Some((list, kind)) = lists.next().await {
             match list {
                 Ok(objects) => found.extend(objects),
-                Err(error) => unlisted.push(format!("{kind} cannot be listed: {error}")),
+                Err(error) if is_gap(&error) => unlisted.push(format!("{kind} cannot be listed: {error}")),
+                Err(_) => {}
             }
         }
         unlisted.sort();

@@ -38,12 +38,24 @@ impl Error {
         self.code().is_some_and(|code| (400..500).contains(&code) && code != 408)
     }
 
+    /// The fields that a refusal blames, each with its message.
+    pub fn causes(&self) -> impl Iterator<Item = (&str, &str)> {
+        let details = if let Self::Status(status) = self { status.details.as_ref() } else { None };
+        let causes = details.into_iter().flat_map(|details| &details.causes).filter(|cause| !cause.field.is_empty());
+        causes.map(|cause| (cause.field.as_str(), cause.message.as_str()))
+    }
+
     pub fn on_hub(&self, doing: impl std::fmt::Display) -> Problem {
         Reason::HubUnavailable.because(format!("cannot {doing} on the hub: {self}"))
     }
 
     pub fn on_cluster(&self, name: &str) -> Problem {
         match self.code() {
+            Some(403) if self.to_string().contains(r#"namespaces "kube-system" is forbidden"#) => {
+                Reason::ClusterUnauthorized.because(format!(
+                    "Cluster {name} refuses our credentials: {self}; if they reach only some namespaces, list those in the Cluster's spec.namespaces"
+                ))
+            }
             Some(401 | 403) => {
                 Reason::ClusterUnauthorized.because(format!("Cluster {name} refuses our credentials: {self}"))
             }

@@ -1,6 +1,7 @@
 //! How Unmoor talks to Kubernetes: every call has a deadline, and no error is mistaken for an absence.
 
 mod api;
+pub mod apply;
 mod contents;
 mod discovery;
 mod error;
@@ -32,4 +33,4 @@ pub use plugin::AllowedPlugins;
 pub use store::{Change, Store};
 pub use target::Target;
 pub use targets::Targets;
-pub use watch::{Seen, watch_kind};
+pub use watch::{Seen, watch_kind, watch_kind_in};

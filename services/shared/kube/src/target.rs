@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use serde_json::Value;
 use unmoor_model::{
     ClusterId, GroupKind, ObjectKey, Problem, Reason,
-    fleet::{self},
+    fleet::{self, SYSTEM_NAMESPACE},
     kinds::{Catalog, Served, is_built_in},
     live::{Live, Sighting, text},
     resources::ClusterRef,
@@ -18,13 +18,19 @@ const CATALOG_AGE: Duration = Duration::from_mins(5);
 
 pub struct Target {
     pub api: Api,
+    /// The namespaces that the credentials reach. Empty for all.
+    pub namespaces: Vec<String>,
     catalog: Fresh<Arc<Catalog>, Error>,
     identity: Fresh<ClusterId, Error>,
 }
 
 impl Target {
     pub fn new(api: Api) -> Self {
-        Self { api, catalog: Fresh::default(), identity: Fresh::default() }
+        Self::limited_to(api, Vec::new())
+    }
+
+    pub fn limited_to(api: Api, namespaces: Vec<String>) -> Self {
+        Self { api, namespaces, catalog: Fresh::default(), identity: Fresh::default() }
     }
 
     /// A catalog that may be some minutes old: good for finding a kind, and no proof that one is absent.
@@ -38,17 +44,35 @@ impl Target {
 
     /// Who answers at this address now.
     pub async fn identity(&self) -> Result<ClusterId, Error> {
+        self.identity_like(None).await
+    }
+
+    /// The same, read from the namespace that `pinned` was read from if that is still possible.
+    pub async fn identity_like(&self, pinned: Option<&ClusterId>) -> Result<ClusterId, Error> {
         let read = async {
-            let namespace = self.api.get(&Path::namespaces().join("kube-system"), View::Metadata).await?;
-            let live = namespace.as_ref().and_then(Live::of);
-            live.map(|live| ClusterId(live.uid.0))
-                .ok_or_else(|| Error::Unanswered("it has no kube-system namespace".into()))
+            let mut names: Vec<_> = pinned.map(ClusterId::namespace).into_iter().chain([SYSTEM_NAMESPACE]).collect();
+            names.dedup();
+            names.extend(self.namespaces.iter().map(String::as_str));
+
+            let mut failure = Error::Unanswered("it has no kube-system namespace".into());
+            for name in names {
+                match self.api.get(&Path::namespaces().join(name), View::Metadata).await {
+                    Ok(found) => {
+                        if let Some(live) = found.as_ref().and_then(Live::of) {
+                            return Ok(ClusterId::of_namespace(name, &live.uid));
+                        }
+                    }
+                    Err(error) if error.code() == Some(403) => failure = error,
+                    Err(error) => return Err(error),
+                }
+            }
+            Err(failure)
         };
         self.identity.get(Duration::ZERO, read).await
     }
 
     pub async fn confirm(&self, cluster: &ClusterRef) -> Result<(), Problem> {
-        match self.identity().await.map_err(|error| error.on_cluster(&cluster.name))? {
+        match self.identity_like(Some(&cluster.identity)).await.map_err(|error| error.on_cluster(&cluster.name))? {
             found if found == cluster.identity => Ok(()),
             found => Err(fleet::replaced(&cluster.name, &cluster.identity, &found)),
         }

@@ -13,12 +13,14 @@ use unmoor_model::{
 
 const UNUSED_AGE: Duration = Duration::from_mins(10);
 
+/// The credentials, and the namespaces that they are limited to.
+type Reach = (Credentials, Vec<String>);
 type Slot = Arc<Fresh<Arc<Target>, Problem>>;
 
 /// A client for each registered cluster, made again when its credentials change.
 pub struct Targets {
     hub: Arc<Hub>,
-    clients: Mutex<HashMap<String, (Credentials, Instant, Slot)>>,
+    clients: Mutex<HashMap<String, (Reach, Instant, Slot)>>,
 }
 
 impl Targets {
@@ -38,11 +40,12 @@ impl Targets {
     pub async fn get(&self, cluster: &Registration) -> Result<Arc<Target>, Problem> {
         let Some(credentials) = &cluster.credentials else { return Ok(self.hub.target.clone()) };
         let slot = {
+            let reach = (credentials.clone(), cluster.namespaces.clone());
             let mut clients = self.clients.lock();
-            let known = clients.remove(&cluster.name).filter(|(known, ..)| known == credentials);
+            let known = clients.remove(&cluster.name).filter(|(known, ..)| *known == reach);
             let slot = known.map(|(.., slot)| slot).unwrap_or_default();
             clients.retain(|_, (_, used, _)| used.elapsed() < UNUSED_AGE);
-            clients.insert(cluster.name.clone(), (credentials.clone(), Instant::now(), slot.clone()));
+            clients.insert(cluster.name.clone(), (reach, Instant::now(), slot.clone()));
             slot
         };
         let connect = async {
@@ -51,7 +54,7 @@ impl Targets {
                 Reason::InvalidKubeconfig => problem.reason.because(format!("Cluster {}: {problem}", cluster.name)),
                 _ => problem,
             })?;
-            Ok(Arc::new(Target::new(api)))
+            Ok(Arc::new(Target::limited_to(api, cluster.namespaces.clone())))
         };
         slot.get(Duration::from_hours(24), connect).await
     }

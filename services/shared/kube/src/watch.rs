@@ -2,15 +2,19 @@
 
 use std::{fmt::Debug, pin::pin, time::Duration};
 
-use futures::StreamExt;
+use futures::{StreamExt, future::join_all};
 use kube::{
     Resource,
     api::{ApiResource, DynamicObject, PartialObjectMeta},
     runtime::watcher::{self, Event},
 };
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
 use unmoor_model::{health::has_state, kinds::Served};
 
 use crate::{Api, Error};
@@ -105,5 +109,67 @@ pub async fn watch_kind<T>(
             see,
         )
         .await;
+    }
+}
+
+/// Watches one kind in each of `namespaces`, or in all if there are none, and reports as one watch would.
+pub async fn watch_kind_in<T>(
+    api: &Api,
+    served: &Served,
+    (namespaces, labels): (&[String], &str),
+    convert: impl Fn(&Value) -> Option<T>,
+    mut see: impl FnMut(Seen<T>),
+) {
+    if namespaces.len() < 2 || !served.namespaced {
+        let namespace = namespaces.first().filter(|_| served.namespaced).map_or("", String::as_str);
+        return watch_kind(api, served, (namespace, labels), convert, see).await;
+    }
+    loop {
+        see(Seen::Listing);
+        let broken = Notify::new();
+        let joint =
+            Mutex::new(Joint { unlisted: namespaces.len(), listed: Vec::new(), early: Vec::new(), see: &mut see });
+        let take = |seen| {
+            if matches!(seen, Seen::Broken(_)) {
+                broken.notify_one();
+            }
+            joint.lock().take(seen);
+        };
+        let watches = namespaces.iter().map(|namespace| watch_kind(api, served, (namespace, labels), &convert, &take));
+        // After one watch has broken the reader knows nothing, so all of them must list again.
+        tokio::select! { _ = join_all(watches) => {}, () = broken.notified() => {} }
+        sleep(LONGEST_PAUSE).await;
+    }
+}
+
+/// Joins the events of several watches.
+struct Joint<T, F> {
+    /// How many of the watches have not listed yet.
+    unlisted: usize,
+    listed: Vec<T>,
+    /// The changes that came while another watch was still listing.
+    early: Vec<Seen<T>>,
+    see: F,
+}
+
+impl<T, F: FnMut(Seen<T>)> Joint<T, F> {
+    fn take(&mut self, seen: Seen<T>) {
+        match seen {
+            Seen::Listing => {}
+            Seen::Listed(objects) => {
+                self.listed.extend(objects);
+                self.unlisted = self.unlisted.saturating_sub(1);
+                if self.unlisted == 0 {
+                    (self.see)(Seen::Listed(std::mem::take(&mut self.listed)));
+                    self.early.drain(..).for_each(&mut self.see);
+                }
+            }
+            Seen::Broken(_) => {
+                self.unlisted = usize::MAX;
+                (self.see)(seen);
+            }
+            change if self.unlisted > 0 => self.early.push(change),
+            change => (self.see)(change),
+        }
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     manifest::{Manifest, Render},
     marks::{APP_LABEL, INSTALLATION_LABEL, Owner},
     ownership::{Applicant, Ownership},
-    resources::{Entry, Origin},
+    resources::{Entry, Origin, Progress},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +62,32 @@ pub enum Chance {
 }
 
 impl crate::resources::InventorySpec {
+    /// The objects whose manifests have changed, and from which someone has taken a field since the last apply.
+    pub fn edited_by_both<'a>(
+        &self,
+        changes: &[Change<'a>],
+        sightings: &BTreeMap<ObjectKey, Sighting<Live>>,
+    ) -> HashSet<&'a ObjectKey> {
+        let is_edited = |key: &&ObjectKey| {
+            let live = sightings.get(*key).and_then(Sighting::present);
+            live.and_then(|live| Some((live, self.entry(key)?))).is_some_and(|(live, entry)| {
+                !entry.fields.is_empty() && !crate::drift::is_unchanged(&entry.fields, &live.fields)
+            })
+        };
+        let changed = changes.iter().filter(|change| !change.is_drift && change.can_be_applied());
+        changed.map(|change| &change.manifest.key).filter(is_edited).collect()
+    }
+
+    /// Whether a change from a render of the last sync only puts back what that sync applied.
+    pub fn is_repair(&self, change: &Change) -> bool {
+        // After a sync that succeeded, only an interrupted repair leaves an entry without its checksum.
+        let has_succeeded = self.operation.as_ref().is_some_and(|last| last.progress == Progress::Succeeded);
+        self.entry(&change.manifest.key).is_some_and(|entry| {
+            entry.intent.is_none()
+                && (change.is_drift || (has_succeeded && entry.checksum.is_empty() && !entry.expires))
+        })
+    }
+
     /// `chart_inputs` begin with `inputs`, and are empty without a chart.
     pub fn chance(&self, render: &Render, inputs: &str, chart_inputs: &str) -> Chance {
         if chart_inputs.is_empty() || !self.rendered_from.starts_with(inputs) {
@@ -115,6 +141,7 @@ impl Applicant<'_> {
             let is_drift = entry.is_some_and(|entry| self.has_applied(manifest, entry));
             let difference = match sightings.get(&manifest.key) {
                 None if is_drift => return None,
+                Some(Sighting::Gone) if is_drift && manifest.expires() => return None,
                 None | Some(Sighting::Gone) => Difference::Absent,
                 Some(Sighting::Unknown(why)) => Difference::Blocked(format!("it cannot be read: {why}")),
                 Some(Sighting::Present(live)) if is_drift && entry.is_some_and(|it| self.is_intact(it, live)) => {
@@ -129,7 +156,7 @@ impl Applicant<'_> {
 
     fn is_intact(&self, entry: &Entry, live: &Live) -> bool {
         entry.uid.as_ref() == Some(&live.uid)
-            && entry.fields == live.fields
+            && crate::drift::is_unchanged(&entry.fields, &live.fields)
             && live.label(INSTALLATION_LABEL) == Some(&self.installation.0)
             && live.label(APP_LABEL) == Some(&self.application.hash())
             && Owner::of(&entry.key, live).is_some_and(|owner| owner.is(self.installation, self.application))

@@ -4,10 +4,12 @@ use std::{collections::BTreeMap, fmt};
 
 use crate::{
     ClusterId, Problem, Reason, Uid,
+    manifest::Render,
     resources::{ClusterRef, InventorySpec},
 };
 
 pub const IN_CLUSTER: &str = "in-cluster";
+pub const SYSTEM_NAMESPACE: &str = "kube-system";
 /// The hub, as Argo CD spells its server.
 pub const IN_CLUSTER_SERVER: &str = "https://kubernetes.default.svc";
 
@@ -128,6 +130,8 @@ pub struct Registration {
     /// Why the Cluster was deleted, if it is draining and that is known.
     pub deletion_cause: Option<String>,
     pub ephemeral: bool,
+    /// The namespaces that its credentials reach. Empty for all.
+    pub namespaces: Vec<String>,
 }
 
 /// Where a kubeconfig is. A new `version` tells clients to read it again.
@@ -139,6 +143,20 @@ pub struct Credentials {
 }
 
 impl Registration {
+    /// Refuses an object outside the Cluster's namespaces, where it would not be found again if its record were lost.
+    pub fn allow_render(&self, render: &Render) -> Result<(), Problem> {
+        let mut keys =
+            render.manifests.iter().map(|manifest| &manifest.key).chain(render.hooks.iter().map(|hook| &hook.key));
+        let is_limited = !self.namespaces.is_empty();
+        match keys.find(|key| is_limited && !key.namespace.is_empty() && !self.namespaces.contains(&key.namespace)) {
+            None => Ok(()),
+            Some(key) => Err(Reason::NotPermitted.because(format!(
+                "{key} is outside the namespaces of Cluster {}; add {} to its spec.namespaces",
+                self.name, key.namespace
+            ))),
+        }
+    }
+
     pub fn usable(&self) -> Result<ClusterRef, Problem> {
         match (&self.trouble, &self.identity) {
             (Some(problem), _) => Err(problem.clone()),
@@ -151,6 +169,19 @@ impl Registration {
 /// Whether this Inventory was deployed through this registration, and not through another of the same cluster.
 pub fn carries(cluster: &Registration, inventory: &InventorySpec) -> bool {
     cluster.name == inventory.cluster.name && cluster.identity.as_ref() == Some(&inventory.cluster.identity)
+}
+
+impl ClusterId {
+    /// A cluster's identity is the UID of `kube-system`. For credentials that may not read that, it is the UID of
+    /// another namespace, followed by a dot and that namespace's name.
+    pub fn of_namespace(name: &str, uid: &Uid) -> Self {
+        Self(if name == SYSTEM_NAMESPACE { uid.0.clone() } else { format!("{}.{name}", uid.0) })
+    }
+
+    /// The namespace to read in order to check this identity.
+    pub fn namespace(&self) -> &str {
+        self.0.split_once('.').map_or(SYSTEM_NAMESPACE, |(_, name)| name)
+    }
 }
 
 pub fn connecting(name: &str) -> Problem {

@@ -15,6 +15,8 @@ pub const API_SERVICE: (&str, &str) = ("apiregistration.k8s.io", "APIService");
 pub const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 pub const MUTATING_WEBHOOKS: (&str, &str) = ("admissionregistration.k8s.io", "MutatingWebhookConfiguration");
 pub const VALIDATING_WEBHOOKS: (&str, &str) = ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration");
+pub const CLUSTER_ROLE: (&str, &str) = ("rbac.authorization.k8s.io", "ClusterRole");
+pub const JOB: (&str, &str) = ("batch", "Job");
 pub const NAMESPACE: (&str, &str) = ("", "Namespace");
 pub const SECRET: (&str, &str) = ("", "Secret");
 pub const VOLUME: (&str, &str) = ("", "PersistentVolume");
@@ -106,6 +108,11 @@ pub struct Served {
 }
 
 impl Served {
+    /// Kubernetes' Events are many, and mean nothing. A custom resource of that name is data like any other.
+    pub fn is_event(&self) -> bool {
+        self.kind.kind == "Event" && is_built_in(&self.kind.group)
+    }
+
     pub fn api_version(&self) -> String {
         match self.kind.group.as_str() {
             "" => self.version.clone(),
@@ -127,7 +134,13 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn add(&mut self, served: Served) {
-        self.kinds.entry(served.kind.clone()).or_default().push(served);
+        let versions = self.kinds.entry(served.kind.clone()).or_default();
+        match versions.iter_mut().find(|known| known.version == served.version) {
+            // OpenShift serves Template as `templates`, and as `processedtemplates`, which can only create.
+            Some(known) if served.stored && !known.stored => *known = served,
+            Some(_) => {}
+            None => versions.push(served),
+        }
     }
 
     pub fn preferred(&self, kind: &GroupKind) -> Option<&Served> {
@@ -164,5 +177,27 @@ impl Catalog {
             .collect();
         found.sort_by_key(|served| !is_built_in(&served.kind.group));
         found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_two_resources_for_one_kind_the_stored_one_is_used() {
+        let kind = GroupKind::new("template.openshift.io", "Template");
+        let served = |plural: &str| Served {
+            kind: kind.clone(),
+            version: "v1".into(),
+            plural: plural.into(),
+            stored: plural == "templates",
+            ..Served::default()
+        };
+        for order in [["processedtemplates", "templates"], ["templates", "processedtemplates"]] {
+            let mut catalog = Catalog::default();
+            order.into_iter().for_each(|plural| catalog.add(served(plural)));
+            assert_eq!(catalog.at(&kind, "v1"), Some(&served("templates")));
+        }
     }
 }

@@ -15,9 +15,9 @@ use crate::{
 pub fn is_used(inventory: &InventorySpec, application: Option<&Application>) -> bool {
     application.is_some_and(|application| match application.cluster() {
         _ if application.is_terminating() => application.has_finalizer(TEARDOWN_FINALIZER),
-        Some(cluster) => cluster.identity == inventory.cluster.identity,
         // Its Project has refused it this Inventory, so a person must be able to sweep or forget that.
-        None if inventory.application_uid != application.uid() && is_refused(application) => false,
+        _ if inventory.application_uid != application.uid() && is_refused(application) => false,
+        Some(cluster) => cluster.identity == inventory.cluster.identity,
         // It has not reported yet, and may be about to fill the Inventory that it has just made.
         None => inventory.intent.is_none(),
     })

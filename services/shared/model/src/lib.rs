@@ -4,6 +4,7 @@
 //! crate, and acts on the value it returns.
 
 pub mod app_tree;
+pub mod apply;
 pub mod cause;
 pub mod comparison;
 pub mod dependencies;

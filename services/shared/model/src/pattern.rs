@@ -14,14 +14,20 @@ impl Pattern {
     /// A `*` matches slashes too.
     pub fn new(text: &str) -> Result<Self, String> {
         // To the library `**/` may also match nothing at all, which it does not in Argo CD.
-        let mut characters: Vec<_> = text.chars().collect();
-        characters.dedup_by(|a, b| (*a, *b) == ('*', '*'));
-        if characters == ['*'] { Ok(Self::Any) } else { Self::build(&String::from_iter(characters), false) }
+        match with_single_stars(text).as_str() {
+            "*" => Ok(Self::Any),
+            text => Self::build(text, false),
+        }
     }
 
     /// A `*` stops at a slash, and `**` does not.
     pub fn for_paths(text: &str) -> Result<Self, String> {
         Self::build(text, true)
+    }
+
+    /// Both `*` and `**` stop at a slash, as in Argo CD's generator of directories.
+    pub fn for_one_level(text: &str) -> Result<Self, String> {
+        Self::build(&with_single_stars(text), true)
     }
 
     pub fn is_needed_for(text: &str) -> bool {
@@ -47,4 +53,10 @@ impl Pattern {
             Self::Expression(expression) => expression.is_match(text),
         }
     }
+}
+
+fn with_single_stars(text: &str) -> String {
+    let mut characters: Vec<_> = text.chars().collect();
+    characters.dedup_by(|a, b| (*a, *b) == ('*', '*'));
+    String::from_iter(characters)
 }

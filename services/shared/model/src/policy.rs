@@ -19,6 +19,8 @@ pub struct Permission {
     pub prunes: bool,
     /// A person asked for the prune.
     pub is_requested: bool,
+    /// `dependsOn` holds the sync back, so the cluster is to stay as the last sync left it.
+    pub is_held: bool,
 }
 
 /// Whether what has changed on the cluster may be put back.
@@ -48,13 +50,13 @@ impl Permission {
             _ => Repairs::No,
         };
         let prunes = is_requested || application.spec.sync_policy.prunes();
-        Self { applies: request.is_some() || automated.is_some(), repairs, prunes, is_requested }
+        Self { applies: request.is_some() || automated.is_some(), repairs, prunes, is_requested, is_held: false }
     }
 
     /// What is left of it under this sync, given the one on record and whether the dependencies are ready.
     pub fn during(mut self, operation: Option<&Operation>, recorded: Option<&Operation>, may_apply: bool) -> Self {
         match operation.map(|it| it.progress) {
-            _ if !may_apply => return Self::default(),
+            _ if !may_apply => return Self { is_held: true, ..Self::default() },
             // A wave cannot become healthy while its objects are missing, but it may wait long, and must not fight.
             Some(Progress::Running) if operation == recorded => self.repairs = Repairs::Patiently,
             // Or a manifest that never applies would turn `selfHeal` on.
@@ -109,7 +111,8 @@ pub fn chosen<'a>(typed: &str, known: impl Iterator<Item = &'a ObjectKey>) -> Re
 /// What the server has refused. It fails the attempt.
 pub fn refusal(results: &[(&Manifest, Applied)]) -> Option<Problem> {
     cannot_apply(results.iter().filter_map(|(manifest, applied)| match applied {
-        Applied::Refused(why) => Some((&manifest.key, why)),
+        Applied::Refused(why) if manifest.location.is_empty() => Some((&manifest.key, why.clone())),
+        Applied::Refused(why) => Some((&manifest.key, format!("in {}: {why}", manifest.location))),
         _ => None,
     }))
 }
@@ -129,7 +132,7 @@ pub fn delay<'a>(
     })))
 }
 
-fn cannot_apply<'a>(causes: impl Iterator<Item = (&'a ObjectKey, &'a String)>) -> Option<Problem> {
+fn cannot_apply<'a>(causes: impl Iterator<Item = (&'a ObjectKey, impl std::fmt::Display)>) -> Option<Problem> {
     let all = some_of(causes.map(|(key, why)| format!("{key}: {why}")), "; ");
     (!all.is_empty()).then(|| Reason::ApplyFailed.because(format!("cannot apply {all}")))
 }

@@ -37,6 +37,8 @@ reasons! {
     ClusterDraining,
     RepositoryUnavailable,
     RevisionNotFound,
+    /// A branch and a tag have the revision's name.
+    AmbiguousRevision,
     PathNotFound,
     InvalidManifest,
     /// Helm or Kustomize has refused.
@@ -102,6 +104,7 @@ impl Reason {
                 | InvalidKubeconfig
                 | ClusterReplaced
                 | RevisionNotFound
+                | AmbiguousRevision
                 | PathNotFound
                 | InvalidManifest
                 | RenderFailed
@@ -123,6 +126,7 @@ impl Reason {
             self,
             RepositoryUnavailable
                 | RevisionNotFound
+                | AmbiguousRevision
                 | PathNotFound
                 | InvalidManifest
                 | RenderFailed

@@ -110,6 +110,12 @@ impl Provider {
         Err(format!("a Cluster cannot have the name {name:?}; choose one with the annotation {NAME_ANNOTATION}"))
     }
 
+    /// The namespaces that the source limits its credentials to.
+    pub fn namespaces(self, object: &Value) -> Vec<String> {
+        let listed = if self == Self::ArgoCd { secret_field(object, "namespaces") } else { String::new() };
+        listed.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+    }
+
     /// From Cluster API's Secret beside the cluster, or from Argo CD's own. No error quotes a credential.
     pub fn kubeconfig(self, secret: &Value) -> Result<String, String> {
         if self == Self::ClusterApi {

@@ -1,10 +1,14 @@
-//! The conditions Ready, Reconciling and Stalled, as kstatus reads them.
+//! The conditions Ready, Reconciling and Stalled, as kstatus reads them, and the condition Warning.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use crate::{Problem, text::clipped};
+use crate::{
+    Problem,
+    text::{clipped, some_of},
+};
 
+const WARNING: &str = "Warning";
 const MAX_MESSAGE_BYTES: usize = 4096;
 
 /// The conditions for a resource that is fine, with this reason and message, or that has this problem.
@@ -34,6 +38,28 @@ pub fn conditions(
         }
         Err(_) => vec![condition("Ready", "False"), condition("Reconciling", "True")],
     }
+}
+
+/// Adds the condition Warning to `conditions`, if there is anything to warn of. It keeps its time from `before`.
+pub fn add_warnings(conditions: &mut Vec<Condition>, before: &[Condition], warnings: &[String], now: Timestamp) {
+    if warnings.is_empty() {
+        return;
+    }
+    let earlier = before.iter().find(|condition| condition.type_ == WARNING);
+    conditions.push(Condition {
+        type_: WARNING.to_owned(),
+        status: "True".to_owned(),
+        reason: "NeedsReview".to_owned(),
+        message: clipped(&some_of(warnings, "; "), MAX_MESSAGE_BYTES),
+        observed_generation: conditions.first().and_then(|ready| ready.observed_generation),
+        last_transition_time: earlier.map_or(Time(now), |earlier| earlier.last_transition_time.clone()),
+    });
+}
+
+/// The message of the condition Warning, or the empty text.
+pub fn warning(conditions: &[Condition]) -> String {
+    let found = conditions.iter().find(|condition| condition.type_ == WARNING);
+    found.map(|condition| condition.message.clone()).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -1,13 +1,24 @@
-//! Streams that follow a list. Each reader is sent the difference from what it last had, when it is ready for more,
-//! so a slow one holds up nobody and needs no queue.
+//! Streams that follow a list. Each reader is sent the difference from what it last had, when it is ready for more, so a
+//! slow one holds up nobody and needs no queue. All readers share the list's items.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use futures::{Stream, StreamExt, stream};
-use tokio::sync::watch;
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, mpsc, watch};
+use tokio_util::task::AbortOnDropHandle;
+use unmoor_model::{Problem, Reason};
 
 /// Changes that come closer together than this are looked at together.
 const BREATH: Duration = Duration::from_millis(50);
+const MAX_STREAMS: usize = 256;
+/// A reader that takes no message for this long is ended, since it keeps old versions of the items in memory.
+const MAX_STALL: Duration = Duration::from_mins(2);
+const MESSAGES_AHEAD: usize = 16;
 
 #[derive(Debug, PartialEq)]
 pub enum News<T> {
@@ -16,47 +27,158 @@ pub enum News<T> {
     CaughtUp,
 }
 
-/// `list` is read now, and again after each signal on `changes`.
-pub fn follow<K, T, L>(changes: watch::Receiver<()>, list: L) -> impl Stream<Item = News<T>>
-where
-    K: Ord,
-    T: Clone + PartialEq,
-    L: Fn() -> BTreeMap<K, T>,
-{
-    let step = |(mut changes, list, sent): (watch::Receiver<()>, L, Option<BTreeMap<K, T>>)| async move {
-        if sent.is_some() {
-            changes.changed().await.ok()?;
-            tokio::time::sleep(BREATH).await;
-        }
-        changes.mark_unchanged();
-        let (now, is_first, mut sent) = (list(), sent.is_none(), sent.unwrap_or_default());
-        let changed = now.iter().filter(|(key, item)| sent.remove(key).as_ref() != Some(item));
-        let mut news: Vec<_> = changed.map(|(_, item)| News::Changed(item.clone())).collect();
-        news.extend(sent.into_values().map(News::Removed).chain(is_first.then_some(News::CaughtUp)));
-        Some((stream::iter(news), (changes, list, Some(now))))
+/// The list at one moment, sorted by key. An item that has not changed is shared with the snapshot before.
+type Snapshot<K, T> = Vec<Arc<(K, T)>>;
+
+/// The newest snapshot and its version. The snapshot lives only as long as a stream holds it.
+type Latest<K, T> = Mutex<(u64, Weak<Snapshot<K, T>>)>;
+
+pub struct Feed<K, T> {
+    /// Counts the changes of the list.
+    version: watch::Sender<u64>,
+    latest: Arc<Latest<K, T>>,
+    seats: Arc<Semaphore>,
+}
+
+impl<K, T> Default for Feed<K, T> {
+    fn default() -> Self {
+        Self { version: watch::Sender::new(0), latest: Arc::default(), seats: Arc::new(Semaphore::new(MAX_STREAMS)) }
+    }
+}
+
+impl<K: Ord + Send + Sync + 'static, T: Clone + PartialEq + Send + Sync + 'static> Feed<K, T> {
+    /// Call it after each change of the list.
+    pub fn signal(&self) {
+        self.version.send_modify(|version| *version += 1);
+    }
+
+    pub fn changes(&self) -> watch::Receiver<u64> {
+        self.version.subscribe()
+    }
+
+    /// `list` must give the whole list, the same for every stream. `is_wanted` picks the items of this stream.
+    pub fn follow<L, W>(
+        &self,
+        list: L,
+        is_wanted: W,
+    ) -> Result<impl Stream<Item = Result<News<T>, Problem>> + use<K, T, L, W>, Problem>
+    where
+        L: Fn() -> BTreeMap<K, T> + Send + 'static,
+        W: Fn(&T) -> bool + Send + Sync + 'static,
+    {
+        let full = |_| {
+            Reason::ServiceUnavailable
+                .because(format!("the limit of {MAX_STREAMS} open watches is reached; close some"))
+        };
+        let seat = self.seats.clone().try_acquire_owned().map_err(full)?;
+        let (sender, receiver) = mpsc::channel(MESSAGES_AHEAD);
+        let (mut changes, latest) = (self.changes(), self.latest.clone());
+
+        // A stream that nobody reads is never polled, so only a task can end it.
+        let task = tokio::spawn(async move {
+            let (_seat, mut sent) = (seat, None::<Arc<Snapshot<K, T>>>);
+            loop {
+                changes.mark_unchanged();
+                let now = snapshot(&latest, &changes, &list);
+                let before = sent.as_deref().map_or(&[][..], Vec::as_slice);
+                for news in difference(before, &now, &is_wanted).chain(sent.is_none().then_some(News::CaughtUp)) {
+                    if sender.send_timeout(news, MAX_STALL).await.is_err() {
+                        return;
+                    }
+                }
+                sent = Some(now);
+                if changes.changed().await.is_err() {
+                    return;
+                }
+                tokio::time::sleep(BREATH).await;
+            }
+        });
+
+        let next = |(mut receiver, task): (mpsc::Receiver<_>, _)| async {
+            Some((Ok(receiver.recv().await?), (receiver, task)))
+        };
+        let stalled =
+            format!("the watch was ended, since it was not read for {} s; open it again", MAX_STALL.as_secs());
+        let end = stream::iter([Err(Reason::ServiceUnavailable.because(stalled))]);
+        Ok(stream::unfold((receiver, AbortOnDropHandle::new(task)), next).chain(end))
+    }
+}
+
+fn find<'a, K: Ord, T>(snapshot: &'a [Arc<(K, T)>], key: &K) -> Option<&'a Arc<(K, T)>> {
+    snapshot.binary_search_by(|item| item.0.cmp(key)).ok().map(|index| &snapshot[index])
+}
+
+fn snapshot<K: Ord, T: PartialEq>(
+    latest: &Latest<K, T>,
+    changes: &watch::Receiver<u64>,
+    list: &impl Fn() -> BTreeMap<K, T>,
+) -> Arc<Snapshot<K, T>> {
+    let mut latest = latest.lock();
+    let version = *changes.borrow();
+    let before = match latest.1.upgrade() {
+        Some(current) if latest.0 == version => return current,
+        before => before.unwrap_or_default(),
     };
-    stream::unfold((changes, list, None), step).flatten()
+    let share =
+        |item: (K, T)| find(&before, &item.0).filter(|old| old.1 == item.1).cloned().unwrap_or_else(|| Arc::new(item));
+    let now = Arc::new(list().into_iter().map(share).collect());
+    *latest = (version, Arc::downgrade(&now));
+    now
+}
+
+fn difference<'a, K: Ord + Send + Sync, T: Clone + PartialEq + Send + Sync>(
+    before: &'a [Arc<(K, T)>],
+    now: &'a [Arc<(K, T)>],
+    is_wanted: &'a (impl Fn(&T) -> bool + Sync),
+) -> Box<dyn Iterator<Item = News<T>> + Send + 'a> {
+    let is_unchanged =
+        move |item: &Arc<(K, T)>| find(before, &item.0).is_some_and(|old| Arc::ptr_eq(old, item) || old.1 == item.1);
+    let changed = now.iter().filter(move |item| is_wanted(&item.1) && !is_unchanged(item));
+    let removed =
+        before.iter().filter(move |old| is_wanted(&old.1) && !find(now, &old.0).is_some_and(|item| is_wanted(&item.1)));
+    Box::new(changed.map(|item| News::Changed(item.1.clone())).chain(removed.map(|old| News::Removed(old.1.clone()))))
 }
 
 #[cfg(test)]
 mod tests {
-    use parking_lot::Mutex;
+    use std::sync::atomic::{AtomicUsize, Ordering};
 
     use super::*;
 
+    async fn take(news: &mut (impl Stream<Item = Result<News<i32>, Problem>> + Unpin), count: usize) -> Vec<News<i32>> {
+        news.take(count).map(Result::unwrap).collect().await
+    }
+
     #[tokio::test(start_paused = true)]
     async fn a_reader_that_falls_behind_gets_only_the_latest() {
-        let (list, (signal, changes)) = (Mutex::new(BTreeMap::from([("a", 0), ("b", -1)])), watch::channel(()));
-        let mut news = std::pin::pin!(follow(changes, || list.lock().clone()));
-        assert_eq!(
-            news.by_ref().take(3).collect::<Vec<_>>().await,
-            [News::Changed(0), News::Changed(-1), News::CaughtUp]
-        );
+        let (list, feed) = (Arc::new(Mutex::new(BTreeMap::from([("a", 0), ("b", -1), ("c", -2)]))), Feed::default());
+        let shared = list.clone();
+        let mut news = feed.follow(move || shared.lock().clone(), |value| *value != -2).unwrap().boxed();
+        assert_eq!(take(&mut news, 3).await, [News::Changed(0), News::Changed(-1), News::CaughtUp]);
+
         for value in 1..=1000 {
-            *list.lock() = BTreeMap::from([("a", value)]);
-            signal.send_replace(());
+            *list.lock() = BTreeMap::from([("a", value), ("b", -2)]);
+            feed.signal();
         }
-        drop(signal);
-        assert_eq!(news.collect::<Vec<_>>().await, [News::Changed(1000), News::Removed(-1)]);
+        assert_eq!(take(&mut news, 2).await, [News::Changed(1000), News::Removed(-1)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn streams_share_one_list_and_those_that_are_not_read_give_up_their_seats() {
+        static LISTS: AtomicUsize = AtomicUsize::new(0);
+        let list = || {
+            LISTS.fetch_add(1, Ordering::Relaxed);
+            (0..100).map(|key| (key, key)).collect()
+        };
+        let feed = Feed::<i32, i32>::default();
+        let mut streams: Vec<_> = (0..MAX_STREAMS).map(|_| feed.follow(list, |_| true).unwrap().boxed()).collect();
+        assert!(feed.follow(list, |_| true).is_err());
+
+        tokio::time::sleep(MAX_STALL * 2).await;
+        assert_eq!(LISTS.load(Ordering::Relaxed), 1);
+        assert!(feed.latest.lock().1.upgrade().is_none());
+        assert!(feed.follow(list, |_| true).is_ok());
+        let messages: Vec<_> = streams.remove(0).collect().await;
+        assert!(messages.len() == MESSAGES_AHEAD + 1 && messages[MESSAGES_AHEAD].is_err());
     }
 }

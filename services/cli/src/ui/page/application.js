@@ -115,6 +115,7 @@ function summary(ref, at) {
       "dl",
       Object.entries(facts).map(([name, value]) => h("div", h("dt", name), h("dd", value || "none"))),
     ),
+    it.warning && note([h("strong", "Warning"), " ", it.warning], "warn"),
     !it.ready && it.message && !it.deleteTime && note([h("strong", it.reason), " ", it.message], "warn"),
   ];
 }

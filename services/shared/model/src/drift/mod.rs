@@ -5,36 +5,32 @@
 
 mod diff;
 mod fight;
+mod fingerprint;
 mod path;
 #[cfg(test)]
 mod tests;
 
 pub use diff::unified_diff;
 pub use fight::Fight;
+pub use fingerprint::{fingerprint, is_unchanged};
 pub use path::FieldPath;
 use serde_json::Value;
 
 use crate::{
     ObjectKey,
-    ids::{digest, split_api_version},
+    ids::split_api_version,
     live::{items, text},
     resources::IgnoreRule,
 };
 
 pub const FIELD_MANAGER: &str = "unmoor";
 
-fn managers(object: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn managers(object: &Value) -> impl Iterator<Item = &Value> {
     items(&object["metadata"]["managedFields"])
 }
 
-fn is_our_apply(entry: &&Value) -> bool {
+pub(crate) fn is_our_apply(entry: &&Value) -> bool {
     entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply"
-}
-
-/// Of the fields that we manage, and when we last changed them. The time tells a view from before an apply from one after.
-pub fn fingerprint(object: &Value) -> String {
-    let of = |ours: &Value| digest(&[&ours["fieldsV1"].to_string(), text(&ours["time"])], 4);
-    managers(object).find(is_our_apply).map_or_else(|| "none".to_owned(), of)
 }
 
 /// Gives the fields of `manifest` that `rules` ignore their live values.

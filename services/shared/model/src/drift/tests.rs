@@ -60,3 +60,29 @@ fn repairs_back_off_and_peace_forgives() {
     assert_eq!(repaired, [1000, 1001, 1002, 1003, 1007, 1015, 1031]);
     assert!((0..4).all(|_| fight.repair(at(2000)).is_ok()));
 }
+
+#[test]
+fn a_diff_hides_the_credentials_in_urls_and_nothing_else() {
+    let child = |password: &str| {
+        let urls = [
+            format!("https://me:{password}@git.example/a"),
+            format!("https://{password}@git.example"),
+            format!("https://x/?ref=v1&private_token={password}"),
+        ];
+        json!({"urls": urls, "image": "oci://registry:5000/a@sha256:1", "ssh": "ssh://git@host/a"})
+    };
+    let key = ObjectKey::new("unmoor.dev", "Application", "ops", "child");
+
+    let changed = unified_diff(&key, &child("hunter2"), &child("hunter3")).unwrap();
+    let created = unified_diff(&key, &Value::Null, &child("hunter2")).unwrap();
+
+    assert_eq!(changed.matches("(with other credentials)").count(), 3, "{changed}");
+    assert!(!changed.contains("hunter") && !created.contains("hunter"));
+    assert!(["registry:5000/a@sha256:1", "git@host", "ref=v1"].iter().all(|kept| created.contains(kept)), "{created}");
+}
+
+#[test]
+fn the_fingerprint_of_release_0_1_still_matches() {
+    assert!(is_unchanged("0a1b2c3d", "0a1b2c3d.ffff"));
+    assert!(!is_unchanged("0a1b2c3d.0000", "0a1b2c3d.ffff") && !is_unchanged("", "0a1b2c3d"));
+}

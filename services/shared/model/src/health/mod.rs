@@ -59,6 +59,15 @@ pub fn has_state(kind: &GroupKind) -> bool {
     !is_inert && kind.group != "rbac.authorization.k8s.io"
 }
 
+/// The StorageClass of a claim that is pending, and that no Pod has asked for yet.
+pub fn storage_class_awaited_by(claim: &Value) -> Option<ObjectKey> {
+    let is_unused = claim["status"]["phase"] == "Pending"
+        && claim["spec"]["volumeName"].is_null()
+        && claim["metadata"]["annotations"]["volume.kubernetes.io/selected-node"].is_null();
+    let name = claim["spec"]["storageClassName"].as_str().filter(|name| is_unused && !name.is_empty())?;
+    Some(ObjectKey::new("storage.k8s.io", "StorageClass", "", name))
+}
+
 fn said<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a str> {
     let found = condition(object, kind).filter(|condition| condition["status"] == status)?;
     [&found["message"], &found["reason"], &found["type"]].map(text).into_iter().find(|it| !it.is_empty())

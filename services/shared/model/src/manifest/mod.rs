@@ -5,6 +5,7 @@ mod check;
 mod json;
 mod read;
 mod render;
+mod repeats;
 mod scalar;
 #[cfg(test)]
 mod tests;

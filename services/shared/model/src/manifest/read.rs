@@ -4,7 +4,7 @@ use std::{borrow::Cow, fmt, sync::Arc};
 
 use serde_json::Value;
 
-use super::{Flaw, MAX_OBJECTS, MAX_RENDER_BYTES, annotations::Directions, check, json, yaml};
+use super::{Flaw, MAX_OBJECTS, MAX_RENDER_BYTES, annotations::Directions, check, json, repeats, yaml};
 use crate::{
     GroupKind, ObjectKey, Problem, Reason,
     foreign::{ARGOCD_APPLICATION, import::Import},
@@ -31,6 +31,8 @@ pub struct Document {
     /// Without the namespace.
     pub(super) json: Arc<str>,
     pub(super) checksum: String,
+    /// What was wrong with it, and has been put right.
+    pub(super) warnings: Vec<String>,
 }
 
 impl Document {
@@ -78,7 +80,8 @@ fn parse(file: &str, text: &str, mut take: impl FnMut(usize, Value) -> Result<()
     let mut read = || {
         match (is_json || text.trim_start().starts_with('{')).then(|| json::documents(text)) {
             Some(Ok(values)) => return values.into_iter().try_for_each(|(line, value)| take(line, value)),
-            Some(Err(flaw)) if is_json => return Err(flaw),
+            // What is almost JSON, with a trailing comma for example, kubectl reads as YAML.
+            Some(Err(flaw)) if is_json && !is_yaml(text, &flaw) => return Err(flaw),
             _ => {}
         }
         let mut documents = yaml::Documents::new(text);
@@ -88,6 +91,12 @@ fn parse(file: &str, text: &str, mut take: impl FnMut(usize, Value) -> Result<()
         Ok(())
     };
     read().map_err(|flaw| flaw.in_file(file))
+}
+
+/// Whether a text that is not valid JSON is valid YAML. If it is neither, the flaw in the JSON is the more useful one.
+fn is_yaml(text: &str, flaw: &Flaw) -> bool {
+    let mut documents = yaml::Documents::new(text);
+    flaw.reason != Reason::TooLarge && std::iter::from_fn(|| documents.read().transpose()).all(|read| read.is_ok())
 }
 
 /// The first document of a file that is no manifest, such as a kustomization. Null if it has none.
@@ -137,19 +146,19 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// As in Argo CD, a file that holds only settings, such as a chart's values, is passed over.
+    /// As in Argo CD, a file that holds no manifest, such as a chart's values or a JSON patch, is passed over.
     pub fn read_file(&mut self, file: &str, bytes: &[u8]) -> Result<(), Problem> {
         let (text, name, before) = (text_of(file, bytes)?, Arc::from(file), self.documents.len());
         if text.contains(SKIP_MARK) {
             return Ok(());
         }
         let mut settings = None;
-        parse(file, &text, |line, body| match body.as_object() {
-            Some(fields) if !["apiVersion", "kind", "metadata"].iter().any(|it| fields.contains_key(*it)) => {
-                settings = settings.or((!fields.is_empty()).then_some(line));
-                Ok(())
+        parse(file, &text, |line, body| {
+            if could_be_manifest(&body) {
+                return self.unpack(&name, line, body);
             }
-            _ => self.unpack(&name, line, body),
+            settings.get_or_insert(line);
+            Ok(())
         })?;
         // Among manifests, it is more likely the rest of one that a stray `---` has cut.
         let stray = settings.filter(|_| self.documents.len() > before);
@@ -199,6 +208,7 @@ impl Reader {
 
     fn add(&mut self, file: &Arc<str>, line: usize, mut body: Value) -> Result<(), Flaw> {
         let (kind, directions) = check::normalize(&mut body).map_err(|why| Flaw::new(line, why))?;
+        let warnings = repeats::merge_repeated_keys(&kind, &mut body);
         let namespace = body["metadata"].as_object_mut().and_then(|it| it.remove("namespace")).unwrap_or_default();
         let (name, json) = (body["metadata"].get("name"), body.to_string());
         self.bytes += json.len();
@@ -222,8 +232,24 @@ impl Reader {
             defines: if kind == kinds::CRD.into() { defined_by(&body["spec"]) } else { Vec::new() },
             checksum: digest(&[&json], 8),
             json: json.into(),
+            warnings,
         });
         Ok(())
+    }
+}
+
+/// A list of objects is no manifest either, but passing over it would prune them, so it is refused.
+fn could_be_manifest(document: &Value) -> bool {
+    match document {
+        Value::Null => true,
+        Value::Object(fields) => {
+            fields.is_empty() || ["apiVersion", "kind", "metadata"].iter().any(|name| fields.contains_key(*name))
+        }
+        Value::Array(elements) => {
+            elements.iter().any(|element| element.get("apiVersion").or(element.get("metadata")).is_some())
+        }
+        // A file that a failed command has overwritten with its error is plain text, too.
+        _ => true,
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{Document, MAX_OBJECTS, annotations::Purpose};
 use crate::{
     ObjectKey, Problem, Reason,
-    kinds::{Catalog, Served, Tier},
+    kinds::{self, Catalog, Served, Tier},
     resources::{Hook, Phase, Role, Wave},
 };
 
@@ -28,18 +28,40 @@ pub struct Manifest {
     pub recreates: bool,
     pub checksum: String,
     pub json: Arc<str>,
+    /// The file and line that it comes from. It is empty for a hook.
+    pub location: String,
 }
 
 /// Objects of one stage are applied together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Containers,
-    Wave(Wave, Reverse<Tier>),
+    Wave(Wave, Reverse<Tier>, Dependence),
+}
+
+/// Whether the API server checks an object against another one of its tier when it is created.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dependence {
+    Independent,
+    /// A binding needs its Role, unless its creator may bind anything. A token is deleted without its ServiceAccount.
+    Dependent,
 }
 
 impl Manifest {
     pub fn stage(&self) -> Stage {
-        if self.key.is_container() { Stage::Containers } else { Stage::Wave(self.wave, Reverse(self.key.tier())) }
+        if self.key.is_container() {
+            return Stage::Containers;
+        }
+        let is_binding = self.key.group == kinds::CLUSTER_ROLE.0 && self.key.kind.ends_with("Binding");
+        let is_token =
+            self.key.is(kinds::SECRET) && self.json.contains(r#""type":"kubernetes.io/service-account-token""#);
+        let dependence = if is_binding || is_token { Dependence::Dependent } else { Dependence::Independent };
+        Stage::Wave(self.wave, Reverse(self.key.tier()), dependence)
+    }
+
+    /// Whether it is a Job that Kubernetes removes some time after it has finished.
+    pub fn expires(&self) -> bool {
+        self.key.is(kinds::JOB) && self.body()["spec"]["ttlSecondsAfterFinished"].is_number()
     }
 
     pub fn body(&self) -> Value {
@@ -47,6 +69,7 @@ impl Manifest {
         if !self.key.namespace.is_empty() {
             body["metadata"]["namespace"] = self.key.namespace.as_str().into();
         }
+        crate::apply::prepare(&self.key, &mut body);
         body
     }
 }
@@ -62,6 +85,8 @@ pub struct Render {
     pub skipped: Vec<ObjectKey>,
     /// The first wave that has an object whose kind the cluster does not serve yet. It and its like are left out.
     pub unserved: Option<(Wave, Problem)>,
+    /// What a person should know about the source, though it can be deployed.
+    pub warnings: Vec<String>,
 }
 
 /// What decides where a document goes.
@@ -85,7 +110,7 @@ impl Render {
             return Err(Reason::TooLarge.because(message));
         }
         placed.into_iter().for_each(|((key, _), document)| render.add(key, document));
-        render.manifests.sort_by_key(Manifest::stage);
+        render.manifests.sort_by_cached_key(Manifest::stage);
         Ok(render)
     }
 
@@ -134,6 +159,7 @@ impl Render {
 
     fn add(&mut self, key: ObjectKey, document: &Document) {
         let (directions, version) = (&document.directions, &document.version);
+        self.warnings.extend(document.warnings.iter().map(|warning| format!("{document}: in {key}, {warning}")));
         let role = match &directions.purpose {
             Purpose::Hook(phases, clean_up) => {
                 return self.hooks.extend(phases.iter().map(|phase| Hook {
@@ -159,6 +185,7 @@ impl Render {
             recreates: directions.recreates,
             checksum: document.checksum.clone(),
             json: document.json.clone(),
+            location: document.to_string(),
         });
     }
 }

@@ -37,9 +37,11 @@ fn a_file_as_people_save_it_renders_as_the_clean_one() {
         ("a.YML", format!("---\n# nothing\n---\n{clean}...\n---\n").into_bytes()),
         ("a.yaml", format!("{clean}---\n{clean}").into_bytes()),
         ("a.yaml", exported.into_bytes()),
+        ("a.json", "{\n\t\"apiVersion\": \"v1\", \"kind\": \"ConfigMap\",\n\t\"metadata\": {\"name\": \"a\",},\n\t\"data\": {\"text\": \"\\u00e9\\nb\\n\"},\n}\n".into()),
         ("a.json", json!({"apiVersion": "v1", "kind": "ConfigMapList", "items": [object]}).to_string().into_bytes()),
     ] {
-        assert_eq!(render(&[(name, &bytes)]), one(&clean), "{}", String::from_utf8_lossy(&bytes));
+        let contents = |render: Render| Vec::from_iter(render.manifests.into_iter().map(|it| (it.key, it.checksum)));
+        assert_eq!(render(&[(name, &bytes)]).map(contents), one(&clean).map(contents), "{}", String::from_utf8_lossy(&bytes));
     }
     assert_eq!(one(&clean).unwrap().manifests[0].body()["data"]["text"], "é\nb\n");
 }
@@ -65,7 +67,8 @@ fn an_error_names_the_file_the_line_and_the_cause() {
         (format!("{CONFIG_MAP}spec: .inf\n"), "no infinity"),
         (CONFIG_MAP.replace("name: a", "name: ../b"), "is not a name"),
         (CONFIG_MAP.replace("v1", "v2"), "it serves version v1"),
-        ("- a list\n".to_owned(), "not a Kubernetes object"),
+        ("- {apiVersion: v1, kind: ConfigMap}\n".to_owned(), "not a Kubernetes object"),
+        ("Error: no such chart file\n---\ncommand not found".to_owned(), "not a Kubernetes object"),
         ("apiVersion: v1\nkind: ConfigMap\nmetadata: 7\n".to_owned(), "metadata.name is missing"),
     ] {
         let message = one(&text).unwrap_err().message;
@@ -119,6 +122,26 @@ fn containers_come_first_and_only_namespaced_objects_get_a_namespace() {
 fn a_file_of_settings_is_passed_over() {
     let marked = format!("# +argocd:skip-file-rendering\n{{{{ if }}}}\n{CONFIG_MAP}");
     assert_eq!(render(&[("values.yaml", b"replicas: 2\n"), ("b.yaml", marked.as_bytes())]), Ok(Render::default()));
+    let patch = br#"[{"op": "add", "path": "/spec/ref", "value": {"apiVersion": "v1", "kind": "Secret"}}]"#;
+    assert_eq!(render(&[("patch.yaml", patch), ("patch.json", patch)]), Ok(Render::default()));
+}
+
+#[test]
+fn a_repeated_key_keeps_the_meaning_that_kubernetes_gives_it() {
+    let variable = |name: &str, value: &str| json!({"name": name, "value": value});
+    let alias = |names: &[&str]| json!({"ip": "192.0.2.1", "hostnames": names});
+    let mut pod = json!({
+        "env": [variable("A", "1"), variable("B", "1"), variable("C", "$(A)"), variable("B", "2"), variable("A", "2")],
+        "hostAliases": [alias(&["a"]), alias(&["b"])],
+        "ports": [{"containerPort": 53}, {"containerPort": 53, "protocol": "UDP"}, {"containerPort": 53, "name": "dns"}],
+    });
+
+    let warnings = repeats::merge_repeated_keys(&GroupKind::new("", "Pod"), &mut pod);
+
+    assert_eq!(pod["env"], json!([variable("A", "2"), variable("C", "$(A)"), variable("B", "2")]));
+    assert_eq!(pod["hostAliases"], json!([alias(&["a", "b"])]));
+    assert_eq!(pod["ports"], json!([{"containerPort": 53, "protocol": "UDP"}, {"containerPort": 53, "name": "dns"}]));
+    assert_eq!(warnings.len(), 3, "{warnings:?}");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::whole_seconds;
 use crate::{
     Problem, Reason,
-    resources::{ApplicationSpec, Deployed, InventorySpec, Operation, Source},
+    resources::{ApplicationSpec, Deployed, InventorySpec, Operation, Progress, Source},
     source::public_url,
 };
 
@@ -29,6 +29,14 @@ impl InventorySpec {
         while self.history.len() > limit || serde_json::to_vec(&self.history).is_ok_and(|json| json.len() > MAX_BYTES) {
             self.history.remove(0);
         }
+    }
+
+    /// The sources and revision of the last whole sync that succeeded.
+    pub fn last_synced(&self, spec: &ApplicationSpec) -> Option<(Vec<Source>, &str)> {
+        let remembered = self.history.last().and_then(|last| self.recall(last.number, spec).ok());
+        // With `revisionHistoryLimit: 0` only the revision is known.
+        let succeeded = self.operation.as_ref().filter(|operation| operation.progress == Progress::Succeeded);
+        remembered.or_else(|| Some((spec.sources().to_vec(), succeeded?.revision.as_str())))
     }
 
     /// The sources and revision of an earlier sync. A URL gets its credentials back from the spec.

@@ -8,6 +8,7 @@ use crate::{
     comparison::Difference,
     health::{Health, HealthState},
     ids::digest,
+    kinds::JOB,
     live::{Sighting, text},
     manifest::Manifest,
     marks::{Owner, RUN_ANNOTATION},
@@ -20,7 +21,7 @@ use crate::{
 const SHORTEST_JOB_TTL: u64 = 300;
 /// A Job's name goes into a label.
 const MAX_NAME_BYTES: usize = 63;
-const JOB: (&str, &str) = ("batch", "Job");
+
 const WORKFLOW: (&str, &str) = ("argoproj.io", "Workflow");
 
 #[derive(Clone, Debug, PartialEq)]

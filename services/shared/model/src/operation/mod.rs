@@ -12,7 +12,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::{
-    Problem, Reason,
+    ObjectKey, Problem, Reason,
     comparison::Change,
     ids::digest,
     manifest::Render,
@@ -98,6 +98,21 @@ impl InventorySpec {
         let is_its_own =
             operation.request.as_ref() == Some(request) && operation.generation == application.metadata.generation;
         (is_its_own && !refreshes && policy.automation().is_none()).then_some(&operation.revision)
+    }
+
+    /// A Job that its TTL has removed counts as done. This forgets that such Jobs were applied when they are to run
+    /// again: for a person's new sync, and after one of them has failed a sync.
+    pub fn reopen_expiring_jobs(&mut self, render: &Render, request: Option<&SyncRequest>) {
+        let last = self.operation.as_ref();
+        let new_request = request.filter(|_| last.is_none_or(|last| last.request.as_ref() != request));
+        let failure = last.and_then(|last| last.failure.as_ref()).filter(|it| it.reason == Reason::Degraded.as_str());
+        let runs_again = |key: &ObjectKey| {
+            new_request.is_some_and(|request| request.covers(key))
+                || failure.is_some_and(|failure| failure.message.contains(&format!("{key}:")))
+        };
+        for manifest in render.manifests.iter().filter(|manifest| runs_again(&manifest.key) && manifest.expires()) {
+            self.entries.iter_mut().filter(|entry| entry.key == manifest.key).for_each(|entry| entry.checksum.clear());
+        }
     }
 
     /// When an attempt is over: condemns the hooks whose policy says so, and those that no later sync would replace.
@@ -199,17 +214,4 @@ impl Operation {
         let request = self.request.as_ref().filter(|_| is_awaited).map(|it| it.id.clone()).unwrap_or_default();
         Some(OperationStatus { phase: self.progress, revision: self.revision.clone(), request })
     }
-}
-
-/// Whether this refusal from the API server says that only a new object can have the manifest's value.
-pub fn is_about_immutability(message: &str) -> bool {
-    const WORDINGS: [&str; 6] = [
-        "immutable",
-        "may not change",
-        "cannot change",
-        "updates to statefulset spec",
-        "updates to parameters are forbidden",
-        "updates to provisioner are forbidden",
-    ];
-    WORDINGS.iter().any(|wording| message.contains(wording))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{Facts, Fate, Hold, Verdict};
+use super::{Facts, Fate, Hold, Verdict, platform};
 use crate::{
     GroupKind, ObjectKey, Uid,
     app_tree::Awaited,
@@ -106,7 +106,10 @@ fn census<'a>(
     let leaving = leaving(contents, doomed);
     for (key, live) in contents.occupants.iter().filter(|(key, _)| !current.contains(key)) {
         let was_chosen = keep_mark(live).is_some() || Owner::of(key, live).is_some();
-        match (is_furniture(key, live, contents), leaving.contains(&live.uid)) {
+        let is_platforms = container.is(kinds::NAMESPACE)
+            && (platform::is_well_known(key, live, contents)
+                || facts.platform_objects.iter().any(|it| it.matches(key)));
+        match (is_platforms, leaving.contains(&live.uid)) {
             (true, true) => {}
             (true, false) if !was_chosen => {}
             (_, true) => census.leaving.push(key),
@@ -136,23 +139,5 @@ fn leaving<'a>(contents: &'a Contents, doomed: &HashSet<&'a Uid>) -> HashSet<&'a
             return leaving;
         }
         leaving.extend(more);
-    }
-}
-
-/// What Kubernetes itself puts in a namespace, or derives from a Service.
-fn is_furniture(key: &ObjectKey, live: &Live, contents: &Contents) -> bool {
-    match (key.group.as_str(), key.kind.as_str()) {
-        ("" | "events.k8s.io", "Event") => true,
-        ("", "ServiceAccount") => key.name == "default",
-        ("", "ConfigMap") => key.name == "kube-root-ca.crt",
-        ("", "Endpoints") => {
-            live.label("endpoints.kubernetes.io/managed-by") == Some("endpoint-controller")
-                || contents.occupants.contains_key(&ObjectKey::new("", "Service", &key.namespace, &key.name))
-        }
-        ("discovery.k8s.io", "EndpointSlice") => matches!(
-            live.label("endpointslice.kubernetes.io/managed-by"),
-            Some("endpointslice-controller.k8s.io" | "endpointslicemirroring-controller.k8s.io")
-        ),
-        _ => false,
     }
 }

@@ -9,6 +9,7 @@ mod containers;
 pub(crate) mod keep;
 mod order;
 mod owners;
+mod platform;
 mod proof;
 #[cfg(test)]
 mod properties;
@@ -24,6 +25,7 @@ pub use containers::Contents;
 use jiff::Timestamp;
 pub use keep::{asks_to_be_kept, forbids_replacement};
 pub use order::{Step, due_hooks, has_a_successor, unanswering_webhook};
+pub use platform::PlatformObject;
 pub use proof::WRITE_WINDOW;
 pub use round::RoundRecord;
 pub use unread::{Plain, plain_at_epoch};
@@ -42,6 +44,8 @@ pub struct Facts {
     pub installation: InstallationId,
     pub hub: ClusterId,
     pub control_namespace: String,
+    /// What the operator says that the platform puts into every namespace.
+    pub platform_objects: Vec<PlatformObject>,
     pub now: Timestamp,
     pub sightings: BTreeMap<ObjectKey, Sighting<Live>>,
     /// The live Application or ApplicationSet that has a claim on record for an object.

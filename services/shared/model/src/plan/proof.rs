@@ -12,7 +12,9 @@ use crate::{
 };
 
 /// How long after it was sent a write may still land. Every write asks the server to give up by then.
-pub const WRITE_WINDOW: Duration = Duration::from_secs(10);
+///
+/// A webhook may take 30 s, and the API server itself ends a write after 34 s.
+pub const WRITE_WINDOW: Duration = Duration::from_secs(33);
 
 pub(super) struct Ours<'a> {
     pub live: &'a Live,

@@ -63,8 +63,8 @@ fn a_create_that_was_never_answered_is_awaited_for_the_write_window() {
     let inventory = torn_down([Entry { uid: None, ..entry(&config_map("a")) }]);
     let facts =
         |now| Facts { now: at(now), sightings: [(config_map("a"), Sighting::Gone)].into(), ..sound(&inventory) };
-    assert_eq!(fates(&inventory, &facts(9)), [Wait(Hold::Unknown)]);
-    assert_eq!(fates(&inventory, &facts(12)), [Gone]);
+    assert_eq!(fates(&inventory, &facts(33)), [Wait(Hold::Unknown)]);
+    assert_eq!(fates(&inventory, &facts(35)), [Gone]);
 }
 
 #[test]

@@ -218,17 +218,23 @@ impl Rules {
         inventory: &InventorySpec,
         application: &Application,
         cluster: &Registration,
+        project_of_child: impl Fn(&ObjectKey) -> Option<String>,
     ) -> Result<(), Problem> {
         if !self.must_check(inventory, application) {
             return Ok(());
         }
+        let is_foreign = |key: &ObjectKey| key.group == GROUP && project_of_child(key).as_ref() != Some(&self.name);
         let beyond = inventory
             .entries
             .iter()
             .map(|entry| &entry.key)
-            .filter(|key| key.group == GROUP || self.allow_object(cluster, key).is_err());
+            .filter(|key| is_foreign(key) || self.allow_object(cluster, key).is_err());
         match some_of(beyond, ", ") {
             beyond if beyond.is_empty() && !inventory.incomplete => Ok(()),
+            beyond if beyond.is_empty() => Err(Reason::ReadFailed.because(format!(
+                "its record was lost, and is rebuilt once every kind on Cluster {} can be listed",
+                cluster.name
+            ))),
             beyond => Err(self.refuse(
                 "taking over what an earlier Application of this name has left",
                 format_args!(
@@ -238,7 +244,7 @@ impl Rules {
         }
     }
 
-    fn must_check(&self, inventory: &InventorySpec, application: &Application) -> bool {
+    pub fn must_check(&self, inventory: &InventorySpec, application: &Application) -> bool {
         !self.administers && inventory.project != self.name && inventory.application_uid != application.uid()
     }
 }

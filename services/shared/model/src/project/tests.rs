@@ -114,7 +114,7 @@ fn a_namesake_inherits_another_projects_record_only_within_its_own_rules() {
     let rules = rules(json!({"destinations": [{"name": "*", "namespace": "shop"}]}));
     let inherits = |project: &str, entry: Entry| {
         let left = InventorySpec { project: project.into(), application_uid: "earlier".into(), ..inventory([entry]) };
-        rules.allow_inheritance(&left, &application("shop", json!({})), &cluster("edge")).is_ok()
+        rules.allow_inheritance(&left, &application("shop", json!({})), &cluster("edge"), |_| None).is_ok()
     };
     let beyond = entry(&ObjectKey::new("", "Secret", "bank", "keys"));
     assert!(inherits("other", entry(&config_map("a"))) && inherits("team", beyond.clone()));

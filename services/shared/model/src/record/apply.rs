@@ -12,7 +12,7 @@ use std::collections::HashSet;
 const MAX_BYTES: usize = 1 << 20;
 const MAX_HOOK_BYTES: usize = 256 << 10;
 /// Room for what an entry gains after it is written ahead: UID, checksum and fingerprint.
-const ENTRY_GROWTH: usize = 95;
+const ENTRY_GROWTH: usize = 100;
 
 /// How the apply of one manifest ended.
 #[derive(Clone, Debug, PartialEq)]
@@ -129,7 +129,7 @@ impl InventorySpec {
                     Applied::Done(Written { uid, origin, epoch, fields, generation, .. }) => {
                         let entry = entries.entry(key.clone()).or_insert_with(|| Entry { key, ..Entry::default() });
                         (entry.uid, entry.origin, entry.wave) = (Some(uid.clone()), *origin, manifest.wave.number);
-                        entry.role = manifest.role;
+                        (entry.role, entry.expires) = (manifest.role, manifest.expires());
                         (entry.epoch, entry.checksum) = (entry.epoch.max(*epoch), manifest.checksum.clone());
                         entry.fields.clone_from(fields);
                         entry.generation = if entry.key.is_child() { *generation } else { 0 };

@@ -191,7 +191,7 @@ pub struct ApplicationStatus {
     pub operation: Option<OperationStatus>,
     #[serde(flatten)]
     pub milestones: Milestones,
-    /// Ready, Reconciling and Stalled.
+    /// Ready, Reconciling, Stalled and Warning.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
 }

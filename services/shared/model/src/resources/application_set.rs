@@ -93,7 +93,7 @@ pub struct ApplicationSetStatus {
     pub result: Option<SetResult>,
     #[serde(flatten)]
     pub milestones: Milestones,
-    /// Ready, Reconciling and Stalled.
+    /// Ready, Reconciling, Stalled and Warning.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
 }

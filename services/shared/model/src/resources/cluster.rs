@@ -32,6 +32,9 @@ pub struct ClusterSpec {
     /// Once deleted, the cluster never comes back, so no leftovers are kept for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ephemeral: bool,
+    /// If the credentials reach only some namespaces, those namespaces. Unmoor then deploys to no other one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespaces: Vec<String>,
     #[serde(flatten)]
     pub unhonoured: Unhonoured,
     #[serde(skip)]
@@ -99,6 +102,11 @@ impl Cluster {
         }
         if self.name() == crate::fleet::IN_CLUSTER {
             return Err(Reason::InvalidSpec.because("the name in-cluster stands for the hub; choose another"));
+        }
+        if let Some(name) = self.spec.namespaces.iter().find(|name| !crate::text::is_dns_name(name)) {
+            return Err(
+                Reason::InvalidSpec.because(format!("spec.namespaces: {name:?} is not the name of a namespace"))
+            );
         }
         refuse_unhonoured([("spec", &self.spec.unhonoured)])
     }

@@ -122,6 +122,9 @@ pub struct Entry {
     /// The object was created while others waited to be pruned, so the budget does not count it as one that stays.
     #[serde(default, skip_serializing_if = "is_default")]
     pub added: bool,
+    /// The object is a Job with a TTL, so its absence means that it has finished.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expires: bool,
     /// For a child Application or ApplicationSet, its generation after the last apply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub generation: i64,

@@ -56,7 +56,7 @@ fn built_in(name: &str, arguments: &[Value]) -> Outcome {
     let format = arguments.first().and_then(Value::as_str).filter(|_| name == "printf").unwrap_or_default();
     for verb in format.split('%').skip(1).map(|it| it.split(char::is_alphabetic).next().unwrap_or_default()) {
         if verb.contains(['*', '[']) || verb.split(|c: char| !c.is_ascii_digit()).any(|number| number.len() > 3) {
-            return Err("a width must be a number below 1000".into());
+            return Err("a width must be a number within the limit of 999".into());
         }
     }
     let operands: String = (0..arguments.len()).map(|index| format!(" (index . {index})")).collect();
@@ -123,12 +123,20 @@ fn call(name: &str, arguments: &[Value]) -> Outcome {
             let margin = format!("\n{}", " ".repeat(*count as usize));
             text(format!("{}{}", &margin[usize::from(name == "indent")..], shown(value).replace('\n', &margin)))
         }
+        ("indent" | "nindent", [Int(101..), _]) => return Err("the width passes the limit of 100".into()),
         _ => on_texts(name, &arguments.iter().map(shown).collect::<Vec<_>>())?,
     })
 }
 
 fn on_texts(name: &str, arguments: &[String]) -> Outcome {
-    let expression = |text| Regex::new(text).map_err(|_| format!("{text:?} is not a regular expression"));
+    let expression = |text| {
+        Regex::new(text).map_err(|error| match error {
+            regex::Error::CompiledTooBig(limit) => {
+                format!("{text:?} compiles to more than the limit of {} MiB", limit >> 20)
+            }
+            _ => format!("{text:?} is not a regular expression"),
+        })
+    };
     Ok(match (name, arguments) {
         ("toString", [value]) => text(value),
         ("lower", [value]) => text(value.to_lowercase()),

@@ -55,6 +55,10 @@ fn read<T: DeserializeOwned>(kind: &str, fields: &Value) -> Result<T, Need> {
     T::deserialize(fields).map_err(|error| failed(format!("{kind}: {error}")))
 }
 
+fn is_blank(value: &Value) -> bool {
+    value.is_null() || value == "" || value.as_object().is_some_and(|fields| fields.values().all(is_blank))
+}
+
 /// A misspelt field would otherwise select everything.
 fn selector(fields: &Value) -> Result<Selector, Need> {
     let is_unknown = |name: &&String| !["matchLabels", "matchExpressions"].contains(&name.as_str());
@@ -95,6 +99,10 @@ impl Generators<'_> {
             return Err(failed("write exactly one of list, clusters, git, matrix and merge"));
         };
         let mut fields = fields.clone();
+        // Argo CD's controller writes an empty template into every generator, and reads it only in the outermost one.
+        if fields.get("template").is_some_and(is_blank) {
+            fields.as_object_mut().and_then(|fields| fields.remove("template"));
+        }
         let takes_values = ["clusters", "git"].contains(&kind.as_str());
         let values = fields.as_object_mut().filter(|_| takes_values).and_then(|it| it.remove("values"));
         let fill = |fields: &Value| {

@@ -35,6 +35,16 @@ pub(super) struct Git {
     _interval: Option<u64>,
 }
 
+/// What `**` matches in a pattern for directories.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DoubleStar {
+    /// The same as `*`, as in Argo CD.
+    #[default]
+    OneLevel,
+    /// As in release 0.1. What only this generates is never created, and is deleted only with approval.
+    AnyDepth,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Rule {
@@ -60,8 +70,9 @@ impl Git {
     }
 
     /// As in Argo CD, hidden directories are left out.
-    fn chosen_directories<'a>(&self, tree: &'a Tree) -> Result<Vec<&'a str>, Need> {
-        let is_chosen = chooser(&self.directories, Pattern::for_paths)?;
+    fn chosen_directories<'a>(&self, tree: &'a Tree, double_star: DoubleStar) -> Result<Vec<&'a str>, Need> {
+        let compile = if double_star == DoubleStar::AnyDepth { Pattern::for_paths } else { Pattern::for_one_level };
+        let is_chosen = chooser(&self.directories, compile)?;
         let all: BTreeSet<_> =
             tree.below("").flat_map(|(path, _)| path.match_indices('/').map(|(end, _)| &path[..end])).collect();
         Ok(all
@@ -74,11 +85,17 @@ impl Git {
     fn inputs<'a>(&self, tree: &'a Tree) -> Option<impl PartialEq + use<'a>> {
         let is_chosen = chooser(&self.files, Pattern::new).ok()?;
         let files = tree.below("").filter(|(path, _)| is_chosen(path)).map(|(path, _)| (path, tree.find(path)));
-        Some((self.chosen_directories(tree).ok()?, files.collect::<Vec<_>>()))
+        let directories =
+            [DoubleStar::OneLevel, DoubleStar::AnyDepth].map(|stars| self.chosen_directories(tree, stars).ok());
+        Some((directories.into_iter().collect::<Option<Vec<_>>>()?, files.collect::<Vec<_>>()))
     }
 }
 
 impl ApplicationSetSpec {
+    pub fn has_double_star(&self) -> bool {
+        self.find_in_generators("directories").iter().any(|rules| rules.to_string().contains("**"))
+    }
+
     /// `None` if one cannot be read, or takes its fields from another generator.
     fn git_generators(&self) -> Option<Vec<Git>> {
         let read = |fields: &Value| {
@@ -120,7 +137,11 @@ impl Generators<'_> {
     }
 
     fn directories(&self, git: &Git, tree: &Tree) -> Results {
-        Ok(git.chosen_directories(tree)?.into_iter().map(|path| self.path(git, path, None)).collect())
+        Ok(git
+            .chosen_directories(tree, self.facts.double_star)?
+            .into_iter()
+            .map(|path| self.path(git, path, None))
+            .collect())
     }
 
     fn files(&self, git: &Git, tree: &Tree) -> Results {

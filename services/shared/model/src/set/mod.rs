@@ -16,6 +16,7 @@ use std::{
 };
 
 pub use deletions::{APPROVED_ANNOTATION, Approvals};
+pub use git::DoubleStar;
 pub use plan::{Fate, Plan, updated};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -80,6 +81,7 @@ pub struct Facts {
     pub trees: HashMap<Place, Arc<Tree>>,
     /// By the blob's ID.
     pub files: HashMap<String, Value>,
+    pub double_star: DoubleStar,
 }
 
 /// Why there is no result yet. For any but a problem, add it to the facts and ask again.

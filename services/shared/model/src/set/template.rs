@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::HashMap, fmt, sync::LazyLock};
 
-use gotmpl::{MissingKey, Template};
+use gotmpl::{MissingKey, Template, TemplateError};
 use regex::Regex;
 use serde_json::Value;
 
@@ -59,8 +59,11 @@ impl Templates {
                 None => substitute(text, parameters, &mut filled).map_err(|error| error.to_string()),
             };
             bytes += filled.0.len();
-            if filled.0.len() > MAX_TEXT_BYTES || bytes > MAX_TEMPLATE_BYTES {
-                return Err(format!("a text passes the limit of {} KiB, or all of 1 MiB", MAX_TEXT_BYTES >> 10));
+            if filled.0.len() > MAX_TEXT_BYTES {
+                return Err(format!("a text passes the limit of {} KiB", MAX_TEXT_BYTES >> 10));
+            }
+            if bytes > MAX_TEMPLATE_BYTES {
+                return Err(format!("one Application's texts pass the limit of {} MiB", MAX_TEMPLATE_BYTES >> 20));
             }
             done.map(|()| filled.0)
         })
@@ -82,7 +85,10 @@ impl Templates {
                 Template::new("field").funcs(functions::all()).missing_key(missing_key).max_range_iters(MAX_LOOP_TURNS);
             parsed.insert(text.to_owned(), template.parse(text).map_err(|error| error.to_string())?);
         }
-        parsed[text].execute_fmt(into, data).map_err(|error| error.to_string())
+        parsed[text].execute_fmt(into, data).map_err(|error| match error {
+            TemplateError::RangeIterLimit => format!("the loops of one text pass the limit of {MAX_LOOP_TURNS} turns"),
+            error => error.to_string(),
+        })
     }
 }
 

@@ -56,6 +56,13 @@ fn generators_give_what_argo_cds_do() {
             "",
             "a-x= a-y=",
         ),
+        (
+            json!({"matrix": {"generators": [{"clusters": {"selector": prod, "template": {"metadata": {}, "spec": {"destination": {}, "project": ""}}}}, list]}}),
+            false,
+            "{{name}}-{{app}}",
+            "",
+            "a-x= a-y=",
+        ),
         (merge, false, "{{name}}", "{{values.size}}", "a=small b=large in-cluster=small"),
         (json!({"list": list["list"], "selector": {"matchLabels": {"app": "y"}}}), false, "{{app}}", "", "y="),
         (
@@ -77,6 +84,8 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         (json!([one]), "{{ .a | htpasswd }}", "htpasswd"),
         (json!([{"scmProvider": {}}]), "a", "the generator scmProvider is not supported"),
         (json!([{"clusters": {"selector": {"matchLabel": {}}}}]), "a", "matchLabel"),
+        (json!([one]), "{{ range 5000 }}{{ end }}", "limit of 1000 turns"),
+        (json!([one]), "{{ .a | indent 500 }}", "limit of 100"),
         (json!([one, one]), "a", "the name a is generated twice"),
         (json!([one]), "Not_A_Name", "is not a name"),
     ] {

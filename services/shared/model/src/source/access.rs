@@ -7,6 +7,7 @@ use crate::{
     Problem, Reason,
     manifest::decode,
     resources::{ConfigMap, Secret, Stored},
+    text::some_of,
 };
 
 pub const SECRET_TYPE_LABEL: &str = "argocd.argoproj.io/secret-type";
@@ -17,6 +18,26 @@ const CREDENTIALS: [&str; 5] = ["username", "password", "bearerToken", "sshPriva
 pub(crate) const UNSUPPORTED: [&str; 4] =
     ["githubAppPrivateKey", "gcpServiceAccountKey", "useAzureWorkloadIdentity", "enableLfs"];
 
+/// Argo CD's other keys. Those that Unmoor does not read change nothing about who it logs in as.
+const SETTINGS: [&str; 16] = [
+    "url",
+    "name",
+    "type",
+    "project",
+    "tlsClientCertKey",
+    "insecure",
+    "insecureIgnoreHostKey",
+    "insecureOCIForceHttp",
+    "enableOCI",
+    "forceHttpBasicAuth",
+    "proxy",
+    "noProxy",
+    "depth",
+    "githubAppID",
+    "githubAppInstallationID",
+    "githubAppEnterpriseBaseUrl",
+];
+
 /// It has no `Debug`, so that it cannot end up in a log.
 #[derive(Clone, Default, PartialEq)]
 pub struct Access {
@@ -26,6 +47,8 @@ pub struct Access {
     pub known_hosts: String,
     /// The certificates that the server's must be signed by. If there are none, the system's.
     pub authorities: String,
+    /// About keys in the Secrets that nothing reads, such as a misspelt `sshPrivateKey`.
+    pub warnings: Vec<String>,
 }
 
 /// What the control namespace holds.
@@ -42,6 +65,14 @@ fn tidied(bytes: &[u8]) -> String {
 
 fn field(secret: &Secret, name: &str) -> String {
     secret.data.as_ref().and_then(|data| data.get(name)).map(|bytes| tidied(&bytes.0)).unwrap_or_default()
+}
+
+fn unknown_keys(secret: &Secret) -> Option<String> {
+    let is_known = |key: &str| CREDENTIALS.iter().chain(&UNSUPPORTED).chain(&SETTINGS).any(|known| *known == key);
+    let unknown = some_of(secret.data.iter().flat_map(BTreeMap::keys).filter(|key| !is_known(key)), ", ");
+    let (name, known) = (secret.name(), CREDENTIALS.join(", "));
+    (!unknown.is_empty())
+        .then(|| format!("Secret {name} has keys that are not read: {unknown}. Credentials go in {known}"))
 }
 
 impl Keyring<'_> {
@@ -62,6 +93,10 @@ impl Keyring<'_> {
         let own = best("repository", &|it| it.to_string() == address.to_string());
         let has_credentials = |it: &Secret| CREDENTIALS.iter().any(|name| !field(it, name).is_empty());
         let template = best("repo-creds", &|it| address.begins_with(it)).filter(|_| !own.is_some_and(has_credentials));
+        // As in Argo CD, a registry's Secret also serves the charts below its URL, such as a chart's dependencies.
+        let is_registry = |it: &Address| ["", "oci"].contains(&it.scheme.as_str()) && !it.host.is_empty();
+        let registry = || best("repository", &|it| is_registry(it) && address.begins_with(it));
+        let own = own.or_else(|| template.is_none().then(registry).flatten());
         let mut access = Access::default();
         for secret in template.into_iter().chain(own) {
             if let Some(name) = UNSUPPORTED.iter().find(|name| !["", "false"].contains(&field(secret, name).as_str())) {
@@ -69,6 +104,7 @@ impl Keyring<'_> {
                     Reason::RepositoryUnavailable.because(format!("Secret {}: {name} is not supported", secret.name()))
                 );
             }
+            access.warnings.extend(unknown_keys(secret));
             let names = secret.data.iter().flat_map(BTreeMap::keys);
             access
                 .fields
@@ -95,6 +131,10 @@ impl Access {
     /// The user and password, if there is a password. A token needs no user, but the protocol does.
     pub fn login(&self) -> Option<(&str, &str)> {
         Some((self.get("username").unwrap_or("x-access-token"), self.get("password")?))
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        CREDENTIALS.iter().any(|name| self.get(name).is_some())
     }
 
     /// Hides the credentials in what a program or a server has said.

@@ -42,7 +42,15 @@ impl Address {
         Self::of(&text.replace('?', "\0")).to_string().replace('\0', "?")
     }
 
-    fn repository(&self) -> &str {
+    /// The names under which a Docker configuration must hold this registry's login.
+    pub fn registry_names(&self) -> Vec<String> {
+        let is_docker_hub = ["docker.io", "index.docker.io", "registry-1.docker.io"].contains(&self.host.as_str());
+        let docker_hub = is_docker_hub.then(|| "https://index.docker.io/v1/".to_owned());
+        [format!("{}{}", self.host, self.port)].into_iter().chain(docker_hub).collect()
+    }
+
+    /// The path, without a query, `.git` or a last slash.
+    pub fn repository(&self) -> &str {
         let path = self.path.split('?').next().unwrap_or_default();
         path.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/')
     }

@@ -10,6 +10,7 @@ mod environment;
 mod helm;
 mod kustomize;
 mod recipe;
+mod revision;
 #[cfg(test)]
 mod tests;
 pub mod tree;
@@ -21,6 +22,7 @@ pub use environment::Environment;
 pub use helm::HelmRun;
 pub use kustomize::KustomizeRun;
 pub use recipe::{Ingredients, Input, Lack, Recipe, Tool};
+pub use revision::{find_ref, newer_than};
 
 use crate::{
     Problem, Reason,

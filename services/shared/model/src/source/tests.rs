@@ -171,6 +171,7 @@ fn a_credential_goes_only_to_its_own_server_and_project() {
         secret("team", "repo-creds", "https://git.example/team/", ""),
         secret("own", "repository", "https://git.example/team/Shop.git\n", ""),
         secret("theirs", "repository", "https://git.example/secret", "bank"),
+        secret("registry", "repository", "registry.example/team", ""),
         secret("ssh", "repo-creds", "git@git.example:team", ""),
     ];
     let keyring = Keyring { secrets: secrets.iter().collect(), known_hosts: None, certificates: None };
@@ -181,6 +182,8 @@ fn a_credential_goes_only_to_its_own_server_and_project() {
         ("https://git.example/secret", "default", "host"),
         ("https://git.example/secret", "bank", "theirs"),
         ("ssh://git@git.example/team/a.git", "default", "ssh"),
+        ("oci://registry.example/team/charts", "default", "registry"),
+        ("https://registry.example/team/charts", "default", ""),
         ("http://git.example/team/shop", "default", ""),
         ("https://git.example.evil/team/shop", "default", ""),
         ("https://git.example@evil/team/shop", "default", ""),
@@ -193,4 +196,11 @@ fn a_credential_goes_only_to_its_own_server_and_project() {
             "{url}"
         );
     }
+}
+
+#[test]
+fn docker_hubs_login_also_goes_under_its_old_name() {
+    let names = |url| Address::of(url).registry_names();
+    assert_eq!(names("oci://registry-1.docker.io/team"), ["registry-1.docker.io", "https://index.docker.io/v1/"]);
+    assert_eq!(names("registry.example:5000/docker.io"), ["registry.example:5000"]);
 }

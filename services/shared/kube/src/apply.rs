@@ -1,0 +1,93 @@
+//! Makes an object match a manifest: by server-side apply, with a three-way merge before it where that falls short.
+
+use kube::core::Status;
+use serde_json::Value;
+use unmoor_model::apply::{Cause, ThreeWayMerge, explain_unreadable, replacement_patch};
+
+use crate::{Api, Error, Patch, Path};
+
+/// A refusal usually names all of its causes at once, so more rounds than this would not help.
+const COLLISION_ROUNDS: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Store,
+    /// Nothing is stored, and the reply is what the object would become.
+    DryRun,
+}
+
+pub struct Apply<'a> {
+    pub path: &'a Path,
+    /// The manifest, with its marks and preconditions.
+    pub body: &'a Value,
+    /// The object as it was read at the manifest's API version. `None` if it is to be created.
+    pub live: Option<&'a Value>,
+    /// The manifest that was applied before, or null if it is not needed or not known.
+    pub previous: &'a Value,
+    pub mode: Mode,
+}
+
+impl Apply<'_> {
+    /// Returns the object as it is afterwards.
+    pub async fn send(&self, api: &Api) -> Result<Value, Error> {
+        let Some(live) = self.live else { return self.server_side(api, self.body, self.mode).await };
+        let merge =
+            |causes: &[Cause]| ThreeWayMerge { live, wanted: self.body, previous: self.previous, causes }.result();
+
+        let (mut causes, mut merged, mut rounds) = (Vec::new(), merge(&[]), 0);
+        loop {
+            let reply = match &merged {
+                None => self.server_side(api, self.body, self.mode).await,
+                Some(merged) => self.replace_and_apply(api, live, merged).await,
+            };
+            let error = match reply {
+                Err(error) if error.code() == Some(422) && rounds < COLLISION_ROUNDS => error,
+                reply => return reply,
+            };
+
+            causes.extend(error.causes().filter_map(|(field, message)| Cause::new(field, message)));
+            let next = merge(&causes);
+            if next == merged {
+                return Err(error);
+            }
+            (merged, rounds) = (next, rounds + 1);
+        }
+    }
+
+    async fn server_side(&self, api: &Api, body: &Value, mode: Mode) -> Result<Value, Error> {
+        let patch = if mode == Mode::Store { Patch::Apply } else { Patch::Predict };
+        api.patch(self.path, patch, body).await.map_err(|error| match &error {
+            // The server reports a manifest that it cannot read as its own failure, though nothing was written.
+            Error::Status(status) if status.code == 500 => {
+                explain_unreadable(&status.message, body).map_or(error, refusal)
+            }
+            _ => error,
+        })
+    }
+
+    /// A crash between the two writes is harmless: the first has already removed what only it could remove.
+    async fn replace_and_apply(&self, api: &Api, live: &Value, merged: &Value) -> Result<Value, Error> {
+        let patch = if self.mode == Mode::Store { Patch::Replace } else { Patch::PredictReplace };
+        let replaced = match api.patch(self.path, patch, &replacement_patch(live, merged)).await {
+            // This refusal quotes the whole object, a Secret's values included. A dry run names only the field.
+            Err(error) if error.causes().any(|(field, _)| field == "patch") => {
+                self.server_side(api, self.body, Mode::DryRun).await?;
+                return Err(refusal("the cluster cannot read the manifest; check the types of its fields".into()));
+            }
+            reply => reply?,
+        };
+        if self.mode == Mode::DryRun {
+            return Ok(replaced);
+        }
+
+        let mut body = self.body.clone();
+        if let Some(version) = body.pointer_mut("/metadata/resourceVersion") {
+            version.clone_from(&replaced["metadata"]["resourceVersion"]);
+        }
+        self.server_side(api, &body, Mode::Store).await
+    }
+}
+
+fn refusal(message: String) -> Error {
+    Error::Status(Status::failure(&message, "BadRequest").with_code(400).boxed())
+}
