@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use unmoor_model::{
     AppRef, ClusterId, ObjectKey, Problem, Reason, Uid,
-    fleet::{Credentials, Lookup, Registration, Selector},
-    outcome::{Line, Outcome},
-    resources::{Application, Deployed, Source, Stored},
-    source::without_credentials,
+    api::{Application, Deployed, Selector, Source, Stored},
+    base::url::without_credentials,
+    cluster::lookup::{Credentials, Lookup, Registration},
+    deletion::outcome::{Line, Outcome},
 };
 
 use crate::v1::{self, cluster_resolution::Result as Resolved, cluster_selector::By};
@@ -236,7 +236,7 @@ impl From<&Application> for v1::Application {
             ready: it.current_status().is_some() && ready.is_some_and(|ready| ready.status == "True"),
             reason: ready.map(|ready| ready.reason.clone()).unwrap_or_default(),
             message: ready.map(|ready| ready.message.clone()).unwrap_or_default(),
-            warning: unmoor_model::status::warning(&status.conditions),
+            warning: unmoor_model::api::conditions::warning(&status.conditions),
             create_time: it.metadata.creation_timestamp.as_ref().map(|time| timestamp(time.0)),
             delete_time: it.metadata.deletion_timestamp.as_ref().map(|time| timestamp(time.0)),
             deadline: it.deadline().map(timestamp),

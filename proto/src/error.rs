@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
-use unmoor_model::{Problem, Reason, kinds::GROUP};
+use unmoor_model::{Problem, Reason, base::kinds::GROUP};
 
 pub fn status_of(problem: Problem) -> Status {
     let code = match problem.reason {

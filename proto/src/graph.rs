@@ -1,8 +1,8 @@
 //! Health and ownership graphs as messages.
 
 use unmoor_model::{
-    graph::{Network, Node, Summary},
-    health::{Health, HealthState},
+    api::{Health, HealthState},
+    object::graph::{Network, Node, Summary},
 };
 
 use crate::v1;

@@ -7,10 +7,9 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use unmoor_kube::{Api, Patch, Path, View};
 use unmoor_model::{
-    foreign::{ARGOCD_API, ARGOCD_APPLICATION, RESOURCES_FINALIZER},
-    kinds,
-    live::text,
-    resources::{API_VERSION, TEARDOWN_FINALIZER},
+    api::{API_VERSION, TEARDOWN_FINALIZER},
+    base::{json::text, kinds},
+    interop::{ARGOCD_API, ARGOCD_APPLICATION, RESOURCES_FINALIZER},
 };
 use unmoor_sandbox::{Port, Process, Repository, Scratch, Usage, argocd};
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::{sync::watch, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 use unmoor_kube::{Api, Patch, Path, Seen, Target, watch_kind};
-use unmoor_model::{GroupKind, live::text, resources};
+use unmoor_model::{GroupKind, api, base::json::text};
 use unmoor_sandbox::{ControlPlane, Sandbox, argocd};
 
 /// Argo CD takes minutes over some phases.
@@ -28,7 +28,7 @@ impl Stage {
         let sandbox = Sandbox::start().await?;
         let (hub_plane, edge_plane) = tokio::try_join!(sandbox.cluster("hub"), sandbox.cluster("edge"))?;
         let (hub, edge) = (hub_plane.connect().await?, edge_plane.connect().await?);
-        for (crd, name) in resources::crds().into_iter().zip(resources::crd_names()) {
+        for (crd, name) in api::crds().into_iter().zip(api::crd_names()) {
             hub.api.patch(&Path::crds().join(name), Patch::Apply, &json!(crd)).await?;
         }
         argocd::install(&hub_plane).await?;

@@ -6,10 +6,10 @@ use std::{
 };
 
 use unmoor_model::{
-    manifest::parse_one,
+    api::{Application, Cluster},
+    appset::{Facts, generate},
     project::Rules,
-    resources::{Application, Cluster},
-    set::{Facts, generate},
+    render::manifest::parse_one,
 };
 
 use crate::harness::*;

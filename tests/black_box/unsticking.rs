@@ -16,7 +16,7 @@ async fn why_names_the_cause_and_a_deleted_cluster_releases_what_was_terminating
     let flux =
         tool(&site.services.files.path, "flux install --export --components=kustomize-controller,helm-controller")
             .await;
-    for crd in unmoor_model::manifest::parse_all("flux.yaml", flux.as_bytes())
+    for crd in unmoor_model::render::manifest::parse_all("flux.yaml", flux.as_bytes())
         .unwrap()
         .iter()
         .filter(|it| it["kind"] == "CustomResourceDefinition")

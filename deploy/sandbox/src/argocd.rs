@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Context;
 use serde_json::{Value, json};
 use unmoor_kube::Path;
-use unmoor_model::foreign::ARGOCD_API;
+use unmoor_model::interop::ARGOCD_API;
 
 use crate::{ControlPlane, Port, Process, Scratch, Usage, find_tool, until};
 
@@ -43,7 +43,7 @@ pub fn cluster_secret(name: &str, kubeconfig: &str) -> anyhow::Result<Value> {
     let config = json!({"bearerToken": token, "tlsClientConfig": {"caData": cluster["certificate-authority-data"]}});
     Ok(json!({
         "apiVersion": "v1", "kind": "Secret",
-        "metadata": {"name": format!("argocd-{}", unmoor_model::text::normalized(name)), "labels": {"argocd.argoproj.io/secret-type": "cluster"}},
+        "metadata": {"name": format!("argocd-{}", unmoor_model::base::text::normalized(name)), "labels": {"argocd.argoproj.io/secret-type": "cluster"}},
         "stringData": {"name": name, "server": cluster["server"], "config": config.to_string()},
     }))
 }

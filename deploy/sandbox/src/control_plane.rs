@@ -9,7 +9,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 use unmoor_kube::{Api, Target, kubeconfig};
-use unmoor_model::ids::digest;
+use unmoor_model::base::ids::digest;
 
 use crate::{Port, Process, Scratch, find_tool};
 

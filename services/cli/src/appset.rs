@@ -4,7 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
-use unmoor_model::{AppRef, live::text, manifest::parse_one, text::counted};
+use unmoor_model::{
+    AppRef,
+    base::{json::text, text::counted},
+    render::manifest::parse_one,
+};
 use unmoor_proto::v1::*;
 
 use crate::{

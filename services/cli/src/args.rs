@@ -91,7 +91,7 @@ pub struct Installation {
     #[command(flatten)]
     pub hub: Kubeconfig,
     /// The hub's namespace for Clusters, their Secrets, Projects and Inventories
-    #[arg(long, value_name = "NAME", default_value = unmoor_model::resources::DEFAULT_CONTROL_NAMESPACE, value_parser = dns_name)]
+    #[arg(long, value_name = "NAME", default_value = unmoor_model::api::DEFAULT_CONTROL_NAMESPACE, value_parser = dns_name)]
     pub control_namespace: String,
     /// Leave Applications in other namespaces to other installations on this hub
     #[arg(long)]
@@ -128,7 +128,7 @@ impl Caution {
 
 pub fn dns_name(text: &str) -> Result<String, String> {
     let rule = || "use lower-case letters, digits, '-' and '.', and begin and end with a letter or digit".to_owned();
-    unmoor_model::text::is_dns_name(text).then(|| text.to_owned()).ok_or_else(rule)
+    unmoor_model::base::text::is_dns_name(text).then(|| text.to_owned()).ok_or_else(rule)
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use anyhow::Context;
 use clap::Args;
 use tonic::Status;
 use unmoor_kube::kubeconfig;
-use unmoor_model::{Problem, Reason, source::without_credentials};
+use unmoor_model::{Problem, Reason, base::url::without_credentials};
 use unmoor_proto::v1::{
     self, application_service_client::ApplicationServiceClient,
     application_set_service_client::ApplicationSetServiceClient, cluster_service_client::ClusterServiceClient,

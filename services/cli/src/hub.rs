@@ -8,18 +8,17 @@ use serde_json::json;
 use unmoor_kube::{Api, Patch, Path, Store, Target, View};
 use unmoor_model::{
     GroupKind,
-    live::text,
-    resources::{
+    api::{
         self, Application, ApplicationSet, Cluster, DRAIN_FINALIZER, Project, Stored, TEARDOWN_FINALIZER,
         is_argocd_finalizer,
     },
-    text::counted,
+    base::{json::text, text::counted},
 };
 
 use crate::{args::Installation, output::say};
 
 pub fn print_crds() -> anyhow::Result<()> {
-    for crd in resources::crds() {
+    for crd in api::crds() {
         write!(std::io::stdout(), "---\n{}", serde_saphyr::to_string(&crd)?)?;
     }
     Ok(())

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use prost::{Message, Name};
 use unmoor_model::{
     AppRef,
-    outcome::{Line, Outcome},
+    deletion::outcome::{Line, Outcome},
 };
 use unmoor_proto::v1::Preview;
 

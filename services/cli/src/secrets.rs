@@ -5,7 +5,7 @@ use std::io::Write;
 use clap::Args;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::json;
-use unmoor_model::{ids::digest, resources::DEFAULT_CONTROL_NAMESPACE};
+use unmoor_model::{api::DEFAULT_CONTROL_NAMESPACE, base::ids::digest};
 use unmoor_runtime::tls::SERVICE_NAME;
 
 use crate::args::dns_name;

@@ -83,7 +83,7 @@ impl WhyArgs {
     async fn ask_cluster(&self, kind: &str, name: &str) -> anyhow::Result<ExplainResponse> {
         let config = self.direct.load().await?;
         let usual = match kind {
-            "applications.unmoor.dev" => unmoor_model::resources::DEFAULT_CONTROL_NAMESPACE.to_owned(),
+            "applications.unmoor.dev" => unmoor_model::api::DEFAULT_CONTROL_NAMESPACE.to_owned(),
             _ => config.default_namespace.clone(),
         };
         let found =

@@ -5,8 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use unmoor_model::{
     Problem, Reason,
-    resources::{Cluster, ClusterStatus, Stored},
-    status::conditions,
+    api::{Cluster, ClusterStatus, Stored, conditions::conditions},
 };
 use unmoor_proto::v1::Event;
 use unmoor_runtime::{Next, REREAD};

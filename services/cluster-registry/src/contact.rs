@@ -7,8 +7,8 @@ use tokio::time::Instant;
 use unmoor_kube::{Error, Target};
 use unmoor_model::{
     ClusterId, Problem, Reason, Uid,
-    ids::digest,
-    resources::{Cluster, IDENTITY_ANNOTATION, SERVER_ANNOTATION, Stored},
+    api::{Cluster, IDENTITY_ANNOTATION, SERVER_ANNOTATION, Stored},
+    base::ids::digest,
 };
 use unmoor_runtime::RESYNC;
 

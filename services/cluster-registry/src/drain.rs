@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use unmoor_kube::{Path, Store, View};
 use unmoor_model::{
     Problem, Reason,
-    lifecycle::holds_up_drain,
-    live::Live,
-    resources::{
+    api::{
         Cluster, ClusterDeletionPolicy, DRAIN_FINALIZER, Inventory, SECRET_FOR_ANNOTATION, Stored, is_argocd_finalizer,
     },
-    text::{is_dns_name, some_of},
+    base::text::{is_dns_name, some_of},
+    deletion::finalizer::holds_up_drain,
+    object::metadata::Live,
 };
 
 use crate::Registry;

@@ -2,7 +2,11 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use tonic::Request;
-use unmoor_model::{Problem, fleet::Selector, labels::LabelSelector, resources};
+use unmoor_model::{
+    Problem,
+    api::{self, Selector},
+    base::labels::LabelSelector,
+};
 use unmoor_proto::{
     page, status_of,
     v1::{cluster_service_server::ClusterService, *},
@@ -19,7 +23,7 @@ pub struct Api(pub Arc<Registry>);
 
 impl Api {
     async fn allow(&self, caller: &Caller, verb: &str, name: &str) -> Result<(), tonic::Status> {
-        caller.may::<resources::Cluster>(verb, &self.0.shell.hub.namespace, name).await.map_err(status_of)
+        caller.may::<api::Cluster>(verb, &self.0.shell.hub.namespace, name).await.map_err(status_of)
     }
 
     fn audit(&self, caller: &Caller, verb: &str, name: &str) {
@@ -28,7 +32,7 @@ impl Api {
 
     async fn list(&self, caller: Caller, request: ListClustersRequest) -> Result<ListClustersResponse, Problem> {
         let (hub, selector) = (&self.0.shell.hub, LabelSelector::parse(&request.selector)?);
-        let mut fleet = match (caller.sees::<resources::Cluster>(&hub.namespace).await?, request.live) {
+        let mut fleet = match (caller.sees::<api::Cluster>(&hub.namespace).await?, request.live) {
             (false, _) => Vec::new(),
             (true, true) => self.0.live_fleet().await?,
             (true, false) => self.0.matching(&selector),
@@ -71,7 +75,7 @@ impl ClusterService for Api {
             async move {
                 let news = match news {
                     News::CaughtUp => watch_clusters_response::News::CaughtUp(true),
-                    _ if !caller.sees::<resources::Cluster>(&control).await.map_err(status_of)? => return Ok(None),
+                    _ if !caller.sees::<api::Cluster>(&control).await.map_err(status_of)? => return Ok(None),
                     News::Changed(cluster) => watch_clusters_response::News::Changed(cluster),
                     News::Removed(cluster) => watch_clusters_response::News::Removed(cluster),
                 };
@@ -104,8 +108,7 @@ impl ClusterService for Api {
             self.audit(&caller, "remove", &name);
         }
         let removal = self.0.remove(&name, dry_run, caller.name()).await.map_err(status_of)?;
-        let visible =
-            caller.visible::<resources::Application, _>(removal.dependents, |it| namespace_of(&it.application));
+        let visible = caller.visible::<api::Application, _>(removal.dependents, |it| namespace_of(&it.application));
         reply(visible.await.map(|dependents| RemoveClusterResponse { dependents, cluster: removal.cluster }))
     }
 

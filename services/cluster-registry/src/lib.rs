@@ -16,9 +16,11 @@ use tonic::service::RoutesBuilder;
 use unmoor_kube::{Change, Fresh, Store};
 use unmoor_model::{
     Problem,
-    fleet::Registration,
-    registration::{Origin, Provenance},
-    resources::{Cluster, Stored},
+    api::{Cluster, Stored},
+    cluster::{
+        lookup::Registration,
+        registration::{Origin, Provenance},
+    },
 };
 use unmoor_proto::v1::cluster_service_server::ClusterServiceServer;
 use unmoor_runtime::{Queue, Shell};

@@ -4,10 +4,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use unmoor_model::{
     Problem, Reason,
-    fleet::{self, Credentials, IN_CLUSTER, IN_CLUSTER_SERVER, Lookup, Registration, Selector},
-    labels::LabelSelector,
-    registration::descriptive,
-    resources::{Cluster, ClusterDeletionPolicy, SERVER_ANNOTATION, Stored},
+    api::{Cluster, ClusterDeletionPolicy, IN_CLUSTER, IN_CLUSTER_SERVER, SERVER_ANNOTATION, Selector, Stored},
+    base::labels::LabelSelector,
+    cluster::{
+        lookup::{self, Credentials, Lookup, Registration},
+        registration::descriptive,
+    },
 };
 
 use crate::Registry;
@@ -20,8 +22,8 @@ impl Registry {
         let (name, contact) = (cluster.name(), self.contact(cluster));
         let trouble = match (contact.as_ref().map(|contact| &contact.answer), cluster.identity()) {
             (Some(Err(problem)), _) => Some(problem.clone()),
-            (Some(Ok(found)), Some(pinned)) => (*found != pinned).then(|| fleet::replaced(name, &pinned, found)),
-            _ => Some(fleet::connecting(name)),
+            (Some(Ok(found)), Some(pinned)) => (*found != pinned).then(|| lookup::replaced(name, &pinned, found)),
+            _ => Some(lookup::connecting(name)),
         };
         let line = contact.as_ref().and_then(|contact| contact.line.as_ref());
         let secret = cluster.spec.kubeconfig_secret_ref.clone();
@@ -38,7 +40,7 @@ impl Registry {
             annotations: cluster.metadata.annotations.as_ref().map(descriptive).unwrap_or_default(),
             drains: cluster.spec.deletion_policy == ClusterDeletionPolicy::Drain,
             draining: cluster.is_draining(),
-            deletion_cause: unmoor_model::cause::noted(cluster),
+            deletion_cause: unmoor_model::api::cause::noted(cluster),
             ephemeral: cluster.spec.ephemeral,
             namespaces: cluster.spec.namespaces.clone(),
         }

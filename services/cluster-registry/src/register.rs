@@ -5,14 +5,16 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::json;
 use unmoor_kube::{Patch, Path, Store};
 use unmoor_model::{
-    AppRef, Problem, Reason, cause,
-    fleet::{self, IN_CLUSTER, Registration},
-    registration::Provenance,
-    resources::{
-        Application, ApplicationSet, Cluster, ClusterDeletionPolicy, ClusterSpec, SecretKeyRef, Stored,
-        default_secret_key,
+    AppRef, Problem, Reason,
+    api::{
+        Application, ApplicationSet, Cluster, ClusterDeletionPolicy, ClusterSpec, IN_CLUSTER, SecretKeyRef, Stored,
+        cause, default_secret_key,
     },
-    text::is_dns_name,
+    base::text::is_dns_name,
+    cluster::{
+        lookup::{self, Registration},
+        registration::Provenance,
+    },
 };
 use unmoor_proto::v1::{Dependent, RegisterClusterRequest, RemoveClusterResponse};
 
@@ -116,7 +118,7 @@ impl Registry {
             tokio::try_join!(applications.fetch_all(), sets.fetch_all(), self.inventories(), self.live_fleet())?;
         others.retain(|other| other.name != cluster.name);
         let mut dependents = BTreeMap::<AppRef, Dependent>::new();
-        for inventory in inventories.iter().filter(|inventory| fleet::carries(cluster, &inventory.spec)) {
+        for inventory in inventories.iter().filter(|inventory| lookup::carries(cluster, &inventory.spec)) {
             let dependent = dependents.entry(inventory.spec.application.clone()).or_default();
             (dependent.inventory, dependent.object_count) =
                 (inventory.name().to_owned(), inventory.spec.entries.len() as i32);

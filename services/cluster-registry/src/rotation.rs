@@ -2,9 +2,9 @@
 
 use unmoor_kube::{Seen, secret_version, watch_kind};
 use unmoor_model::{
-    kinds::{self, Served},
-    live::Live,
-    resources::Stored,
+    api::Stored,
+    base::kinds::{self, Served},
+    object::metadata::Live,
 };
 
 use crate::Registry;

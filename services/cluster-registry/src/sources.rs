@@ -6,15 +6,13 @@ use serde_json::{Value, json};
 use unmoor_kube::{Patch, Path, Seen, View};
 use unmoor_model::{
     GroupKind, Problem, Reason,
-    ids::digest,
-    kinds,
-    live::Live,
-    registration::{
+    api::{API_VERSION, Cluster, SECRET_TYPE_LABEL, Stored},
+    base::{ids::digest, kinds},
+    cluster::registration::{
         CLUSTER_API, KUBECONFIG_SUFFIX, Origin, PROVENANCE_ANNOTATION, Provenance, Provider, descriptive,
         kubeconfig_secret,
     },
-    resources::{API_VERSION, Cluster, Stored},
-    source::access::SECRET_TYPE_LABEL,
+    object::metadata::Live,
 };
 use unmoor_runtime::{Next, RESYNC};
 

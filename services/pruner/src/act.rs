@@ -5,12 +5,16 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use unmoor_kube::{Api, Error, Patch, Path, Target};
 use unmoor_model::{
-    cause::{self, CAUSE_ANNOTATION},
-    kinds::{self, is_built_in},
-    live::{Live, text},
-    marks,
-    plan::{Facts, Fate, Verdict},
-    resources::{Entry, InventorySpec},
+    api::{
+        Entry, InventorySpec,
+        cause::{self, CAUSE_ANNOTATION},
+    },
+    base::{
+        json::text,
+        kinds::{self, is_built_in},
+    },
+    deletion::plan::{Facts, Fate, Verdict},
+    object::{marks, metadata::Live},
 };
 
 pub enum Effect {

@@ -9,10 +9,12 @@ use futures::StreamExt;
 use unmoor_kube::Target;
 use unmoor_model::{
     AppRef, ObjectKey, Problem, Reason,
-    live::Live,
-    marks::{APP_LABEL, INSTALLATION_LABEL, Owner},
-    resources::{ClusterRef, Entry, Inventory, InventorySpec, Stored},
-    text::counted,
+    api::{APP_LABEL, ClusterRef, Entry, Inventory, InventorySpec, Stored},
+    base::text::counted,
+    object::{
+        marks::{INSTALLATION_LABEL, Owner},
+        metadata::Live,
+    },
 };
 use unmoor_proto::v1::Event;
 use unmoor_runtime::REREAD;
@@ -108,7 +110,11 @@ impl Pruner {
         let unknown = |it: Owner, _: &Live| (!known.contains(&(&it.application, &it.object))).then_some(it);
         let (found, gaps) = self.marked(&target, "", unknown).await;
         if !gaps.is_empty() {
-            tracing::warn!(cluster = cluster.name, "the census left out: {}", unmoor_model::text::some_of(&gaps, "; "));
+            tracing::warn!(
+                cluster = cluster.name,
+                "the census left out: {}",
+                unmoor_model::base::text::some_of(&gaps, "; ")
+            );
         }
         let after = if found.is_empty() { Vec::new() } else { self.inventories.fetch_all().await? };
         let known = recorded(&after, cluster);

@@ -5,15 +5,13 @@ use std::{collections::HashSet, sync::Arc};
 use unmoor_kube::View;
 use unmoor_model::{
     AppRef, Problem, Reason,
-    fleet::Selector,
-    health::Health,
-    kinds,
-    live::Sighting,
-    plan::{self, Fate, Hold},
-    resources::{Application, Cluster, Inventory, Stored, TEARDOWN_FINALIZER},
-    set::Lineage,
-    text::counted,
-    why::{Cause, Controller, Explanation},
+    api::{Application, Cluster, Health, Inventory, Lineage, Selector, Stored, TEARDOWN_FINALIZER},
+    base::{kinds, text::counted},
+    deletion::{
+        plan::{self, Fate, Hold},
+        why::{Cause, Controller, Explanation},
+    },
+    object::metadata::Sighting,
 };
 use unmoor_proto::v1::{ApplicationRef, ExplainRequest};
 

@@ -9,11 +9,13 @@ use jiff::Timestamp;
 use unmoor_kube::{Store, Target};
 use unmoor_model::{
     AppRef, ObjectKey, Problem, Uid,
-    app_tree::{AppTree, Claimant},
-    neighbours::Neighbours,
-    plan::{Facts, Plain},
+    api::{Action, Inventory, InventorySpec, Project, Stored},
+    deletion::{
+        app_tree::{AppTree, Claimant},
+        plan::{Facts, Plain},
+    },
+    inventory::neighbours::Neighbours,
     project::Rules,
-    resources::{Action, Inventory, InventorySpec, Project, Stored},
 };
 
 use crate::Pruner;

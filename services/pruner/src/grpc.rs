@@ -1,5 +1,5 @@
 use tonic::Request;
-use unmoor_model::resources::Inventory;
+use unmoor_model::api::Inventory;
 use unmoor_proto::{
     status_of,
     v1::{pruner_service_server::PrunerService, *},

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use unmoor_model::{
     Problem, Reason,
-    fleet::Selector,
-    leftover::{Chore, chore, is_used},
-    outcome::obstacle,
-    resources::{Inventory, InventorySpec, Stored, Time},
-    text::{counted, some_of},
+    api::{Inventory, InventorySpec, Selector, Stored, Time},
+    base::text::{counted, some_of},
+    deletion::{
+        leftover::{Chore, chore, is_used},
+        outcome::obstacle,
+    },
 };
 use unmoor_proto::v1::Event;
 use unmoor_runtime::{Next, REREAD, RESYNC};

@@ -1,6 +1,6 @@
 //! Plans and carries out every deletion, and works off leftovers.
 //!
-//! The decisions are `unmoor_model::plan`'s. This crate gathers its facts, acts on its verdicts, and reports.
+//! The decisions are `unmoor_model::deletion::plan`'s. This crate gathers its facts, acts on its verdicts, and reports.
 
 mod act;
 mod census;
@@ -24,9 +24,9 @@ use tonic::service::RoutesBuilder;
 use unmoor_kube::{Change, Store, Target};
 use unmoor_model::{
     ClusterId, Problem, Reason,
-    fleet::{Lookup, Selector},
-    plan::PlatformObject,
-    resources::{Application, ClusterRef, Inventory, Stored},
+    api::{Application, ClusterRef, Inventory, Selector, Stored},
+    cluster::lookup::Lookup,
+    deletion::plan::PlatformObject,
 };
 use unmoor_proto::v1::pruner_service_server::PrunerServiceServer;
 use unmoor_runtime::{Fleet, Queue, Shell, metrics::Counters};
@@ -122,7 +122,7 @@ impl Pruner {
     /// A live read, since the caller may have written the intent a moment ago.
     async fn inventory(&self, name: &str) -> Result<Arc<Inventory>, Problem> {
         let missing = || Reason::NotFound.because(format!("there is no Inventory {name:?}"));
-        if !unmoor_model::text::is_dns_name(name) {
+        if !unmoor_model::base::text::is_dns_name(name) {
             return Err(missing());
         }
         self.inventories.fetch(&self.shell.hub.namespace, name).await?.ok_or_else(missing)

@@ -10,11 +10,13 @@ use futures::{StreamExt, stream};
 use unmoor_kube::{Target, WRITES_AHEAD};
 use unmoor_model::{
     ObjectKey, Problem, Reason,
-    app_tree::Claimant,
-    outcome::Line,
-    plan::{self, Facts, Fate, Hold, RoundRecord, Verdict},
-    resources::{Inventory, InventorySpec, Stored},
-    text::some_of,
+    api::{Inventory, InventorySpec, Stored},
+    base::text::some_of,
+    deletion::{
+        app_tree::Claimant,
+        outcome::Line,
+        plan::{self, Facts, Fate, Hold, RoundRecord, Verdict},
+    },
 };
 
 use crate::{

@@ -3,9 +3,11 @@
 use jiff::Timestamp;
 use unmoor_model::{
     AppRef, ObjectKey, Problem,
-    outcome::{Line, Outcome},
-    plan,
-    resources::{Action, Entry, Inventory, InventorySpec, Prune},
+    api::{Action, Entry, Inventory, InventorySpec, Prune},
+    deletion::{
+        outcome::{Line, Outcome},
+        plan,
+    },
 };
 use unmoor_proto::v1::{PlanRequest, Preview, plan_request::Suppose};
 

@@ -9,11 +9,15 @@ use tokio::sync::mpsc;
 use unmoor_kube::Path;
 use unmoor_model::{
     AppRef, ObjectKey,
-    kinds::{self, GROUP},
-    outcome::{Line, Outcome},
-    plan::{Fate, Hold, Verdict},
-    resources::{Hook, Inventory, Stored},
-    text::clipped,
+    api::{Hook, Inventory, Stored},
+    base::{
+        kinds::{self, GROUP},
+        text::clipped,
+    },
+    deletion::{
+        outcome::{Line, Outcome},
+        plan::{Fate, Hold, Verdict},
+    },
 };
 use unmoor_proto::v1::Event;
 
@@ -133,7 +137,7 @@ impl<'a> Report<'a> {
 /// The line that stands for what a sweep by label could not look at.
 pub fn gap(inventory: &Inventory, gaps: Vec<String>) -> Option<Line> {
     let key = unmoor_model::GroupKind::from(kinds::INVENTORY).named(inventory.namespace(), inventory.name());
-    let reason = format!("it was lost, and may not be whole yet: {}", unmoor_model::text::some_of(&gaps, "; "));
+    let reason = format!("it was lost, and may not be whole yet: {}", unmoor_model::base::text::some_of(&gaps, "; "));
     (!gaps.is_empty()).then_some(Line { key, uid: None, outcome: Outcome::Waiting, reason })
 }
 

@@ -15,17 +15,16 @@ use unmoor_kube::{
 };
 use unmoor_model::{
     GroupKind, ObjectKey, Problem,
-    apply::is_about_immutability,
-    comparison::{Change, Difference, Existing},
-    health::Health,
-    kinds::{GROUP, NAMESPACE},
-    live::{Live, Sighting},
-    manifest::{Manifest, Stage},
-    marks::{Owner, SYNC_OPTIONS_ANNOTATION},
-    ownership::Applicant,
-    plan::forbids_replacement,
-    record::{Applied, Written},
-    resources::{ApplicationSpec, InventorySpec, Origin, Role},
+    api::{ApplicationSpec, Health, InventorySpec, Origin, Role},
+    base::kinds::{GROUP, NAMESPACE},
+    deletion::plan::forbids_replacement,
+    inventory::{Applied, Change, Difference, Existing, Written},
+    object::{
+        marks::{Owner, SYNC_OPTIONS_ANNOTATION},
+        metadata::{Live, Sighting},
+    },
+    render::manifest::{Manifest, Stage},
+    sync::{apply::is_about_immutability, ownership::Applicant},
 };
 
 use crate::Reconciler;

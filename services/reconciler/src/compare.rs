@@ -5,13 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use serde_json::Value;
 use unmoor_model::{
     ObjectKey, Problem,
-    comparison::{Chance, Change},
-    health::{Health, HealthState},
-    live::{Live, Sighting},
-    manifest::Manifest,
-    ownership::Applicant,
-    record::Applied,
-    resources::{Application, ApplicationSpec, InventorySpec},
+    api::{Application, ApplicationSpec, Health, HealthState, InventorySpec},
+    inventory::{Applied, Change},
+    object::metadata::{Live, Sighting},
+    render::manifest::Manifest,
+    sync::{comparison::Chance, ownership::Applicant},
 };
 
 use crate::{Reconciler, apply::Applier, desired::Desired};

@@ -6,13 +6,15 @@ use tokio::time::Instant;
 use unmoor_kube::Target;
 use unmoor_model::{
     ClusterId, ObjectKey, Problem, Reason,
-    app_tree::{Deleter, Node},
-    fleet::Registration,
-    foreign::import::{CONVERT_ANNOTATION, Import},
-    kinds::Catalog,
-    manifest::{Placing, Render, with_converted_children},
-    resources::{Application, InventorySpec, Source, Stored, SyncRequest},
-    source::{Environment, StoredDigest, commits},
+    api::{Application, InventorySpec, Source, Stored, SyncRequest, commits},
+    base::kinds::Catalog,
+    cluster::lookup::Registration,
+    deletion::app_tree::{Deleter, Node},
+    interop::import::{CONVERT_ANNOTATION, Import, with_converted_children},
+    render::{
+        manifest::{Placing, Render},
+        source::{Environment, StoredDigest},
+    },
 };
 
 use crate::{

@@ -6,10 +6,10 @@ use serde_json::Value;
 use unmoor_kube::{Error, Path, View, apply::Mode};
 use unmoor_model::{
     AppRef, ObjectKey, Problem, Reason,
-    comparison::{Change, Difference, Existing},
-    drift::{autoscales, keep_ignored, rivals},
-    manifest::Manifest,
-    text::some_of,
+    base::text::some_of,
+    inventory::{Change, Difference, Existing},
+    render::manifest::Manifest,
+    sync::drift::{autoscales, keep_ignored, rivals},
 };
 
 use crate::{Reconciler, apply::Applier, compare::Comparison};

@@ -5,14 +5,14 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use tokio::time::Instant;
 use unmoor_model::{
-    Problem, Reason, cause,
-    fleet::Lookup,
-    lifecycle::{Ending, Placement, end, spared},
-    resources::{
-        Action, Application, DeletionPolicy, Inventory, InventorySpec, Pass, Stored, TEARDOWN_FINALIZER,
+    Problem, Reason,
+    api::{
+        Action, Application, DeletionPolicy, Inventory, InventorySpec, Pass, Stored, TEARDOWN_FINALIZER, cause,
         is_argocd_finalizer,
     },
-    text::clipped,
+    base::text::clipped,
+    cluster::lookup::Lookup,
+    deletion::finalizer::{Ending, Placement, end, spared},
 };
 use unmoor_proto::v1::Event;
 use unmoor_runtime::{Next, REREAD};

@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 use unmoor_kube::Change;
-use unmoor_model::{ClusterId, ObjectKey, resources::Inventory};
+use unmoor_model::{ClusterId, ObjectKey, api::Inventory};
 
 /// Counts by hash. A collision costs one read.
 #[derive(Default)]

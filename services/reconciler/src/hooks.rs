@@ -5,16 +5,16 @@ use std::{collections::BTreeMap, sync::Arc};
 use unmoor_kube::Target;
 use unmoor_model::{
     GroupKind, ObjectKey, Problem, Reason,
-    comparison::Change,
-    kinds,
-    lifecycle::{Placement, Reach},
-    live::Sighting,
-    manifest::Manifest,
-    operation::hook::{HookState, HookStep, is_at_work},
-    outcome::{Outcome, obstacle},
-    record::Applied,
-    resources::{ApplicationSpec, Hook, Inventory, Role},
-    text::some_of,
+    api::{ApplicationSpec, Hook, Inventory, Role},
+    base::{kinds, text::some_of},
+    deletion::{
+        finalizer::{Placement, Reach},
+        outcome::{Outcome, obstacle},
+    },
+    inventory::{Applied, Change},
+    object::metadata::Sighting,
+    render::manifest::Manifest,
+    sync::operation::hook::{HookState, HookStep, is_at_work},
 };
 
 use crate::{Reconciler, apply::Applier, record::Record};

@@ -8,8 +8,8 @@ use std::{
 use unmoor_kube::{Change, Hub, Store};
 use unmoor_model::{
     Problem,
-    resources::{ApplicationSpec, ConfigMap, Secret},
-    source::access::{Access, CERTIFICATES_CONFIG_MAP, KNOWN_HOSTS_CONFIG_MAP, Keyring, SECRET_TYPE_LABEL},
+    api::{ApplicationSpec, ConfigMap, SECRET_TYPE_LABEL, Secret},
+    render::source::access::{Access, CERTIFICATES_CONFIG_MAP, KNOWN_HOSTS_CONFIG_MAP, Keyring},
 };
 use unmoor_runtime::{Shell, calling};
 

@@ -40,8 +40,8 @@ use tonic::service::RoutesBuilder;
 use unmoor_kube::Store;
 use unmoor_model::{
     AppRef,
-    drift::Fight,
-    resources::{Application, Inventory, Project, Stored},
+    api::{Application, Inventory, Project, Stored},
+    sync::drift::Fight,
 };
 use unmoor_proto::v1::{
     application_service_server::ApplicationServiceServer, application_set_service_server::ApplicationSetServiceServer,

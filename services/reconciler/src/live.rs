@@ -7,16 +7,17 @@ use serde_json::json;
 use tokio::time::Instant;
 use unmoor_model::{
     Problem, Reason,
-    app_tree::{HubState, Node},
-    fleet::{Lookup, Registration},
-    health::Health,
-    lifecycle::{Placement, wants_finalizer},
-    outcome::obstacle,
-    resources::{
-        Application, ApplicationStatus, ClusterRef, Pass, REFRESH_ANNOTATION, SYNC_ANNOTATION, Stored, SyncRequest,
-        SyncResult, SyncState, TEARDOWN_FINALIZER,
+    api::{
+        Application, ApplicationStatus, ClusterRef, Health, Pass, REFRESH_ANNOTATION, SYNC_ANNOTATION, Stored,
+        SyncRequest, SyncResult, SyncState, TEARDOWN_FINALIZER,
+        conditions::{add_warnings, conditions},
     },
-    status::{add_warnings, conditions},
+    cluster::lookup::{Lookup, Registration},
+    deletion::{
+        app_tree::{HubState, Node},
+        finalizer::{Placement, wants_finalizer},
+        outcome::obstacle,
+    },
 };
 use unmoor_proto::v1::Event;
 use unmoor_runtime::{Next, REREAD, RESYNC};

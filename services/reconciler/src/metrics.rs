@@ -6,8 +6,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use unmoor_model::{
     AppRef, Reason,
-    health::HealthState,
-    resources::{Action, Application, Stored, SyncState, TEARDOWN_FINALIZER},
+    api::{Action, Application, HealthState, Stored, SyncState, TEARDOWN_FINALIZER},
 };
 use unmoor_runtime::{
     RESYNC,

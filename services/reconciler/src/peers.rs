@@ -4,9 +4,8 @@ use std::{collections::HashMap, time::Duration};
 
 use unmoor_model::{
     AppRef, Problem, Uid,
-    health::Health,
-    outcome::Line,
-    resources::{Inventory, InventorySpec, Stored},
+    api::{Health, Inventory, InventorySpec, Stored},
+    deletion::outcome::Line,
 };
 use unmoor_proto::v1::{
     PlanRequest, Preview, PruneRequest, RebuildRequest, plan_request::Suppose,
@@ -57,7 +56,7 @@ impl Reconciler {
         let intact = listed.into_iter().filter(|object| {
             recorded
                 .get(&object.uid)
-                .is_some_and(|fields| unmoor_model::drift::is_unchanged(fields, &object.fingerprint))
+                .is_some_and(|fields| unmoor_model::object::managed_fields::is_unchanged(fields, &object.fingerprint))
         });
         intact.map(|object| (Uid(object.uid), object.health.unwrap_or_default().into())).collect()
     }

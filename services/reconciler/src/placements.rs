@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use unmoor_model::{
-    AppRef, Problem, cause,
-    fleet::{self, Lookup, Selector},
-    lifecycle::Placement,
-    resources::{Action, Application, Deletion, Inventory},
+    AppRef, Problem,
+    api::{Action, Application, Deletion, Inventory, Selector, cause},
+    cluster::lookup::{self, Lookup},
+    deletion::finalizer::Placement,
 };
 use unmoor_runtime::{Next, REREAD, RESYNC};
 
@@ -62,7 +62,7 @@ impl Reconciler {
     /// Writes the intent on each Inventory whose Cluster drains.
     pub(crate) async fn drain(&self, placements: &[Placement]) -> Result<(), Problem> {
         for Placement { inventory, cluster } in placements.iter().filter(|it| it.inventory.spec.intent.is_none()) {
-            let drains = cluster.found().is_some_and(|it| it.draining && fleet::carries(it, &inventory.spec));
+            let drains = cluster.found().is_some_and(|it| it.draining && lookup::carries(it, &inventory.spec));
             if drains && !self.shell.hub.is_leaving().await? {
                 let what = format!("Cluster {}, whose deletionPolicy is Drain,", inventory.spec.cluster.name);
                 let cause =

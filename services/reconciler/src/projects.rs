@@ -6,11 +6,11 @@ use parking_lot::Mutex;
 use unmoor_kube::Change;
 use unmoor_model::{
     ObjectKey, Problem, Reason,
-    fleet::Registration,
-    kinds,
+    api::{Application, InventorySpec, Project, Stored, is_argocd_finalizer},
+    base::kinds,
+    cluster::lookup::Registration,
     project::Rules,
-    resources::{Application, InventorySpec, Project, Stored, is_argocd_finalizer},
-    source::access::Access,
+    render::source::access::Access,
 };
 use unmoor_runtime::{Next, REREAD};
 

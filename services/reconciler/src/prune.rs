@@ -5,11 +5,12 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use unmoor_model::{
     ObjectKey, Problem, Reason,
-    app_tree::{Deleter, Node},
-    outcome::obstacle,
-    policy::Permission,
-    resources::{Application, Entry, Inventory, InventorySpec, Prune, Stored},
-    source::commits,
+    api::{Application, Entry, Inventory, InventorySpec, Prune, Stored, commits},
+    deletion::{
+        app_tree::{Deleter, Node},
+        outcome::obstacle,
+    },
+    sync::policy::Permission,
 };
 
 use crate::{Reconciler, compare::Comparison, desired::Desired, record::Record};

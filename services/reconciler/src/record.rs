@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use unmoor_model::{
     Problem, Reason,
-    fleet::Registration,
-    outcome::Line,
-    resources::{Application, ClusterRef, Inventory, InventorySpec, Operation, Stored},
+    api::{Application, ClusterRef, Inventory, InventorySpec, Operation, Stored},
+    cluster::lookup::Registration,
+    deletion::outcome::Line,
 };
 
 use crate::Reconciler;

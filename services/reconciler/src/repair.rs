@@ -1,6 +1,6 @@
 //! Self-heal while `dependsOn` holds a sync back.
 
-use unmoor_model::{Problem, fleet::Registration, policy, resources::Application};
+use unmoor_model::{Problem, api::Application, cluster::lookup::Registration, sync::policy};
 
 use crate::{Reconciler, apply::Applier, record::Record};
 

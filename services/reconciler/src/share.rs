@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use unmoor_model::{AppRef, resources::Application, source::Address};
+use unmoor_model::{AppRef, api::Application, base::url::Address};
 use unmoor_proto::v1::Event;
 
 use crate::Reconciler;

@@ -6,15 +6,17 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use unmoor_model::{
     Problem, Reason,
-    comparison::Change,
-    dependencies,
-    fleet::Registration,
-    operation::Occasion,
-    policy::{self, Permission, Repairs},
-    record::Applied,
-    resources::{Application, ApplicationStatus, Commit, InventorySpec, Operation, Progress, SyncState, SyncStatus},
-    source::commits,
-    text::some_of,
+    api::{
+        Application, ApplicationStatus, Commit, InventorySpec, Operation, Progress, SyncState, SyncStatus, commits,
+        dependencies,
+    },
+    base::text::some_of,
+    cluster::lookup::Registration,
+    inventory::{Applied, Change},
+    sync::{
+        operation::Occasion,
+        policy::{self, Permission, Repairs},
+    },
 };
 use unmoor_runtime::REREAD;
 

@@ -5,8 +5,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use unmoor_kube::Change;
 use unmoor_model::{
     AppRef,
-    fleet::{Lookup, Selector},
-    resources::{Application, Inventory, REFRESH_ANNOTATION, SYNC_ANNOTATION, Stored},
+    api::{Application, Inventory, REFRESH_ANNOTATION, SYNC_ANNOTATION, Selector, Stored},
+    cluster::lookup::Lookup,
 };
 
 use crate::Reconciler;

@@ -3,11 +3,14 @@
 use serde_json::Value;
 use unmoor_kube::{Target, View};
 use unmoor_model::{
-    health::{Health, HealthState, has_state, storage_class_awaited_by},
-    kinds,
-    live::Sighting,
-    manifest::Manifest,
-    record::Applied,
+    api::{Health, HealthState},
+    base::kinds,
+    inventory::Applied,
+    object::{
+        health::{has_state, storage_class_awaited_by},
+        metadata::Sighting,
+    },
+    render::manifest::Manifest,
 };
 
 use crate::compare::Comparison;

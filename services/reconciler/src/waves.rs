@@ -7,13 +7,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use jiff::Timestamp;
 use unmoor_model::{
     ObjectKey, Problem, Reason,
-    comparison::{Change, Difference},
-    health::HealthState,
-    manifest::Manifest,
-    policy::{self, Permission},
-    record::Applied,
-    resources::{Application, Hook, InventorySpec, Operation, Phase, Progress, Wave},
-    source::StoredDigest,
+    api::{Application, HealthState, Hook, InventorySpec, Operation, Phase, Progress, Wave},
+    inventory::{Applied, Change, Difference},
+    render::{manifest::Manifest, source::StoredDigest},
+    sync::policy::{self, Permission},
 };
 
 use crate::{

@@ -9,7 +9,7 @@ use axum::{
     http::{HeaderMap, StatusCode},
     routing::post,
 };
-use unmoor_model::source::webhook::{MAX_BODY_BYTES, is_authentic, pushed_to};
+use unmoor_model::render::source::webhook::{MAX_BODY_BYTES, is_authentic, pushed_to};
 
 use crate::Reconciler;
 

@@ -1,6 +1,6 @@
 use futures::{StreamExt, stream};
 use tonic::Request;
-use unmoor_model::{ClusterId, Problem, Reason, resources};
+use unmoor_model::{ClusterId, Problem, Reason, api};
 use unmoor_proto::{
     status_of,
     v1::{watcher_service_server::WatcherService, *},
@@ -64,10 +64,7 @@ impl WatcherService for Watcher {
 
     async fn trace_object(&self, request: Request<TraceObjectRequest>) -> Reply<TraceObjectResponse> {
         let (caller, request) = Caller::and(request)?;
-        caller
-            .may::<resources::Cluster>("get", &self.shell.hub.namespace, &request.cluster)
-            .await
-            .map_err(status_of)?;
+        caller.may::<api::Cluster>("get", &self.shell.hub.namespace, &request.cluster).await.map_err(status_of)?;
         reply(self.trace(request).await)
     }
 }

@@ -17,7 +17,7 @@ use tonic::service::RoutesBuilder;
 use unmoor_kube::Store;
 use unmoor_model::{
     ClusterId,
-    resources::{ClusterRef, Inventory},
+    api::{ClusterRef, Inventory},
 };
 use unmoor_proto::v1::watcher_service_server::WatcherServiceServer;
 use unmoor_runtime::{Fleet, Queue, Shell, grpc::Channel};

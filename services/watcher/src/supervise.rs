@@ -10,9 +10,9 @@ use tokio_util::task::AbortOnDropHandle;
 use unmoor_kube::{Change, Seen, Target, watch_kind_in};
 use unmoor_model::{
     ClusterId, GroupKind, ObjectKey,
-    kinds::Served,
-    marks::INSTALLATION_LABEL,
-    resources::{ClusterRef, Inventory},
+    api::{ClusterRef, Inventory},
+    base::kinds::Served,
+    object::marks::INSTALLATION_LABEL,
 };
 use unmoor_proto::v1::Event;
 use unmoor_runtime::{Next, REREAD};

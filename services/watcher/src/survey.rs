@@ -8,9 +8,9 @@ use tokio_util::task::AbortOnDropHandle;
 use unmoor_kube::{Seen, Target, watch_kind_in};
 use unmoor_model::{
     GroupKind, Problem,
-    fleet::Registration,
-    graph::{Graph, Summary},
-    kinds::Served,
+    base::kinds::Served,
+    cluster::lookup::Registration,
+    object::graph::{Graph, Summary},
 };
 
 use crate::Watcher;

@@ -5,10 +5,8 @@ use std::collections::HashSet;
 use unmoor_kube::View;
 use unmoor_model::{
     AppRef, Problem, Reason,
-    fleet::Selector,
-    graph::Summary,
-    health::{Health, HealthState},
-    resources::{Entry, InventorySpec},
+    api::{Entry, Health, HealthState, InventorySpec, Selector},
+    object::graph::Summary,
 };
 use unmoor_proto::v1::{GetTreeResponse, Node, TraceObjectRequest, TraceObjectResponse};
 
@@ -81,7 +79,7 @@ impl Watcher {
         let survey = self.survey(&self.fleet.confirm(&selector).await.required(&selector)?).await?;
         let (served, key) = survey.target.find(&request.kind, &request.namespace, &request.name).await?;
         let unreadable = |why| Reason::ReadFailed.because(format!("{key} cannot be read: {why}"));
-        let view = if unmoor_model::health::has_state(&served.kind) { View::Whole } else { View::Metadata };
+        let view = if unmoor_model::object::health::has_state(&served.kind) { View::Whole } else { View::Metadata };
         let object = survey.target.read(&key, view).await.known().map_err(unreadable)?;
         let object = object
             .and_then(|it| Summary::of(&served, &it))

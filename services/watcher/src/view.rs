@@ -5,11 +5,10 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 use unmoor_model::{
     AppRef, GroupKind, ObjectKey, Uid,
-    health::{Health, has_state},
-    ids::digest,
-    live::Live,
-    marks::Owner,
-    plan::plain_at_epoch,
+    api::Health,
+    base::ids::digest,
+    deletion::plan::plain_at_epoch,
+    object::{health::has_state, marks::Owner, metadata::Live},
 };
 
 /// All that is kept of an object.

@@ -40,7 +40,7 @@ impl Subject<'_> {
 
     /// As for kubectl.
     fn reference(&self) -> String {
-        let group = unmoor_model::ids::split_api_version(text(&self.case.base["apiVersion"])).0;
+        let group = unmoor_model::base::ids::split_api_version(text(&self.case.base["apiVersion"])).0;
         format!("{}.{group}/{}", text(&self.case.base["kind"]), self.name)
     }
 
@@ -102,7 +102,7 @@ async fn assert_same(subjects: &[Subject<'_>], ours: &Kube, theirs: &Kube) {
         for subject in subjects.iter().filter(|subject| !subject.is_beyond_kubectl) {
             let mut pair = [theirs.get(&subject.reference()).await, ours.get(&subject.reference()).await];
             pair.iter_mut().for_each(comparable);
-            let diff = unmoor_model::drift::unified_diff(&Default::default(), &pair[0], &pair[1]);
+            let diff = unmoor_model::sync::drift::unified_diff(&Default::default(), &pair[0], &pair[1]);
             differences.extend(
                 diff.map(|diff| format!("{}\n- is kubectl's, + is Unmoor's\n{diff}", subject.story.join("\n"))),
             );

@@ -1,6 +1,6 @@
 use unmoor_model::{
     AppRef, InstallationId, ObjectKey,
-    foreign::{ARGOCD_API, delegation, import::TAKE_OVER_ANNOTATION},
+    interop::{ARGOCD_API, delegation, import::TAKE_OVER_ANNOTATION},
 };
 use unmoor_sandbox::{ControlPlane, argocd};
 

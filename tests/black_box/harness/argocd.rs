@@ -1,8 +1,8 @@
 //! A site with the real Argo CD beside it, on a hub of its own.
 
 use serde_json::{Value, json};
-use unmoor_model::foreign::ARGOCD_API;
-pub use unmoor_model::foreign::RESOURCES_FINALIZER;
+use unmoor_model::interop::ARGOCD_API;
+pub use unmoor_model::interop::RESOURCES_FINALIZER;
 use unmoor_sandbox::{
     ControlPlane,
     argocd::{self, ArgoCd},

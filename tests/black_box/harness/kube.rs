@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use http::{Method, Request};
 use serde_json::{Value, json};
 use unmoor_kube::{Path, Target, View};
-use unmoor_model::{kinds::Served, live::text};
+use unmoor_model::base::{json::text, kinds::Served};
 use unmoor_sandbox::ControlPlane;
 
 use super::{eventually, is_terminating};
@@ -71,7 +71,7 @@ impl Kube {
     }
 
     pub async fn apply(&self, object: &Value) -> Value {
-        let group = unmoor_model::ids::split_api_version(text(&object["apiVersion"])).0;
+        let group = unmoor_model::base::ids::split_api_version(text(&object["apiVersion"])).0;
         let path = self.path(&format!("{}.{group}/{}", text(&object["kind"]), text(&object["metadata"]["name"]))).await;
         let uri = format!("{path}?fieldManager=someone&force=true");
         self.send(Method::PATCH, uri, "application/apply-patch+yaml", object).await.unwrap()

@@ -24,7 +24,7 @@ pub use serde_json::{Value, json};
 pub use servers::{PASSWORD, Registry, Ssh, Web};
 pub use site::{Setup, Site, install_crds, own_cluster, shared};
 pub use unmoor::{Ran, SERVICES, http, last_release, program, run, tool};
-pub use unmoor_model::live::{items, text};
+pub use unmoor_model::base::json::{items, text};
 
 pub use self::kube::Kube;
 

@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use unmoor_model::manifest::{parse_all, parse_one};
+use unmoor_model::render::manifest::{parse_all, parse_one};
 use unmoor_sandbox::find_tool;
 
 use crate::harness::*;

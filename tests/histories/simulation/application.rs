@@ -4,21 +4,20 @@ use std::{collections::BTreeMap, rc::Rc, sync::Arc};
 
 use unmoor_model::{
     AppRef, ClusterId, GroupKind, Problem, Reason,
-    app_tree::{AppTree, Deleter, HandOver, HubState, Node},
-    comparison::{Chance, Change, Difference},
-    fleet::{Registration, Selector},
-    kinds,
-    lifecycle::{self, Ending, Placement},
-    live::Sighting,
-    manifest::Render,
-    marks::Owner,
-    ownership::Applicant,
-    policy,
-    record::{Applied, Written},
-    resources::{
-        self, Application, ClusterRef, Entry, InventorySpec, Operation, Origin, Prune, Stored, SyncState, SyncStatus,
+    api::{
+        self, Application, ClusterRef, Entry, InventorySpec, Operation, Origin, Prune, Selector, Stored, SyncState,
+        SyncStatus, commits,
     },
-    source::commits,
+    base::kinds,
+    cluster::lookup::Registration,
+    deletion::{
+        app_tree::{AppTree, Deleter, HandOver, HubState, Node},
+        finalizer::{self, Ending, Placement},
+    },
+    inventory::{Applied, Change, Difference, Written},
+    object::{marks::Owner, metadata::Sighting},
+    render::manifest::Render,
+    sync::{comparison::Chance, ownership::Applicant, policy},
 };
 
 use crate::world::{Next, Pass, World};
@@ -228,7 +227,7 @@ impl World {
     fn report(&mut self, name: &AppRef, mut stage: Stage) -> Next {
         let (application, node) = (stage.application.clone(), Node::Application(name.clone()));
         let mut status = application.status.clone().unwrap_or_default();
-        let mut pass = resources::Pass::at(stage.began);
+        let mut pass = api::Pass::at(stage.began);
         status.sync.status = SyncState::Unknown;
         if !stage.problem.as_ref().is_some_and(|problem| problem.reason.is_about_source()) {
             let cluster = stage.inventory.cluster.identity.clone();
@@ -276,12 +275,12 @@ impl World {
     }
 
     /// `alone` holds the child as its pass has read it.
-    pub fn parents_synced(&self, child: &Node, alone: HubState) -> Option<resources::LastSync> {
+    pub fn parents_synced(&self, child: &Node, alone: HubState) -> Option<api::LastSync> {
         let parents = match child {
             Node::Application(_) => {
-                Vec::from_iter(unmoor_model::app_tree::named_parents(child, &*alone.applications[0]))
+                Vec::from_iter(unmoor_model::deletion::app_tree::named_parents(child, &*alone.applications[0]))
             }
-            Node::Set(_) => Vec::from_iter(unmoor_model::app_tree::named_parents(child, &*alone.sets[0])),
+            Node::Set(_) => Vec::from_iter(unmoor_model::deletion::app_tree::named_parents(child, &*alone.sets[0])),
         };
         let mut state = HubState { installation: self.hub.installation.clone(), hub: self.hub.hub.clone(), ..alone };
         for parent in parents {
@@ -318,12 +317,12 @@ impl World {
     fn finalize(&mut self, application: &Application) -> Next {
         let (name, now) = (application.reference(), self.now());
         let own = self.inventories_of(&name).into_iter().filter(|inventory| inventory.spec.is_bound_to(application));
-        let place = |inventory: Arc<resources::Inventory>| Placement {
+        let place = |inventory: Arc<api::Inventory>| Placement {
             cluster: Selector::Name(inventory.spec.cluster.name.clone()).choose(&self.hub.clusters),
             inventory,
         };
         let (placements, node): (Vec<_>, _) = (own.map(place).collect(), Node::Application(name));
-        match lifecycle::end(application, &placements, false, now) {
+        match finalizer::end(application, &placements, false, now) {
             Ending::RecordIntent(index, action) => {
                 drop(self.edit_inventory(&placements[index].inventory.spec, |it| it.condemn(action, "deleted", now)))
             }

@@ -9,13 +9,14 @@ use serde_json::json;
 use unmoor_histories::{Object, ROOT, Repository};
 use unmoor_model::{
     AppRef, ClusterId, ObjectKey, Reason, Uid,
-    app_tree::{AppTree, Node},
-    live::Live,
-    marks::Owner,
-    outcome::{Line, Outcome},
-    plan,
-    resources::{Action, InventorySpec, Stored},
-    set::{APPROVED_ANNOTATION, Approvals},
+    api::{Action, InventorySpec, Stored},
+    appset::{APPROVED_ANNOTATION, Approvals},
+    deletion::{
+        app_tree::{AppTree, Node},
+        outcome::{Line, Outcome},
+        plan,
+    },
+    object::{marks::Owner, metadata::Live},
 };
 
 use crate::world::{World, key_of};

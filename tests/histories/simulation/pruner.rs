@@ -2,14 +2,15 @@
 
 use unmoor_model::{
     AppRef, Problem, Reason,
-    app_tree::{AppTree, Claimant},
-    leftover::is_used,
-    live::Sighting,
-    marks,
-    neighbours::Neighbours,
-    outcome::{Line, obstacle},
-    plan::{self, Contents, Facts, Fate, RoundRecord, Verdict},
-    resources::{InventorySpec, Stored},
+    api::{InventorySpec, Stored},
+    deletion::{
+        app_tree::{AppTree, Claimant},
+        leftover::is_used,
+        outcome::{Line, obstacle},
+        plan::{self, Contents, Facts, Fate, RoundRecord, Verdict},
+    },
+    inventory::neighbours::Neighbours,
+    object::{marks, metadata::Sighting},
 };
 
 use crate::world::World;

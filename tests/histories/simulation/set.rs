@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde_json::json;
 use unmoor_model::{
     AppRef, Problem, Reason,
-    app_tree::{AppTree, HubState, Node},
-    resources::{self, Application, ApplicationSet, Commit, SetResult, Stored},
-    set::{APPROVED_ANNOTATION, Facts, Fate, Plan, generate, updated},
+    api::{self, Application, ApplicationSet, Commit, SetResult, Stored},
+    appset::{APPROVED_ANNOTATION, Facts, Fate, Plan, generate, updated},
+    deletion::app_tree::{AppTree, HubState, Node},
 };
 
 use crate::world::{Next, Pass, World};
@@ -52,7 +52,7 @@ impl World {
     }
 
     pub fn continue_set(&mut self, name: &AppRef, Stage { set, mut plan, result, began }: Stage) -> Next {
-        let (node, mut pass) = (Node::Set(name.clone()), resources::Pass::at(began));
+        let (node, mut pass) = (Node::Set(name.clone()), api::Pass::at(began));
         let (assumed, deleter) = set.with_result(result.clone());
         if plan.having(&Fate::Dropped).next().is_some() {
             let mut state = self.state();

@@ -12,14 +12,16 @@ use serde_json::{Value, json};
 use unmoor_histories::{CLUSTERS, Commit, Directory, Place};
 use unmoor_model::{
     AppRef, ClusterId, ObjectKey, Uid,
-    app_tree::{Answers, AppTree, Awaited, Deleter, Head, HubState, Node, Question, Span},
-    fleet::{IN_CLUSTER, Registration},
-    ids::split_api_version,
-    live::{Live, text},
-    manifest::{Manifest, Render},
+    api::{Application, ApplicationSet, IN_CLUSTER, Inventory, InventorySpec, Project, Stored, Time},
+    base::{ids::split_api_version, json::text},
+    cluster::lookup::Registration,
+    deletion::app_tree::{Answers, AppTree, Awaited, Deleter, Head, HubState, Node, Question, Span},
+    object::metadata::Live,
     project::Rules,
-    resources::{Application, ApplicationSet, Inventory, InventorySpec, Project, Stored, Time},
-    source::tree::{self, Blob},
+    render::{
+        manifest::{Manifest, Render},
+        source::tree::{self, Blob},
+    },
 };
 
 use crate::{application, checks::DryRun, set};
@@ -94,7 +96,7 @@ fn render(directory: &Directory) -> Render {
         let json = body.to_string();
         Manifest {
             key: key_of(body),
-            checksum: unmoor_model::ids::digest(&[&json], 4),
+            checksum: unmoor_model::base::ids::digest(&[&json], 4),
             json: json.into(),
             ..Manifest::default()
         }
@@ -443,10 +445,10 @@ impl World {
     fn wake_parents(&mut self, key: &ObjectKey) {
         match Node::at(key) {
             Some(node @ Node::Application(_)) if let Some(it) = self.applications.get(node.name()) => {
-                self.due.extend(unmoor_model::app_tree::named_parents(&node, &**it));
+                self.due.extend(unmoor_model::deletion::app_tree::named_parents(&node, &**it));
             }
             Some(node @ Node::Set(_)) if let Some(it) = self.sets.get(node.name()) => {
-                self.due.extend(unmoor_model::app_tree::named_parents(&node, &**it));
+                self.due.extend(unmoor_model::deletion::app_tree::named_parents(&node, &**it));
             }
             _ => {}
         }
@@ -457,7 +459,7 @@ impl World {
 fn created<K: Stored>(mut resource: K, uid: &Uid) -> Arc<K> {
     let metadata = resource.meta_mut();
     (metadata.namespace, metadata.uid) = (Some(NAMESPACE.to_owned()), Some(uid.0.clone()));
-    metadata.finalizers = Some(vec![unmoor_model::resources::TEARDOWN_FINALIZER.to_owned()]);
+    metadata.finalizers = Some(vec![unmoor_model::api::TEARDOWN_FINALIZER.to_owned()]);
     Arc::new(resource)
 }
 

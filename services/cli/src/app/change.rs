@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 use unmoor_model::{
     Reason,
-    health::{Health, HealthState},
-    text::counted,
+    api::{Health, HealthState},
+    base::text::counted,
 };
 use unmoor_proto::v1::*;
 

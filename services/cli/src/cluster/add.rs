@@ -8,10 +8,10 @@ use clap::Args;
 use serde_json::json;
 use unmoor_kube::{Api, Patch, Path, Target, View, kubeconfig};
 use unmoor_model::{
-    fleet::IN_CLUSTER,
-    live::{Live, text},
-    registration::kubeconfig_secret,
-    resources::{SECRET_FOR_ANNOTATION, default_secret_key},
+    api::{IN_CLUSTER, SECRET_FOR_ANNOTATION, default_secret_key},
+    base::json::text,
+    cluster::registration::kubeconfig_secret,
+    object::metadata::Live,
 };
 use unmoor_proto::v1::{CredentialsRef, ListClustersRequest, RegisterClusterRequest};
 

@@ -3,7 +3,7 @@
 mod add;
 
 use clap::{Args, Subcommand};
-use unmoor_model::{AppRef, text::counted};
+use unmoor_model::{AppRef, base::text::counted};
 use unmoor_proto::v1::{plan_request::Suppose, *};
 
 use self::add::{AddArgs, add};

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use unmoor_kube::{Patch, Path, Target, View};
 use unmoor_model::{
-    live::{Live, text},
-    resources::{API_VERSION, Application, DEFAULT_CONTROL_NAMESPACE as CONTROL, REFRESH_ANNOTATION},
+    api::{API_VERSION, Application, DEFAULT_CONTROL_NAMESPACE as CONTROL, REFRESH_ANNOTATION},
+    base::json::text,
+    object::metadata::Live,
 };
 use unmoor_sandbox::{ControlPlane, Nats, Port, Process, Repository, Sandbox, find_tool, until};
 

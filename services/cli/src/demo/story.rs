@@ -7,9 +7,9 @@ use serde_json::Value;
 use tokio::{sync::mpsc, time::Instant};
 use unmoor_kube::{Path, Seen, View, watch_kind};
 use unmoor_model::{
-    kinds,
-    live::{Live, items},
-    resources::{Cluster, DEFAULT_CONTROL_NAMESPACE as CONTROL, TEARDOWN_FINALIZER},
+    api::{Cluster, DEFAULT_CONTROL_NAMESPACE as CONTROL, TEARDOWN_FINALIZER},
+    base::{json::items, kinds},
+    object::metadata::Live,
 };
 use unmoor_sandbox::until;
 
@@ -171,7 +171,7 @@ async fn return_of_a_cluster(stage: &mut Stage, count: usize, ledger: &Live) -> 
     stage.west.start().await?;
     let west = stage.west.connect().await?;
     let marked =
-        async || anyhow::Ok(west.api.list(&config_maps("west"), unmoor_model::marks::APP_LABEL, View::Metadata).await?);
+        async || anyhow::Ok(west.api.list(&config_maps("west"), unmoor_model::api::APP_LABEL, View::Metadata).await?);
     ensure!(marked().await?.len() == count + 1, "objects went while the cluster was not registered");
     let began = Instant::now();
     stage.register(&stage.west).await?;

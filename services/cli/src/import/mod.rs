@@ -9,11 +9,13 @@ use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 use unmoor_kube::{Api, Path, View};
 use unmoor_model::{
-    foreign::{ARGOCD_API, import::Import},
-    live::{items, text},
-    manifest::parse_all,
-    resources::DEFAULT_CONTROL_NAMESPACE,
-    source::{access::SECRET_TYPE_LABEL, without_credentials},
+    api::{DEFAULT_CONTROL_NAMESPACE, SECRET_TYPE_LABEL},
+    base::{
+        json::{items, text},
+        url::without_credentials,
+    },
+    interop::{ARGOCD_API, import::Import},
+    render::manifest::parse_all,
 };
 
 use crate::{

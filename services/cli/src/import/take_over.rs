@@ -7,17 +7,20 @@ use serde_json::{Value, json};
 use unmoor_kube::{Api, Patch, Path, Step, View};
 use unmoor_model::{
     AppRef, GroupKind, InstallationId, ObjectKey,
-    fleet::{Registration, Selector},
-    foreign::{
+    api::{Application, ApplicationSpec, Selector},
+    base::{
+        json::{condition, text},
+        text::counted,
+    },
+    cluster::lookup::Registration,
+    interop::{
         ARGOCD_APPLICATION,
         delegation::{MARK_ANNOTATION, PAUSE_ANNOTATION, mark},
         deployed,
         import::{Import, SOURCE_ANNOTATION, TAKE_OVER_ANNOTATION},
         is_secret_for, is_tracked_by,
     },
-    live::{Live, condition, text},
-    resources::{Application, ApplicationSpec},
-    text::counted,
+    object::metadata::Live,
 };
 use unmoor_proto::v1::ListClustersRequest;
 

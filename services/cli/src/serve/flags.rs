@@ -4,7 +4,7 @@ use crate::args::{Installation, dns_name};
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
-use unmoor_model::{InstallationId, plan::PlatformObject, registration::Provider};
+use unmoor_model::{InstallationId, cluster::registration::Provider, deletion::plan::PlatformObject};
 use unmoor_sandbox::find_tool;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use unmoor_model::{
     Problem, Reason,
-    app_tree::{Answers, AppTree, Awaited, Deleter, Head, Node, Question, Revision, Span, Suspects},
-    resources::{Application, ApplicationSet, Source},
-    source::{Environment, REVISION_SEPARATOR, access::Access, tree::Tree},
+    api::{Application, ApplicationSet, REVISION_SEPARATOR, Source},
+    deletion::app_tree::{Answers, AppTree, Awaited, Deleter, Head, Node, Question, Revision, Span, Suspects},
+    render::source::{Environment, access::Access, tree::Tree},
 };
 
 use crate::{Reconciler, source::Snapshot};

@@ -7,12 +7,10 @@ use std::sync::Arc;
 use unmoor_kube::{Patch, Path, Step};
 use unmoor_model::{
     Problem, Reason,
-    app_tree::{AppTree, HandOver, HubState, Node, named_parents},
-    fleet::IN_CLUSTER,
-    kinds,
-    live::Live,
-    marks::Owner,
-    resources::{Application, ApplicationSet, ClusterRef, Entry, Inventory, InventorySpec, LastSync, Stored},
+    api::{Application, ApplicationSet, ClusterRef, Entry, IN_CLUSTER, Inventory, InventorySpec, LastSync, Stored},
+    base::kinds,
+    deletion::app_tree::{AppTree, HandOver, HubState, Node, named_parents},
+    object::{marks::Owner, metadata::Live},
 };
 use unmoor_proto::v1::Event;
 

@@ -6,16 +6,17 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use unmoor_kube::{Patch, Path, Step, View};
 use unmoor_model::{
-    ObjectKey, Problem, Reason, dependencies,
-    fleet::Registration,
-    foreign::{
-        delegation::{self, NAME_LABEL, Order, PAUSE_ANNOTATION, Progress, has_all_of, key_for, mirrored},
+    ObjectKey, Problem, Reason,
+    api::{
+        self, Application, ArgoCdEngine, DEFAULT_PROJECT, Foreign, NAME_LABEL, OperationStatus, REFRESH_ANNOTATION,
+        Stored, dependencies,
+    },
+    cluster::lookup::Registration,
+    interop::{
+        delegation::{self, Order, PAUSE_ANNOTATION, Progress, has_all_of, key_for, mirrored},
         deployed,
     },
-    live::Live,
-    resources::{
-        self, Application, ArgoCdEngine, DEFAULT_PROJECT, Foreign, OperationStatus, REFRESH_ANNOTATION, Stored,
-    },
+    object::metadata::Live,
 };
 
 use crate::{Reconciler, record::Record, sync::Findings};
@@ -126,7 +127,7 @@ impl Reconciler {
         findings.has_applied = matches!(progress, Some((_, Progress::Ended { succeeded: true })));
         findings.status.operation =
             progress.filter(|(_, it)| *it == Progress::UnderWay).map(|(request, _)| OperationStatus {
-                phase: resources::Progress::Running,
+                phase: api::Progress::Running,
                 revision: status.revision.clone(),
                 request: request.id.clone(),
             });

@@ -7,13 +7,15 @@ use serde_json::{Value, json};
 use unmoor_kube::{Patch, Step};
 use unmoor_model::{
     AppRef, ObjectKey, Problem, Reason,
-    fleet::Lookup,
-    foreign::delegation::{PAUSE_ANNOTATION, complaint, finalizers_for, key_for, resume},
-    lifecycle::{Placement, spared},
-    live::{Live, Sighting},
-    plan::WRITE_WINDOW,
-    resources::{Action, Application, Foreign, Inventory, InventorySpec, Stored},
-    text::some_of,
+    api::{Action, Application, Foreign, Inventory, InventorySpec, Stored},
+    base::text::some_of,
+    cluster::lookup::Lookup,
+    deletion::{
+        finalizer::{Placement, spared},
+        plan::WRITE_WINDOW,
+    },
+    interop::delegation::{PAUSE_ANNOTATION, complaint, finalizers_for, key_for, resume},
+    object::metadata::{Live, Sighting},
 };
 
 use crate::Reconciler;
@@ -162,9 +164,8 @@ impl Reconciler {
             self.confirm_current(application).await?;
             self.condemn(inventory, action, &format!("Application {ours} was deleted")).await?;
         }
-        let is_first = |it: &Arc<Application>| {
-            it.is_terminating() && it.has_finalizer(unmoor_model::resources::TEARDOWN_FINALIZER)
-        };
+        let is_first =
+            |it: &Arc<Application>| it.is_terminating() && it.has_finalizer(unmoor_model::api::TEARDOWN_FINALIZER);
         let ending = self
             .applications
             .all()
@@ -172,7 +173,7 @@ impl Reconciler {
             .filter(is_first)
             .map(|it| (it.reference(), it.dependencies()))
             .collect();
-        let first = unmoor_model::dependencies::torn_down_before(&ours, &ending);
+        let first = unmoor_model::api::dependencies::torn_down_before(&ours, &ending);
         if action == Action::Teardown && !first.is_empty() {
             return Err(Reason::Deleting.because(format!("Application {} is torn down first", some_of(first, ", "))));
         }

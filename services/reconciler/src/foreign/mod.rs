@@ -13,12 +13,12 @@ use tokio_util::task::AbortOnDropHandle;
 use unmoor_kube::{Path, Seen, Step};
 use unmoor_model::{
     AppRef, ObjectKey, Problem,
-    foreign::{
+    base::ids::digest,
+    interop::{
         ARGOCD_APPLICATION,
         delegation::{DELEGATE_LABEL, MARK_ANNOTATION, mark, marked_for, mirrored},
     },
-    ids::digest,
-    live::Live,
+    object::metadata::Live,
 };
 
 pub use self::unstick::{Unstick, start_unsticking};

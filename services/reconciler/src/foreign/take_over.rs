@@ -7,18 +7,20 @@ use tokio::time::Instant;
 use unmoor_kube::{Patch, Step, Target};
 use unmoor_model::{
     GroupKind, ObjectKey, Problem, Reason,
-    fleet::Registration,
-    foreign::{
+    api::{Action, Application, Entry, InventorySpec, Origin, Stored},
+    base::{json::items, kinds},
+    cluster::lookup::Registration,
+    interop::{
         ARGOCD_APPLICATION,
         delegation::{PAUSE_ANNOTATION, finalizers_for},
-        fields::transfer,
         import::{CONVERT_ANNOTATION, SOURCE_ANNOTATION, TAKE_OVER_ANNOTATION},
         is_tracked_by, resource_key,
     },
-    kinds,
-    live::{Live, items},
-    marks::{Owner, RUN_ANNOTATION},
-    resources::{Action, Application, Entry, InventorySpec, Origin, Stored},
+    object::{
+        managed_fields::transfer,
+        marks::{Owner, RUN_ANNOTATION},
+        metadata::Live,
+    },
 };
 
 use crate::{Reconciler, record::Record};

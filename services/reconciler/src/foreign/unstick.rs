@@ -7,12 +7,11 @@ use serde_json::{Value, json};
 use unmoor_kube::{Patch, Seen, Step, View, Whereabouts};
 use unmoor_model::{
     AppRef, ClusterId, GroupKind, ObjectKey, Problem,
-    foreign::{DEPLOYERS, Reference, deployed, is_own_finalizer},
-    kinds,
-    live::Live,
-    registration::CLUSTER_API,
-    resources::{ClusterRef, Foreign, Inventory, InventorySpec},
-    source::access::SECRET_TYPE_LABEL,
+    api::{ClusterRef, Foreign, Inventory, InventorySpec, SECRET_TYPE_LABEL},
+    base::kinds,
+    cluster::registration::CLUSTER_API,
+    interop::{DEPLOYERS, Reference, deployed, is_own_finalizer},
+    object::metadata::Live,
 };
 use unmoor_proto::v1::Event;
 use unmoor_runtime::{Next, Queue, REREAD, RESYNC};

@@ -4,13 +4,13 @@ use jiff::Timestamp;
 use serde_json::json;
 use unmoor_kube::{Patch, Path};
 use unmoor_model::{
-    Problem, Reason, Uid, cause,
-    labels::LabelSelector,
-    policy::chosen,
-    resources::{
+    Problem, Reason, Uid,
+    api::{
         Application, Deletion, DeletionPolicy, Entry, Inventory, InventorySpec, Origin, REFRESH_ANNOTATION,
-        SYNC_ANNOTATION, Stored, SyncRequest,
+        SYNC_ANNOTATION, Stored, SyncRequest, cause,
     },
+    base::labels::LabelSelector,
+    sync::policy::chosen,
 };
 use unmoor_proto::{
     page,

@@ -6,11 +6,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use unmoor_model::{
     AppRef, ObjectKey, Problem, Reason,
-    app_tree::{AppTree, Awaited, Node},
-    fleet::IN_CLUSTER,
-    lifecycle::spared,
-    outcome::{Line, Outcome},
-    resources::{Application, DeletionPolicy, Entry, Inventory, InventorySpec, Prune, Stored, TEARDOWN_FINALIZER},
+    api::{
+        Application, DeletionPolicy, Entry, IN_CLUSTER, Inventory, InventorySpec, Prune, Stored, TEARDOWN_FINALIZER,
+    },
+    deletion::{
+        app_tree::{AppTree, Awaited, Node},
+        finalizer::spared,
+        outcome::{Line, Outcome},
+    },
 };
 use unmoor_proto::v1::{Preview, SupposedPrune, plan_request::Suppose};
 

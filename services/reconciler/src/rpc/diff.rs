@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, stream::FuturesOrdered};
 use serde_json::Value;
-use unmoor_model::{Problem, Reason, comparison::Difference, drift::unified_diff, text::some_of};
+use unmoor_model::{Problem, Reason, base::text::some_of, inventory::Difference, sync::drift::unified_diff};
 use unmoor_proto::v1::{DiffApplicationRequest, DiffApplicationResponse};
 
 use crate::{Reconciler, apply::Applier};

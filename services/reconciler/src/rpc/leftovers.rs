@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use unmoor_model::{
-    Problem, Reason, cause,
-    leftover::{Summary, is_used, summary},
-    resources::{Action, Application, Inventory, InventorySpec, Stored},
-    text::{counted, some_of},
+    Problem, Reason,
+    api::{Action, Application, Inventory, InventorySpec, Stored, cause},
+    base::text::{counted, some_of},
+    deletion::leftover::{Summary, is_used, summary},
 };
 use unmoor_proto::{
     page, timestamp,

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use tonic::{Request, Status};
-use unmoor_model::resources;
+use unmoor_model::api;
 use unmoor_proto::{
     status_of,
     v1::{application_service_server::ApplicationService, *},
@@ -54,7 +54,7 @@ impl Reconciler {
 /// The plans of child Applications are shown only to those who may see the children.
 async fn visible(caller: &Caller, own: &Option<ApplicationRef>, plans: Vec<Preview>) -> Result<Vec<Preview>, Status> {
     let (mut shown, others): (Vec<_>, _) = plans.into_iter().partition(|it| it.application == *own);
-    let others = caller.visible::<resources::Application, _>(others, |it| namespace_of(&it.application));
+    let others = caller.visible::<api::Application, _>(others, |it| namespace_of(&it.application));
     shown.extend(others.await.map_err(status_of)?);
     Ok(shown)
 }

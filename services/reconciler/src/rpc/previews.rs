@@ -5,9 +5,9 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use unmoor_model::{
     Problem, Reason,
-    comparison::{Change, Difference},
-    fleet::Registration,
-    resources::{Application, Hook, Origin, Phase, SyncRequest},
+    api::{Application, Hook, Origin, Phase, SyncRequest},
+    cluster::lookup::Registration,
+    inventory::{Change, Difference},
 };
 use unmoor_proto::v1::{ObjectChange, SyncApplicationResponse};
 

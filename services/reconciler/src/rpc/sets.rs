@@ -6,9 +6,9 @@ use serde_json::json;
 use tonic::Request;
 use unmoor_model::{
     AppRef, Problem, Reason,
-    app_tree::Node,
-    resources::{self, ApplicationSet, Stored},
-    set::{APPROVED_ANNOTATION, Approvals, Fate, Plan},
+    api::{self, ApplicationSet, Stored},
+    appset::{APPROVED_ANNOTATION, Approvals, Fate, Plan},
+    deletion::app_tree::Node,
 };
 use unmoor_proto::{
     page,
@@ -70,7 +70,7 @@ impl Reconciler {
         let (found, next_page_token) = page(all, key, request.page_size, &request.page_token)?;
         let describe = |it: &Arc<ApplicationSet>| {
             let status = it.status.clone().unwrap_or_default();
-            let warning = unmoor_model::status::warning(&status.conditions);
+            let warning = unmoor_model::api::conditions::warning(&status.conditions);
             let ready = status.conditions.into_iter().find(|condition| condition.type_ == "Ready");
             let (reason, message) = ready.map(|ready| (ready.reason, ready.message)).unwrap_or_default();
             v1::ApplicationSet {
@@ -116,8 +116,7 @@ impl Reconciler {
         let mut teardowns = Vec::new();
         if request.with_teardowns {
             let plans = self.preview_removed(&tree, &tree.removed_below(&Node::Set(name))).await?;
-            teardowns =
-                caller.visible::<resources::Application, _>(plans, |plan| namespace_of(&plan.application)).await?;
+            teardowns = caller.visible::<api::Application, _>(plans, |plan| namespace_of(&plan.application)).await?;
         }
         let applications = plan.fates.into_iter().map(|(name, (fate, live))| {
             let (action, reason) = match fate {
@@ -184,7 +183,7 @@ impl Reconciler {
     async fn await_deletions(&self, plan: &Plan, approvals: &Approvals) {
         let approved =
             || plan.fates.values().filter_map(|(_, live)| live.as_ref()).filter(|live| approvals.covers(&live.uid()));
-        let is_deleted = |live: &Arc<resources::Application>| {
+        let is_deleted = |live: &Arc<api::Application>| {
             self.applications.named(&live.reference()).is_none_or(|now| now.is_terminating() || now.uid() != live.uid())
         };
         let mut changes = self.feed.changes();

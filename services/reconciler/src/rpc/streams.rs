@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use unmoor_model::{Problem, labels::LabelSelector, resources};
+use unmoor_model::{Problem, api, base::labels::LabelSelector};
 use unmoor_proto::{
     from_timestamp, status_of,
     v1::{watch_applications_response as sent, *},
@@ -32,7 +32,7 @@ impl Reconciler {
             async move {
                 let news = match news {
                     News::Changed(it) | News::Removed(it)
-                        if !caller.sees::<resources::Application>(namespace_of(&it.r#ref)).await? =>
+                        if !caller.sees::<api::Application>(namespace_of(&it.r#ref)).await? =>
                     {
                         return Ok(None);
                     }
@@ -56,8 +56,8 @@ impl Reconciler {
             let (caller, control) = (caller.clone(), control.clone());
             async move {
                 let is_shown = match &event.application {
-                    Some(application) => caller.sees::<resources::Application>(&application.namespace).await?,
-                    None => caller.sees::<resources::Cluster>(&control).await?,
+                    Some(application) => caller.sees::<api::Application>(&application.namespace).await?,
+                    None => caller.sees::<api::Cluster>(&control).await?,
                 };
                 Ok(is_shown.then_some(StreamEventsResponse { event: Some(event) }))
             }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use unmoor_model::{
     Problem, Reason,
-    resources::{Application, ApplicationSet, Stored},
-    set::{Approvals, DoubleStar, Facts, Generated},
-    text::some_of,
+    api::{Application, ApplicationSet, Stored},
+    appset::{Approvals, DoubleStar, Facts, Generated},
+    base::text::some_of,
 };
 
 use crate::Reconciler;

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use serde_json::json;
 use unmoor_model::{
     Problem, Reason,
-    app_tree::Node,
-    cause,
-    resources::{ApplicationSet, ApplicationsSync, Stored, TEARDOWN_FINALIZER, is_argocd_finalizer},
-    text::some_of,
+    api::{ApplicationSet, ApplicationsSync, Stored, TEARDOWN_FINALIZER, cause, is_argocd_finalizer},
+    base::text::some_of,
+    deletion::app_tree::Node,
 };
 
 use super::pass::all;

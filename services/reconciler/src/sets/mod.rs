@@ -15,9 +15,9 @@ use tokio::sync::Notify;
 use unmoor_kube::{Change, Hub, Store};
 use unmoor_model::{
     AppRef,
-    app_tree::{Node, named_parents},
-    resources::{Application, ApplicationSet, REFRESH_ANNOTATION, Stored, SyncState},
-    set::{APPROVED_ANNOTATION, Lineage},
+    api::{Application, ApplicationSet, Lineage, REFRESH_ANNOTATION, Stored, SyncState},
+    appset::APPROVED_ANNOTATION,
+    deletion::app_tree::{Node, named_parents},
 };
 use unmoor_runtime::{Queue, REREAD, calling};
 

@@ -7,17 +7,19 @@ use jiff::Timestamp;
 use serde_json::json;
 use unmoor_model::{
     AppRef, Problem, Reason,
-    app_tree::{AppTree, Deleter, HubState, Node},
-    cause::{self, CAUSE_ANNOTATION},
-    live::Live,
-    plan::asks_to_be_kept,
-    resources::{
+    api::{
         Application, ApplicationSet, ApplicationSetStatus, DeletionPolicy, Pass, REFRESH_ANNOTATION, Stored,
         TEARDOWN_FINALIZER,
+        cause::{self, CAUSE_ANNOTATION},
+        conditions::{add_warnings, conditions},
     },
-    set::{APPROVED_ANNOTATION, Facts, Fate, Generated, Plan, updated},
-    status::{add_warnings, conditions},
-    text::counted,
+    appset::{APPROVED_ANNOTATION, Facts, Fate, Generated, Plan, updated},
+    base::text::counted,
+    deletion::{
+        app_tree::{AppTree, Deleter, HubState, Node},
+        plan::asks_to_be_kept,
+    },
+    object::metadata::Live,
 };
 use unmoor_runtime::{Next, REREAD, RESYNC};
 

@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use tokio::time::Instant;
 use unmoor_model::{
     Problem, Reason,
-    app_tree::{AppTree, Deleter},
-    manifest::parse_one,
-    resources::{Application, ApplicationSet, Commit, SetResult, Source, Stored},
-    set::{Facts, Fate, Generated, Lineage, Need, Place, Plan, generate},
+    api::{Application, ApplicationSet, Commit, Lineage, SetResult, Source, Stored},
+    appset::{Facts, Fate, Generated, Need, Place, Plan, generate},
+    deletion::app_tree::{AppTree, Deleter},
+    render::manifest::parse_one,
 };
 
 use crate::{Reconciler, source::Snapshot};

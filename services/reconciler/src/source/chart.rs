@@ -8,13 +8,17 @@ use tokio::time::Instant;
 use unmoor_kube::Fresh;
 use unmoor_model::{
     Problem, Reason,
-    ids::{digest, digest_of_bytes},
-    manifest::parse_one,
-    resources::Source,
-    source::{
-        newer_than,
-        tree::{Blob, Node, Tree},
-        without_credentials,
+    api::Source,
+    base::{
+        ids::{digest, digest_of_bytes},
+        url::without_credentials,
+    },
+    render::{
+        manifest::parse_one,
+        source::{
+            newer_than,
+            tree::{Blob, Node, Tree},
+        },
     },
 };
 

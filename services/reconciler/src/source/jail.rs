@@ -17,7 +17,7 @@ use landlock::{
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 use tempfile::TempDir;
 use tokio::process::Command;
-use unmoor_model::manifest::MAX_RENDER_BYTES;
+use unmoor_model::render::manifest::MAX_RENDER_BYTES;
 
 use super::{
     disk::Disk,

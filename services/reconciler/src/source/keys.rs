@@ -5,8 +5,8 @@ use std::{io, os::unix::fs::OpenOptionsExt, path::Path};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use tempfile::TempDir;
 use unmoor_model::{
-    source::{Address, access::Access},
-    text::clipped,
+    base::{text::clipped, url::Address},
+    render::source::access::Access,
 };
 
 use super::disk::Disk;

@@ -24,14 +24,15 @@ use tempfile::TempDir;
 use tokio::{sync::Semaphore, time::Instant};
 use unmoor_model::{
     Problem, Reason,
-    ids::digest,
-    kinds::Catalog,
-    manifest::{Document, Reader, parse_one},
-    resources::Source,
-    source::{
-        Environment, Ingredients, Input, InputsDigest, Lack, REVISION_SEPARATOR, Recipe, RecipeDigest, Tool,
-        access::Access,
-        tree::{Found, Tree},
+    api::{REVISION_SEPARATOR, Source},
+    base::{ids::digest, kinds::Catalog},
+    render::{
+        manifest::{Document, Reader, parse_one},
+        source::{
+            Environment, Ingredients, Input, InputsDigest, Lack, Recipe, RecipeDigest, Tool,
+            access::Access,
+            tree::{Found, Tree},
+        },
     },
 };
 use unmoor_runtime::{

@@ -5,7 +5,7 @@ use std::{io, time::Duration};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use unmoor_model::{
     Problem, Reason,
-    source::tree::{Blob, Node, Tree},
+    render::source::tree::{Blob, Node, Tree},
 };
 
 use super::{git::Git, process::Process};

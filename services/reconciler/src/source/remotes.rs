@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use unmoor_model::{
     Problem,
-    ids::digest,
-    resources::Source,
-    source::{Address, access::Access, tree::Blob},
+    api::Source,
+    base::{ids::digest, url::Address},
+    render::source::{access::Access, tree::Blob},
 };
 
 use super::{

@@ -7,8 +7,8 @@ use tokio::time::Instant;
 use unmoor_kube::Fresh;
 use unmoor_model::{
     Problem, Reason,
-    source::{find_ref, without_credentials},
-    text::clipped,
+    base::{text::clipped, url::without_credentials},
+    render::source::find_ref,
 };
 
 use super::{

@@ -10,10 +10,11 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 use unmoor_model::{
     Problem, Reason,
-    kinds::Catalog,
-    manifest::MAX_RENDER_BYTES,
-    source::{HelmRun, KustomizeRun, without_credentials},
-    text::clipped,
+    base::{kinds::Catalog, text::clipped, url::without_credentials},
+    render::{
+        manifest::MAX_RENDER_BYTES,
+        source::{HelmRun, KustomizeRun},
+    },
 };
 
 use super::{

@@ -8,7 +8,12 @@ use kube::{Client, Config, core::Status};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::Instant};
-use unmoor_model::{Uid, drift::FIELD_MANAGER, live::text, plan::WRITE_WINDOW, text::clipped};
+use unmoor_model::{
+    Uid,
+    base::{json::text, text::clipped},
+    deletion::plan::WRITE_WINDOW,
+    object::managed_fields::FIELD_MANAGER,
+};
 
 use crate::{Error, Path};
 
@@ -233,7 +238,7 @@ impl Api {
         }
         let uri = format!("{}?fieldManager={FIELD_MANAGER}&timeout={}s{options}", path.0, WRITE_WINDOW.as_secs());
         let request = || Request::builder().method(&method).uri(&uri).header(header::CONTENT_TYPE, content_type);
-        let body = unmoor_model::text::json_for_yaml(body);
+        let body = unmoor_model::base::text::json_for_yaml(body);
         self.send(WRITE_DEADLINE, || request().header(header::ACCEPT, JSON).body(body.clone().into_bytes())).await
     }
 

@@ -2,7 +2,7 @@
 
 use kube::core::Status;
 use serde_json::Value;
-use unmoor_model::apply::{Cause, ThreeWayMerge, explain_unreadable, replacement_patch};
+use unmoor_model::sync::apply::{Cause, ThreeWayMerge, explain_unreadable, replacement_patch};
 
 use crate::{Api, Error, Patch, Path};
 

@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, stream};
 use unmoor_model::{
     GroupKind, ObjectKey,
-    kinds::{self, Served},
-    live::{Live, Sighting, text},
-    plan::Contents,
+    base::{
+        json::text,
+        kinds::{self, Served},
+    },
+    deletion::plan::Contents,
+    object::metadata::{Live, Sighting},
 };
 
 use crate::{Error, Path, Target, View};

@@ -4,8 +4,10 @@ use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2;
 use serde_json::Value;
 use unmoor_model::{
     GroupKind,
-    kinds::{Catalog, Served},
-    live::{items, text},
+    base::{
+        json::{items, text},
+        kinds::{Catalog, Served},
+    },
 };
 
 use crate::{Api, Error};

@@ -66,7 +66,7 @@ impl Error {
     pub(crate) fn unanswered(error: &(dyn std::error::Error + 'static)) -> Self {
         let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
         // It may quote a proxy's URL.
-        Self::Unanswered(unmoor_model::source::without_credentials(&root.to_string()))
+        Self::Unanswered(unmoor_model::base::url::without_credentials(&root.to_string()))
     }
 }
 

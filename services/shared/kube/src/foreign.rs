@@ -5,10 +5,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use unmoor_model::{
     GroupKind, ObjectKey,
-    foreign::{Reference, is_secret_for},
-    live::{Live, items, text},
-    registration::{CLUSTER_API, KUBECONFIG_SUFFIX, Provider, secret_field},
-    source::access::SECRET_TYPE_LABEL,
+    api::SECRET_TYPE_LABEL,
+    base::json::{items, text},
+    cluster::registration::{CLUSTER_API, KUBECONFIG_SUFFIX, Provider, secret_field},
+    interop::{Reference, is_secret_for},
+    object::metadata::Live,
 };
 
 use crate::{Api, Error, Patch, Path, Seen, Target, View, watch_kind, writes::CONFLICT_TRIES};

@@ -6,7 +6,9 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::Config;
 use tokio::time::Instant;
 use unmoor_model::{
-    ClusterId, InstallationId, Problem, Reason, fleet::normal_server, ids::digest, live::Live, resources,
+    ClusterId, InstallationId, Problem, Reason, api,
+    base::{ids::digest, url::normal_server},
+    object::metadata::Live,
 };
 
 use crate::{AllowedPlugins, Api, Error, Fresh, Path, Target, View, kubeconfig};
@@ -87,7 +89,7 @@ impl Hub {
     /// The same, by a read that began after `moment`. So the deletions that were seen before one read all share it.
     pub async fn was_leaving_at(&self, moment: Instant) -> Result<bool, Problem> {
         let read = async {
-            let crds = resources::crd_names().map(|name| Path::crds().join(name));
+            let crds = api::crd_names().map(|name| Path::crds().join(name));
             let is_going = async |path| {
                 let found = self.express.get(&path, View::Metadata).await?;
                 Ok::<_, Error>(found.as_ref().and_then(Live::of).is_none_or(|live| live.is_terminating()))
@@ -103,7 +105,7 @@ impl Hub {
     pub async fn connect(&self, secret: &str, key: &str) -> Result<(Api, String, String), Problem> {
         let name = format!("Secret {}/{secret}", self.namespace);
         let invalid = |why: String| Reason::InvalidKubeconfig.because(why);
-        if !unmoor_model::text::is_dns_name(secret) {
+        if !unmoor_model::base::text::is_dns_name(secret) {
             return Err(invalid(format!("{secret:?} is not a name that a Secret can have")));
         }
         let found = self.api.get(&Path::secrets(&self.namespace).join(secret), View::Whole).await;

@@ -3,8 +3,8 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use unmoor_model::{
     Problem,
-    app_tree::{HubState, Node},
-    resources::{Application, ApplicationSet, Inventory},
+    api::{Application, ApplicationSet, Inventory},
+    deletion::app_tree::{HubState, Node},
 };
 
 use crate::{Hub, Store};

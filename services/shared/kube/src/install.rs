@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use unmoor_model::{
     Problem, Reason,
-    live::condition,
-    resources::{self, DEFAULT_PROJECT, Project, ProjectSpec},
+    api::{self, DEFAULT_PROJECT, Project, ProjectSpec},
+    base::json::condition,
 };
 
 use crate::{Error, Hub, Patch, Path, View};
@@ -17,7 +17,7 @@ pub async fn install(hub: &Hub) -> Result<(), Problem> {
         reply.map(drop).or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })
     };
     let steps = async {
-        for (crd, name) in resources::crds().into_iter().zip(resources::crd_names()) {
+        for (crd, name) in api::crds().into_iter().zip(api::crd_names()) {
             let path = Path::crds().join(name);
             let mut stored = Some(hub.api.patch(&path, Patch::Apply, &json!(crd)).await?);
             while stored.as_ref().and_then(|it| condition(it, "Established")).is_none_or(|it| it["status"] != "True") {
@@ -38,7 +38,7 @@ pub async fn install(hub: &Hub) -> Result<(), Problem> {
 /// those hold deletions back.
 pub async fn check_crds(hub: &Hub) -> Result<(), Problem> {
     const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
-    for (crd, name) in resources::crds().into_iter().zip(resources::crd_names()) {
+    for (crd, name) in api::crds().into_iter().zip(api::crd_names()) {
         let installed = hub.api.get(&Path::crds().join(name), View::Whole).await;
         let installed = installed.map_err(|error| error.on_hub(format_args!("read the CRD {name}")))?;
         let (crd, installed) = (json!(crd), installed.as_ref().and_then(|installed| installed.pointer(SCHEMA)));

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use unmoor_model::{
     AppRef, Problem, Reason,
-    leftover::is_used,
-    resources::{Application, Entry, Inventory, InventorySpec, Stored},
+    api::{Application, Entry, Inventory, InventorySpec, Stored},
+    deletion::leftover::is_used,
 };
 
 use crate::Store;

@@ -10,12 +10,12 @@ use kube::{
     config::{AuthInfo, KubeConfigOptions, Kubeconfig},
 };
 use tower::{Layer, ServiceExt};
-use unmoor_model::{Problem, Reason, manifest::decode};
+use unmoor_model::{Problem, Reason, base::text::decode};
 
 use crate::{AllowedPlugins, Api};
 
 fn invalid(why: impl std::fmt::Display) -> Problem {
-    Reason::InvalidKubeconfig.because(unmoor_model::source::without_credentials(&why.to_string()))
+    Reason::InvalidKubeconfig.because(unmoor_model::base::url::without_credentials(&why.to_string()))
 }
 
 fn missing() -> Problem {
@@ -78,7 +78,7 @@ pub(crate) async fn untrusted(bytes: &[u8], service: &str, plugins: &AllowedPlug
     refuse_reach(&kubeconfig)?;
     let config = configure(kubeconfig).await?;
     config.auth_info.exec.iter().try_for_each(|exec| plugins.check(exec)).map_err(invalid)?;
-    let server = unmoor_model::fleet::normal_server(&config.cluster_url.to_string());
+    let server = unmoor_model::base::url::normal_server(&config.cluster_url.to_string());
     Ok((Api::for_service(config, service).map_err(invalid)?, server))
 }
 

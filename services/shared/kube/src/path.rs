@@ -1,7 +1,7 @@
 //! Request paths. Users' names go in as one segment each, whatever they hold.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use unmoor_model::{ObjectKey, kinds::Served, resources::Stored};
+use unmoor_model::{ObjectKey, api::Stored, base::kinds::Served};
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -44,7 +44,7 @@ impl Path {
 
     /// `plural` is one of Argo CD's kinds.
     pub fn of_argocd(plural: &str, namespace: &str) -> Self {
-        Self::collection(unmoor_model::foreign::ARGOCD_API, plural, namespace)
+        Self::collection(unmoor_model::interop::ARGOCD_API, plural, namespace)
     }
 
     pub fn crds() -> Self {

@@ -8,7 +8,7 @@ use kube::{Client, Config, client::Body, config::ExecConfig};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::{io::AsyncReadExt, process::Command, sync::Mutex, time::Instant};
-use unmoor_model::pattern::Pattern;
+use unmoor_model::base::pattern::Pattern;
 
 use crate::{Error, api::connect};
 

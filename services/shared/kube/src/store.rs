@@ -19,7 +19,7 @@ use kube::{
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
-use unmoor_model::{Problem, Reason, Uid, resources::Stored};
+use unmoor_model::{Problem, Reason, Uid, api::Stored};
 
 use crate::{Api, Path, Seen, View, watch::scoped};
 

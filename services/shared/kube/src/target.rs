@@ -6,10 +6,13 @@ use futures::{StreamExt, stream};
 use serde_json::Value;
 use unmoor_model::{
     ClusterId, GroupKind, ObjectKey, Problem, Reason,
-    fleet::{self, SYSTEM_NAMESPACE},
-    kinds::{Catalog, Served, is_built_in},
-    live::{Live, Sighting, text},
-    resources::ClusterRef,
+    api::ClusterRef,
+    base::{
+        json::text,
+        kinds::{Catalog, Served, is_built_in},
+    },
+    cluster::lookup::{self, SYSTEM_NAMESPACE},
+    object::metadata::{Live, Sighting},
 };
 
 use crate::{Api, Error, Fresh, Path, View, discovery::discover};
@@ -74,7 +77,7 @@ impl Target {
     pub async fn confirm(&self, cluster: &ClusterRef) -> Result<(), Problem> {
         match self.identity_like(Some(&cluster.identity)).await.map_err(|error| error.on_cluster(&cluster.name))? {
             found if found == cluster.identity => Ok(()),
-            found => Err(fleet::replaced(&cluster.name, &cluster.identity, &found)),
+            found => Err(lookup::replaced(&cluster.name, &cluster.identity, &found)),
         }
     }
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use unmoor_model::{
     Problem, Reason,
-    fleet::{Credentials, Registration},
+    cluster::lookup::{Credentials, Registration},
 };
 
 const UNUSED_AGE: Duration = Duration::from_mins(10);

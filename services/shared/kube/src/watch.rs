@@ -15,7 +15,7 @@ use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout},
 };
-use unmoor_model::{health::has_state, kinds::Served};
+use unmoor_model::{base::kinds::Served, object::health::has_state};
 
 use crate::{Api, Error};
 

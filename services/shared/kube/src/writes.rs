@@ -6,8 +6,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use unmoor_model::{
     Problem, Reason,
-    cause::{self, CAUSE_ANNOTATION},
-    resources::Stored,
+    api::{
+        Stored,
+        cause::{self, CAUSE_ANNOTATION},
+    },
 };
 
 use crate::{Api, Error, Patch, Path, Store};

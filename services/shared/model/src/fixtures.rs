@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 
 use crate::{
     AppRef, InstallationId, ObjectKey, Uid,
-    live::Live,
-    marks::Owner,
-    resources::{Application, ClusterRef, Entry, EntryIntent, InventorySpec, Origin},
+    api::{Application, ClusterRef, Entry, EntryIntent, InventorySpec, Origin},
+    object::{marks::Owner, metadata::Live},
 };
 
 pub fn here() -> InstallationId {

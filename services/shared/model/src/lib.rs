@@ -1,47 +1,36 @@
-//! Unmoor's resource types and every decision it makes, as pure functions.
+//! Unmoor's resource types, and every decision that it makes, as pure functions.
 //!
-//! Nothing here waits, reads a clock or talks to a server. A service gathers facts, calls a function of this
-//! crate, and acts on the value it returns.
+//! Nothing here waits, reads a clock or talks to a server. A service gathers facts, calls a function of this crate, and
+//! acts on the value that it returns.
+//!
+//! The modules are layers, in the order below. Each imports only those above it, and `tests/layers.rs` checks that.
 
-pub mod app_tree;
-pub mod apply;
-pub mod cause;
-pub mod comparison;
-pub mod dependencies;
-pub mod drift;
-pub mod fleet;
-pub mod foreign;
-pub mod graph;
-pub mod health;
-pub mod ids;
-pub mod kinds;
-pub mod labels;
-pub mod leftover;
-pub mod lifecycle;
-pub mod live;
-pub mod manifest;
-pub mod marks;
-pub mod neighbours;
-pub mod operation;
-pub mod outcome;
-pub mod ownership;
-pub mod pattern;
-pub mod plan;
-pub mod policy;
-pub mod problem;
+pub mod base;
+
+pub mod api;
+
+pub mod object;
+
+pub mod cluster;
+
+pub mod render;
+
+pub mod inventory;
+
 pub mod project;
-pub mod record;
-pub mod registration;
-pub mod resources;
-pub mod set;
-pub mod share;
-pub mod source;
-pub mod status;
-pub mod text;
-pub mod why;
+
+pub mod deletion;
+
+pub mod sync;
+
+pub mod appset;
+
+pub mod interop;
 
 #[cfg(test)]
 mod fixtures;
 
-pub use ids::{AppRef, ClusterId, GroupKind, InstallationId, ObjectKey, Uid};
-pub use problem::{Problem, Reason};
+pub use base::{
+    ids::{AppRef, ClusterId, GroupKind, InstallationId, ObjectKey, Uid},
+    problem::{Problem, Reason},
+};

@@ -12,8 +12,8 @@ use tracing::{Instrument, Span};
 use unmoor_kube::Targets;
 use unmoor_model::{
     Problem, Reason,
-    fleet::{Lookup, Registration, Selector},
-    resources::ClusterRef,
+    api::{ClusterRef, Selector},
+    cluster::lookup::{Lookup, Registration},
 };
 use unmoor_proto::v1::{ListClustersRequest, ResolveClustersRequest, cluster_service_client::ClusterServiceClient};
 

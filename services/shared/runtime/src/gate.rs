@@ -12,10 +12,8 @@ use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo};
 use unmoor_kube::{Api, Path};
 use unmoor_model::{
     AppRef, Problem, Reason,
-    ids::digest,
-    kinds::GROUP,
-    live::text,
-    resources::{Application, Stored},
+    api::{Application, Stored},
+    base::{ids::digest, json::text, kinds::GROUP},
 };
 
 /// A right that is revoked still works for this long.

@@ -36,7 +36,7 @@ pub fn channel(url: &str, trust: Option<Trust>, headers: Headers) -> anyhow::Res
     anyhow::ensure!(
         url.starts_with(scheme),
         "{} is not an {scheme} URL",
-        unmoor_model::source::without_credentials(url)
+        unmoor_model::base::url::without_credentials(url)
     );
     // The handshake is ours, which reads the certificates anew each time. So tonic must not see https.
     let endpoint = Endpoint::from_shared(url.replacen("https://", "http://", 1))?

@@ -10,7 +10,7 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use tonic::{IntoRequest, body::Body, server::NamedService, service::RoutesBuilder};
 use tower::{Service, ServiceExt};
-use unmoor_model::{Problem, Reason, resources::InventorySpec};
+use unmoor_model::{Problem, Reason, api::InventorySpec};
 use unmoor_proto::v1::{
     ListObjectsRequest, ListObjectsResponse, WatchedObject, cluster_service_server::ClusterServiceServer,
     pruner_service_server::PrunerServiceServer, watcher_service_client::WatcherServiceClient,

@@ -14,8 +14,8 @@ use serde_json::json;
 use tokio::{sync::watch, time::Instant};
 use unmoor_kube::{Change, Hub, Patch, Path, Store};
 use unmoor_model::{
-    resources::{Lease, MicroTime, Stored},
-    share,
+    api::{Lease, MicroTime, Stored},
+    cluster::shard,
 };
 
 use crate::calling;
@@ -53,7 +53,7 @@ impl Replicas {
                 leases: Store::new(&hub.api, &hub.namespace, calling(this, Membership::hear))
                     .labelled(&format!("{SERVICE_LABEL}={service}")),
                 // A restarted replica takes its own Lease back.
-                name: format!("{service}-{}", unmoor_model::ids::digest(&[url], 5)),
+                name: format!("{service}-{}", unmoor_model::base::ids::digest(&[url], 5)),
                 hub: hub.clone(),
                 service: service.clone(),
                 url: url.to_owned(),
@@ -75,13 +75,13 @@ impl Replicas {
     pub fn owns(&self, key: &str) -> bool {
         self.0
             .as_ref()
-            .is_none_or(|it| it.is_current() && share::owner(key, it.members.borrow().keys()) == Some(&it.name))
+            .is_none_or(|it| it.is_current() && shard::owner(key, it.members.borrow().keys()) == Some(&it.name))
     }
 
     /// The URL of the replica that owns this key, if that is another.
     pub fn other_owner(&self, key: &str) -> Option<String> {
         let (own, members) = self.0.as_ref().map(|it| (&it.name, it.members.borrow()))?;
-        share::owner(key, members.keys()).filter(|owner| *owner != own).map(|owner| members[owner].clone())
+        shard::owner(key, members.keys()).filter(|owner| *owner != own).map(|owner| members[owner].clone())
     }
 
     pub async fn changed(&self) {

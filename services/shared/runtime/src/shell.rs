@@ -8,7 +8,7 @@ use tokio::{
     sync::watch,
 };
 use unmoor_kube::{Hub, Store, Targets};
-use unmoor_model::{AppRef, Problem, Reason, resources::Stored};
+use unmoor_model::{AppRef, Problem, Reason, api::Stored};
 use unmoor_proto::v1::{ApplicationRef, Event};
 
 use crate::{Bus, Caller, Peers, Replicas, metrics::Metrics, tls::Identity};

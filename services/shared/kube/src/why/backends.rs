@@ -2,9 +2,13 @@
 
 use serde_json::Value;
 use unmoor_model::{
-    GroupKind, ObjectKey, kinds,
-    live::{Live, condition, items, text},
-    why::{Cause, guards},
+    GroupKind, ObjectKey,
+    base::{
+        json::{condition, items, text},
+        kinds,
+    },
+    deletion::why::{Cause, guards},
+    object::metadata::Live,
 };
 
 use crate::{Error, Path, Target, View};

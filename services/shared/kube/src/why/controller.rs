@@ -3,7 +3,7 @@
 use serde_json::Value;
 use unmoor_model::{
     GroupKind, ObjectKey,
-    why::{Controller, accounts_that_update, workload_state},
+    deletion::why::{Controller, accounts_that_update, workload_state},
 };
 
 use crate::{Error, Target};

@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde_json::Value;
 use unmoor_model::{
     ObjectKey,
-    foreign::{ARGOCD_APPLICATION, ARGOCD_PROJECT, DEPLOYERS, delegation::complaint, home_of},
-    live::{Live, text},
-    marks::HELM_HOOK_ANNOTATION,
-    text::some_of,
-    why::Cause,
+    api::HELM_HOOK_ANNOTATION,
+    base::{json::text, text::some_of},
+    deletion::why::Cause,
+    interop::{ARGOCD_APPLICATION, ARGOCD_PROJECT, DEPLOYERS, delegation::complaint, home_of},
+    object::metadata::Live,
 };
 
 use crate::{Path, Target, View, Whereabouts, kubeconfig};

@@ -9,11 +9,16 @@ use std::collections::HashSet;
 use serde_json::Value;
 use unmoor_model::{
     ObjectKey, Problem,
-    foreign::is_own_finalizer,
-    kinds,
-    live::{Live, Sighting, condition, items, text},
-    plan::unanswering_webhook,
-    why::{self, Cause, Explanation},
+    base::{
+        json::{condition, items, text},
+        kinds,
+    },
+    deletion::{
+        plan::unanswering_webhook,
+        why::{self, Cause, Explanation},
+    },
+    interop::is_own_finalizer,
+    object::metadata::{Live, Sighting},
 };
 
 use crate::{Path, Target, View};
@@ -122,8 +127,10 @@ impl Target {
             return Some(Lead::Found(cause));
         }
         if let Some((first, _)) = occupants.first() {
-            chain
-                .push(format!("it still holds {}", unmoor_model::text::some_of(occupants.iter().map(|it| it.0), ", ")));
+            chain.push(format!(
+                "it still holds {}",
+                unmoor_model::base::text::some_of(occupants.iter().map(|it| it.0), ", ")
+            ));
             return Some(Lead::Follow((*first).clone()));
         }
         let why = contents.unlisted.first()?;

@@ -10,16 +10,18 @@ use serde_json::Value;
 use self::rule::{Kinds, Place, Signed};
 use crate::{
     ObjectKey, Problem, Reason,
-    fleet::{Registration, normal_server},
-    kinds::{self, GROUP},
-    manifest::Render,
-    pattern::Pattern,
-    resources::{
+    api::{
         AccountRule, Application, ApplicationSetSpec, DEFAULT_PROJECT, DestinationRule, InventorySpec, KindRule,
         Project, Stored, refuse_unhonoured,
     },
-    source::{Address, without_credentials},
-    text::{is_dns_name, some_of},
+    base::{
+        kinds::{self, GROUP},
+        pattern::Pattern,
+        text::{is_dns_name, some_of},
+        url::{Address, normal_server, without_credentials},
+    },
+    cluster::lookup::Registration,
+    render::manifest::Render,
 };
 
 /// A Project with its patterns compiled.
@@ -246,5 +248,21 @@ impl Rules {
 
     pub fn must_check(&self, inventory: &InventorySpec, application: &Application) -> bool {
         !self.administers && inventory.project != self.name && inventory.application_uid != application.uid()
+    }
+}
+
+impl Registration {
+    /// Refuses an object outside the Cluster's namespaces, where it would not be found again if its record were lost.
+    pub fn allow_render(&self, render: &Render) -> Result<(), Problem> {
+        let mut keys =
+            render.manifests.iter().map(|manifest| &manifest.key).chain(render.hooks.iter().map(|hook| &hook.key));
+        let is_limited = !self.namespaces.is_empty();
+        match keys.find(|key| is_limited && !key.namespace.is_empty() && !self.namespaces.contains(&key.namespace)) {
+            None => Ok(()),
+            Some(key) => Err(Reason::NotPermitted.because(format!(
+                "{key} is outside the namespaces of Cluster {}; add {} to its spec.namespaces",
+                self.name, key.namespace
+            ))),
+        }
     }
 }

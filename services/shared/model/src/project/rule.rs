@@ -2,10 +2,12 @@
 
 use crate::{
     ObjectKey,
-    fleet::{Registration, normal_server},
-    pattern::Pattern,
-    resources::{DestinationRule, KindRule},
-    source::Address,
+    api::{DestinationRule, KindRule},
+    base::{
+        pattern::Pattern,
+        url::{Address, normal_server},
+    },
+    cluster::lookup::Registration,
 };
 
 pub(super) fn repository(text: &str) -> Result<Pattern, String> {

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::{fixtures::*, resources::Entry};
+use crate::{api::Entry, fixtures::*};
 
 fn rules(spec: Value) -> Rules {
     let project = json!({"metadata": {"name": "team", "namespace": "control"}, "spec": spec});

@@ -1,0 +1,65 @@
+//! The first cause of a deletion. Whoever deletes a resource notes it there first, so that it passes down the tree.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{Uid, api::Stored, base::text::clipped};
+
+pub const CAUSE_ANNOTATION: &str = "unmoor.dev/deletion-cause";
+/// A note that is older than this when the resource is deleted belongs to a DELETE that was never sent.
+const MAX_AGE: Duration = Duration::from_mins(1);
+const MAX_BYTES: usize = 2048;
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    cause: String,
+    uid: Uid,
+    at: Timestamp,
+}
+
+/// The value of the annotation, for the resource with this UID. `cause` follows the word "because".
+pub fn note(uid: &Uid, cause: &str, now: Timestamp) -> String {
+    json!(Note { cause: clipped(cause, MAX_BYTES), uid: uid.clone(), at: now }).to_string()
+}
+
+/// The cause of a request to Unmoor's API. `user` is empty if the API has no authentication.
+pub fn requested_by(user: &str) -> String {
+    let user = if user.is_empty() { "someone" } else { user };
+    format!("{user} asked for it through Unmoor's API")
+}
+
+/// What was noted on a resource that is being deleted.
+pub fn noted(resource: &impl Stored) -> Option<String> {
+    let note: Note = serde_json::from_str(resource.annotation(CAUSE_ANNOTATION)?).ok()?;
+    let age = resource.meta().deletion_timestamp.as_ref()?.0.duration_since(note.at).unsigned_abs();
+    (note.uid == resource.uid() && age <= MAX_AGE).then(|| clipped(&note.cause, MAX_BYTES))
+}
+
+/// Says that `what`, such as "Application ops/shop", was deleted, and why.
+pub fn was_deleted(what: &str, noted: Option<String>) -> String {
+    match noted {
+        Some(cause) => format!("{what} was deleted, because {cause}"),
+        None => format!("{what} was deleted through the hub's Kubernetes API, whose audit log names the user"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{api::Time, fixtures::*};
+
+    #[test]
+    fn a_note_counts_only_for_the_deletion_that_it_was_written_for() {
+        for (uid, deleted_at, expected) in [("own", 1, Some("it left Git")), ("own", 90, None), ("copied", 1, None)] {
+            let mut deleted = application("shop", json!({}));
+            deleted.metadata.uid = Some("own".into());
+            deleted.metadata.deletion_timestamp = Some(Time(at(deleted_at)));
+            deleted.metadata.annotations =
+                Some([(CAUSE_ANNOTATION.into(), note(&uid.into(), "it left Git", at(0)))].into());
+            assert_eq!(noted(&deleted).as_deref(), expected);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The custom resources on the hub. Their doc comments become the descriptions in the CRDs.
+
+mod application;
+mod application_set;
+pub mod cause;
+mod cluster;
+pub mod conditions;
+pub mod dependencies;
+mod engine;
+mod health;
+mod ignore;
+mod inventory;
+mod lineage;
+mod milestones;
+mod operation;
+mod project;
+mod selector;
+mod source;
+mod source_rules;
+mod sync_policy;
+mod well_known;
+
+use std::collections::BTreeMap;
+
+pub use application::*;
+pub use application_set::*;
+pub use cluster::*;
+pub use engine::*;
+pub use health::*;
+pub use ignore::*;
+pub use inventory::*;
+pub use k8s_openapi::{
+    api::{
+        coordination::v1::Lease,
+        core::v1::{ConfigMap, Secret},
+    },
+    apimachinery::pkg::apis::meta::v1::{MicroTime, Time},
+};
+use k8s_openapi::{
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use kube::{CustomResourceExt, Resource};
+pub use lineage::*;
+pub use milestones::*;
+pub use operation::*;
+pub use project::*;
+pub use selector::*;
+use serde::{Serialize, de::DeserializeOwned};
+pub use source::*;
+pub use source_rules::*;
+pub use sync_policy::*;
+pub use well_known::*;
+
+use crate::{Problem, Reason, Uid};
+
+pub const API_VERSION: &str = "unmoor.dev/v1alpha1";
+pub const DEFAULT_CONTROL_NAMESPACE: &str = "unmoor-system";
+
+/// Fields that this release does not honour. The CRDs keep them, so that they are refused by name and not dropped.
+pub type Unhonoured = BTreeMap<String, serde_json::Value>;
+
+pub(crate) fn refuse_unhonoured<'a, 'b>(
+    parts: impl IntoIterator<Item = (&'a str, &'b Unhonoured)>,
+) -> Result<(), Problem> {
+    let fields: Vec<_> =
+        parts.into_iter().flat_map(|(path, fields)| fields.keys().map(move |name| format!("{path}.{name}"))).collect();
+    if fields.is_empty() {
+        return Ok(());
+    }
+    let fields = crate::base::text::some_of(fields, ", ");
+    Err(Reason::InvalidSpec.because(format!("not supported: {fields}; remove it, or check its spelling")))
+}
+
+pub fn crds() -> [CustomResourceDefinition; 5] {
+    [Application::crd(), ApplicationSet::crd(), Cluster::crd(), Inventory::crd(), Project::crd()]
+}
+
+pub fn crd_names() -> [&'static str; 5] {
+    [
+        Application::crd_name(),
+        ApplicationSet::crd_name(),
+        Cluster::crd_name(),
+        Inventory::crd_name(),
+        Project::crd_name(),
+    ]
+}
+
+/// A kind that the services mirror from the hub.
+pub trait Stored:
+    Resource<DynamicType = ()> + Clone + std::fmt::Debug + Serialize + DeserializeOwned + Send + Sync + 'static
+{
+    /// Nobody else writes it.
+    const IS_OURS_ALONE: bool = false;
+
+    /// What to work with in place of a resource that does not parse, if it must still be reported on and deleted.
+    fn stand_in(_metadata: ObjectMeta, _error: String) -> Option<Self> {
+        None
+    }
+
+    fn name(&self) -> &str {
+        self.meta().name.as_deref().unwrap_or_default()
+    }
+
+    fn namespace(&self) -> &str {
+        self.meta().namespace.as_deref().unwrap_or_default()
+    }
+
+    fn uid(&self) -> Uid {
+        Uid(self.meta().uid.clone().unwrap_or_default())
+    }
+
+    fn is_terminating(&self) -> bool {
+        self.meta().deletion_timestamp.is_some()
+    }
+
+    fn has_finalizer(&self, name: &str) -> bool {
+        self.meta().finalizers.iter().flatten().any(|finalizer| finalizer == name)
+    }
+
+    fn annotation(&self, name: &str) -> Option<&str> {
+        self.meta().annotations.as_ref()?.get(name).map(String::as_str)
+    }
+}
+
+impl Stored for Secret {}
+impl Stored for Lease {}
+impl Stored for ConfigMap {}
+
+/// The schema of a map that may hold anything.
+fn any_map(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "nullable": true, "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// Argo CD's finalizers, which charts copy onto our kinds, where nothing else would ever remove them.
+pub fn is_argocd_finalizer(finalizer: &str) -> bool {
+    finalizer.split('/').next().is_some_and(|name| name.ends_with("-finalizer.argocd.argoproj.io"))
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,131 @@
+//! The guards for the Applications that a set no longer generates: hand-over, keep, claims, budget and order.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{Fate, Lineage, Plan, generators};
+use crate::{
+    Reason, Uid,
+    api::{Application, ApplicationSet, SetResult, Stored},
+    base::{ids::digest, text::some_of},
+    cluster::lookup::Registration,
+    deletion::{
+        app_tree::{AppTree, Awaited, Deleter, Node},
+        plan::{Loss, Stake},
+    },
+};
+
+/// On a set, the Applications whose deletion a person has approved. It is removed when none is left to delete.
+pub const APPROVED_ANNOTATION: &str = "unmoor.dev/approved";
+
+/// Short digests of UIDs, since 5,000 whole ones would hardly fit in an annotation.
+#[derive(Debug, Default)]
+pub struct Approvals(BTreeSet<String>);
+
+impl Approvals {
+    pub fn of(set: &ApplicationSet) -> Self {
+        Self(set.annotation(APPROVED_ANNOTATION).unwrap_or_default().split_terminator(',').map(str::to_owned).collect())
+    }
+
+    pub fn add(&mut self, uid: &Uid) {
+        self.0.insert(digest(&[&uid.0], 6));
+    }
+
+    pub fn covers(&self, uid: &Uid) -> bool {
+        self.0.contains(&digest(&[&uid.0], 6))
+    }
+
+    pub fn annotation(&self) -> String {
+        Vec::from_iter(self.0.iter().map(String::as_str)).join(",")
+    }
+}
+
+impl Plan {
+    /// Gives each dropped Application its fate. `tree` must hold the set with the result of this plan in its status.
+    pub fn guard_deletions(&mut self, set: &ApplicationSet, tree: &AppTree, awaited: &Awaited) {
+        let (approvals, due) = (Approvals::of(set), tree.due_children(&set.reference()));
+        let hand_overs = tree.hand_overs_below(&Node::Set(set.reference()));
+        let command = format!("run `unmoor appset approve {} -n {}`", set.name(), set.namespace());
+        let over_budget = self.loss(set, tree, &approvals, !hand_overs.is_empty()).excess("Application");
+        for (name, (fate, live)) in self.fates.iter_mut().filter(|(_, (fate, _))| *fate == Fate::Dropped) {
+            let Some(live) = live else { continue };
+            let (node, is_approved) = (Node::Application(live.reference()), approvals.covers(&live.uid()));
+            let unrendered = awaited.explain(&format!("the objects of {name}"), &command);
+            *fate = match (hand_overs.iter().find(|hand_over| hand_over.child == node), &over_budget, unrendered) {
+                (Some(hand_over), ..) => Fate::HandOver(hand_over.to.node()),
+                _ if !tree.is_removed(&node) => Fate::Spare,
+                // A claim that is about to be made may turn the deletion into a rename, which the budget does not count.
+                (_, _, Some(why)) if awaited.is_brief => Fate::Held(Reason::Pruning.because(why)),
+                (_, Some(share), unrendered) if !is_approved => {
+                    let also = unrendered.map(|why| format!(". Also, {why}")).unwrap_or_default();
+                    Fate::Held(
+                        Reason::ApprovalRequired
+                            .because(format!("the result drops {share}; if that is meant, {command}{also}")),
+                    )
+                }
+                (_, _, Some(why)) if !is_approved => Fate::Held(Reason::Pruning.because(why)),
+                _ if due.contains(&live.reference()) => Fate::Delete,
+                _ => Fate::Queued,
+            };
+        }
+    }
+
+    fn loss(&self, set: &ApplicationSet, tree: &AppTree, approvals: &Approvals, hands_over: bool) -> Loss {
+        let node = |application: &Application| Node::Application(application.reference());
+        let (mut stake, mut doomed) = (Stake { hands_over, ..Stake::default() }, 0);
+        for application in self.having(&Fate::Dropped).filter(|application| tree.is_removed(&node(application))) {
+            doomed += 1;
+            if !approvals.covers(&application.uid()) {
+                stake.add(&tree.stake(&node(application)));
+            }
+        }
+        let owned: Vec<_> =
+            self.fates.values().filter_map(|(_, live)| live.as_ref()).filter(|it| set.has_generated(it)).collect();
+        let below: usize = owned.iter().map(|application| tree.size(&node(application)).saturating_sub(1)).sum();
+        let baseline = set.status.as_ref().map_or(0, |status| status.baseline) as usize;
+        let is_wanted = |fate: &Fate| matches!(fate, Fate::Create | Fate::Update | Fate::Keep | Fate::Skip(_));
+        Loss {
+            count: stake.applications.len(),
+            before: baseline.min(owned.len()) + below,
+            takes_all: !self.fates.values().any(|(fate, _)| is_wanted(fate)),
+            replaced_data: stake.data.filter(|_| doomed >= baseline && !stake.hands_over),
+            follows_approval: !approvals.0.is_empty(),
+        }
+    }
+}
+
+impl ApplicationSet {
+    /// The set as it is once it has recorded `result`, and as one that deletes because of that.
+    pub fn with_result(&self, result: SetResult) -> (Self, Deleter) {
+        let (node, generation, commits) =
+            (Node::Set(self.reference()), self.metadata.generation, result.commits.clone());
+        let mut status = self.status.clone().unwrap_or_default();
+        if self.current_status().is_none() {
+            status.milestones.spec_since = None;
+        }
+        (status.observed_generation, status.result) = (generation, Some(result));
+        (
+            Self { status: Some(status), ..self.clone() },
+            Deleter { node, generation, commits, is_pinned: false, clusters: Vec::new() },
+        )
+    }
+
+    /// Why one of its Applications is no longer generated. `commits` names the commits since its last sync, if any.
+    pub fn why_dropped(&self, application: &Application, fleet: &[Registration], commits: &str) -> String {
+        let clusters = Lineage::of(application).unwrap_or_default().clusters;
+        let selectors = self.spec.find_in_generators("clusters").into_iter().map(|generator| &generator["selector"]);
+        let selectors: Vec<&Value> = selectors.collect();
+        let unmatched = |cluster: &Registration| {
+            let mismatches = selectors.iter().filter_map(|selector| generators::mismatch(selector, cluster));
+            let mismatches = some_of(mismatches, ", and ");
+            (!mismatches.is_empty()).then(|| format!("Cluster {} {mismatches}", cluster.name))
+        };
+        let why = match fleet.iter().filter(|cluster| clusters.contains_key(&cluster.name)).find_map(unmatched) {
+            Some(why) => format!(": {why}"),
+            None if commits.is_empty() => " since its spec was changed".to_owned(),
+            None => format!(", after {commits}"),
+        };
+        format!("ApplicationSet {} no longer generates it{why}", self.reference())
+    }
+}

@@ -1,0 +1,171 @@
+//! The functions of Sprig and Argo CD that Go templates can call. None takes or makes a value without bound.
+
+use std::sync::{Arc, LazyLock};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use gotmpl::{FuncMap, TemplateError, Value};
+use regex::Regex;
+use sha2::{Digest, Sha256};
+
+use crate::base::text::normalized;
+
+const MAX_BYTES: usize = 64 << 10;
+
+type Outcome = Result<Value, String>;
+
+const SPRIG: &str = "b64enc base coalesce contains default dig dir empty fail first get hasKey hasPrefix hasSuffix indent \
+    join last list lower nindent normalize quote regexMatch regexReplaceAll replace sha256sum splitList squote ternary \
+    toJson toString toYaml trim trimAll trimPrefix trimSuffix trunc upper";
+/// Go's own that make text, which a template could otherwise double until no memory is left.
+const GROWING: &str = "print printf println html js urlquery";
+
+pub fn all() -> FuncMap {
+    static ALL: LazyLock<FuncMap> = LazyLock::new(|| {
+        let names = [SPRIG, GROWING, "index"].into_iter().flat_map(str::split_whitespace);
+        let function = |name: &'static str| -> gotmpl::ValueFunc {
+            Arc::new(move |arguments| {
+                bounded(name, arguments).map_err(|why| TemplateError::Exec(format!("{name}: {why}")))
+            })
+        };
+        names.map(|name| (name.to_owned(), function(name))).collect()
+    });
+    ALL.clone()
+}
+
+fn bounded(name: &str, arguments: &[Value]) -> Outcome {
+    let (mut open, mut bytes): (Vec<_>, _) = (arguments.iter().collect(), 0);
+    // Looking something up makes nothing new, however large the map.
+    while let Some(value) = open.pop().filter(|_| !["index", "get", "dig", "hasKey"].contains(&name)) {
+        match value {
+            Value::List(items) => open.extend(items.iter()),
+            Value::Map(fields) => open.extend(fields.values()),
+            _ => {}
+        }
+        // The second part also bounds how deep lists can nest.
+        bytes += value.as_str().map_or(0, str::len) + if matches!(value, Value::List(_)) { 512 } else { 8 };
+        within_limit(bytes)?;
+    }
+    if GROWING.split(' ').any(|it| it == name) { built_in(name, arguments) } else { call(name, arguments) }
+}
+
+fn within_limit(bytes: usize) -> Result<(), String> {
+    if bytes > MAX_BYTES { Err(format!("a value passes the limit of {} KiB", MAX_BYTES >> 10)) } else { Ok(()) }
+}
+
+fn built_in(name: &str, arguments: &[Value]) -> Outcome {
+    let format = arguments.first().and_then(Value::as_str).filter(|_| name == "printf").unwrap_or_default();
+    for verb in format.split('%').skip(1).map(|it| it.split(char::is_alphabetic).next().unwrap_or_default()) {
+        if verb.contains(['*', '[']) || verb.split(|c: char| !c.is_ascii_digit()).any(|number| number.len() > 3) {
+            return Err("a width must be a number within the limit of 999".into());
+        }
+    }
+    let operands: String = (0..arguments.len()).map(|index| format!(" (index . {index})")).collect();
+    gotmpl::execute(&format!("{{{{{name}{operands}}}}}"), &Value::List(arguments.into()))
+        .map(text)
+        .map_err(|it| it.to_string())
+}
+
+fn text(text: impl AsRef<str>) -> Value {
+    Value::String(text.as_ref().into())
+}
+
+fn shown(value: &Value) -> String {
+    if matches!(value, Value::Nil) { String::new() } else { value.to_string() }
+}
+
+fn json(value: &Value) -> serde_json::Value {
+    match value {
+        Value::Bool(it) => (*it).into(),
+        Value::Int(it) => (*it).into(),
+        Value::Uint(it) => (*it).into(),
+        Value::Float(it) => (*it).into(),
+        Value::String(it) => (**it).into(),
+        Value::List(items) => items.iter().map(json).collect(),
+        Value::Map(fields) => fields.iter().map(|(key, value)| (key.to_string(), json(value))).collect(),
+        _ => serde_json::Value::Null,
+    }
+}
+
+fn call(name: &str, arguments: &[Value]) -> Outcome {
+    use Value::{Bool, Int, List, Map, Nil};
+    let at =
+        |map: &Value, key: &Value| if let Map(fields) = map { fields.get(shown(key).as_str()).cloned() } else { None };
+    Ok(match (name, arguments) {
+        ("default", [default, given]) => if given.is_truthy() { given } else { default }.clone(),
+        ("coalesce", all) => all.iter().find(|it| it.is_truthy()).cloned().unwrap_or(Nil),
+        ("empty", [value]) => Bool(!value.is_truthy()),
+        ("ternary", [yes, no, Bool(test)]) => if *test { yes } else { no }.clone(),
+        ("list", all) => List(all.into()),
+        ("first", [List(items)]) => items.first().cloned().unwrap_or(Nil),
+        ("last", [List(items)]) => items.last().cloned().unwrap_or(Nil),
+        ("join", [separator, List(items)]) => {
+            within_limit(items.len() * shown(separator).len())?;
+            text(items.iter().map(shown).collect::<Vec<_>>().join(&shown(separator)))
+        }
+        ("hasKey", [map, key]) => Bool(at(map, key).is_some()),
+        ("get", [map, key]) => at(map, key).unwrap_or(text("")),
+        ("dig", [keys @ .., default, map]) => {
+            keys.iter().try_fold(map.clone(), |map, key| at(&map, key)).unwrap_or(default.clone())
+        }
+        // Labels are a map of texts in Go, so one that is missing is the empty text.
+        ("index", [first, keys @ ..]) => keys.iter().try_fold(first.clone(), |found, key| match found {
+            Map(_) => Ok(at(&found, key).unwrap_or(text(""))),
+            found => found.index(key).map_err(|error| error.to_string()),
+        })?,
+        ("toJson", [value]) => text(json(value).to_string()),
+        ("toYaml", [value]) => text(serde_saphyr::to_string(&json(value)).map_err(|it| it.to_string())?.trim_end()),
+        ("trunc", [Int(count), value]) => {
+            let (whole, size) = (shown(value), count.unsigned_abs() as usize);
+            let skipped = if *count < 0 { whole.chars().count().saturating_sub(size) } else { 0 };
+            text(whole.chars().skip(skipped).take(size).collect::<String>())
+        }
+        ("indent" | "nindent", [Int(count @ 0..=100), value]) => {
+            let margin = format!("\n{}", " ".repeat(*count as usize));
+            text(format!("{}{}", &margin[usize::from(name == "indent")..], shown(value).replace('\n', &margin)))
+        }
+        ("indent" | "nindent", [Int(101..), _]) => return Err("the width passes the limit of 100".into()),
+        _ => on_texts(name, &arguments.iter().map(shown).collect::<Vec<_>>())?,
+    })
+}
+
+fn on_texts(name: &str, arguments: &[String]) -> Outcome {
+    let expression = |text| {
+        Regex::new(text).map_err(|error| match error {
+            regex::Error::CompiledTooBig(limit) => {
+                format!("{text:?} compiles to more than the limit of {} MiB", limit >> 20)
+            }
+            _ => format!("{text:?} is not a regular expression"),
+        })
+    };
+    Ok(match (name, arguments) {
+        ("toString", [value]) => text(value),
+        ("lower", [value]) => text(value.to_lowercase()),
+        ("upper", [value]) => text(value.to_uppercase()),
+        ("normalize", [value]) => text(normalized(value)),
+        ("trim", [value]) => text(value.trim()),
+        ("trimAll", [characters, value]) => text(value.trim_matches(|c| characters.contains(c))),
+        ("trimPrefix", [prefix, value]) => text(value.strip_prefix(prefix).unwrap_or(value)),
+        ("trimSuffix", [suffix, value]) => text(value.strip_suffix(suffix).unwrap_or(value)),
+        ("contains", [part, value]) => Value::Bool(value.contains(part)),
+        ("hasPrefix", [prefix, value]) => Value::Bool(value.starts_with(prefix)),
+        ("hasSuffix", [suffix, value]) => Value::Bool(value.ends_with(suffix)),
+        ("splitList", [separator, value]) => Value::List(value.split(separator).map(text).collect()),
+        ("quote", [value]) => text(serde_json::Value::from(value.as_str()).to_string()),
+        ("squote", [value]) => text(format!("'{value}'")),
+        ("base", [path]) => text(path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)),
+        ("dir", [path]) => text(path.rsplit_once('/').map_or(".", |(directory, _)| directory)),
+        ("b64enc", [value]) => text(BASE64_STANDARD.encode(value)),
+        ("sha256sum", [value]) => text(hex::encode(Sha256::digest(value))),
+        ("replace", [old, new, value]) => {
+            within_limit(value.matches(old).count() * new.len()).map(|()| text(value.replace(old, new)))?
+        }
+        ("regexMatch", [pattern, value]) => Value::Bool(expression(pattern)?.is_match(value)),
+        ("regexReplaceAll", [pattern, value, new]) => {
+            let expression = expression(pattern)?;
+            within_limit(expression.find_iter(value).count() * new.len() + new.matches('$').count() * value.len())?;
+            text(expression.replace_all(value, new.as_str()))
+        }
+        ("fail", [message]) => return Err(message.clone()),
+        _ => return Err("it does not take these arguments".into()),
+    })
+}

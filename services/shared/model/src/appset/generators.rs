@@ -1,0 +1,221 @@
+//! The generators list, clusters, matrix and merge.
+
+use std::collections::{BTreeMap, HashMap};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Expression, Selector, SelectorExt};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
+
+use super::{Facts, MAX_RESULTS, Need, failed, parameters::Parameters, template::Templates, too_many};
+use crate::{
+    api::{IN_CLUSTER, SECRET_TYPE_LABEL},
+    base::text::normalized,
+    cluster::lookup::Registration,
+    render::manifest::parse_one,
+};
+
+/// As in Argo CD: a matrix or merge may hold another, and that one no third.
+const MAX_NESTING: usize = 2;
+
+pub(super) type Results = Result<Vec<Parameters>, Need>;
+
+pub(super) struct Generators<'a> {
+    pub templates: &'a Templates,
+    pub facts: &'a Facts,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default, rename_all = "camelCase")]
+struct List {
+    elements: Option<Vec<Map<String, Value>>>,
+    elements_yaml: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct Clusters {
+    selector: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Matrix {
+    generators: Vec<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Merge {
+    generators: Vec<Value>,
+    merge_keys: Vec<String>,
+}
+
+fn read<T: DeserializeOwned>(kind: &str, fields: &Value) -> Result<T, Need> {
+    T::deserialize(fields).map_err(|error| failed(format!("{kind}: {error}")))
+}
+
+fn is_blank(value: &Value) -> bool {
+    value.is_null() || value == "" || value.as_object().is_some_and(|fields| fields.values().all(is_blank))
+}
+
+/// A misspelt field would otherwise select everything.
+fn selector(fields: &Value) -> Result<Selector, Need> {
+    let is_unknown = |name: &&String| !["matchLabels", "matchExpressions"].contains(&name.as_str());
+    if let Some(name) = fields.as_object().and_then(|it| it.keys().find(is_unknown)) {
+        return Err(failed(format!("selector: unknown field `{name}`")));
+    }
+    read::<Option<LabelSelector>>("selector", fields)?
+        .unwrap_or_default()
+        .try_into()
+        .map_err(|why| failed(format!("selector: {why}")))
+}
+
+/// Selecting by Argo CD's label is how its users leave the hub out, so every other Cluster counts as having it.
+fn labels_of(cluster: &Registration) -> BTreeMap<String, String> {
+    cluster.labels.clone().into_iter().chain([(SECRET_TYPE_LABEL.to_owned(), "cluster".to_owned())]).collect()
+}
+
+/// The first term of a selector that a Cluster does not match, in words that follow the Cluster's name.
+pub(super) fn mismatch(fields: &Value, cluster: &Registration) -> Option<String> {
+    let labels = labels_of(cluster);
+    let term = selector(fields).ok()?.into_iter().find(|term| !term.matches(&labels))?;
+    let (Expression::In(key, _)
+    | Expression::NotIn(key, _)
+    | Expression::Equal(key, _)
+    | Expression::NotEqual(key, _)
+    | Expression::Exists(key)
+    | Expression::DoesNotExist(key)) = &term;
+    let found = labels.get(key).map_or(format!("has no label {key}"), |value| format!("has the label {key}={value}"));
+    Some(format!("{found}, which does not match {term}"))
+}
+
+impl Generators<'_> {
+    /// `outer` are the values of the generator before this one in a matrix.
+    pub fn run(&self, generator: &Value, outer: &Parameters, depth: usize) -> Results {
+        let kinds: Vec<_> =
+            generator.as_object().into_iter().flatten().filter(|(name, _)| *name != "selector").collect();
+        let [(kind, fields)] = kinds[..] else {
+            return Err(failed("write exactly one of list, clusters, git, matrix and merge"));
+        };
+        let mut fields = fields.clone();
+        // Argo CD's controller writes an empty template into every generator, and reads it only in the outermost one.
+        if fields.get("template").is_some_and(is_blank) {
+            fields.as_object_mut().and_then(|fields| fields.remove("template"));
+        }
+        let takes_values = ["clusters", "git"].contains(&kind.as_str());
+        let values = fields.as_object_mut().filter(|_| takes_values).and_then(|it| it.remove("values"));
+        let fill = |fields: &Value| {
+            if outer.values.is_empty() {
+                Ok(fields.clone())
+            } else {
+                self.templates.fill(fields, outer).map_err(failed)
+            }
+        };
+        let mut results = match kind.as_str() {
+            "list" => self.list(read(kind, &fill(&fields)?)?),
+            "clusters" => self.clusters(read(kind, &fill(&fields)?)?),
+            "git" => self.git(read(kind, &fill(&fields)?)?),
+            "matrix" | "merge" if depth >= MAX_NESTING => Err(failed(format!("{kind} is nested too deep"))),
+            "matrix" => self.matrix(read(kind, &fields)?, outer, depth + 1),
+            "merge" => self.merge(read(kind, &fields)?, outer, depth + 1),
+            _ => Err(failed(format!("the generator {kind} is not supported"))),
+        }?;
+        if results.len() > MAX_RESULTS {
+            return Err(too_many());
+        }
+        for result in results.iter_mut().filter(|_| values.is_some()) {
+            let values = self.templates.fill(&json!({"values": values}), &outer.under(result)).map_err(failed)?;
+            *result = result.under(&self.parameters(values));
+        }
+        if let Some(fields) = generator.get("selector") {
+            let selector = selector(&fill(fields)?)?;
+            results.retain(|result| selector.matches(&result.flat()));
+        }
+        Ok(results)
+    }
+
+    pub fn parameters(&self, values: Value) -> Parameters {
+        Parameters::new(values, self.templates.is_go())
+    }
+
+    fn list(&self, list: List) -> Results {
+        let more = parse_one("elementsYaml", list.elements_yaml.as_bytes()).map_err(failed)?;
+        let more: Option<Vec<Map<_, _>>> = read("elementsYaml", &more)?;
+        Ok(list.elements.into_iter().chain(more).flatten().map(|element| self.parameters(element.into())).collect())
+    }
+
+    /// As in Argo CD, the hub is among them unless there is a selector.
+    fn clusters(&self, clusters: Clusters) -> Results {
+        let (selector, fleet) = (selector(&clusters.selector)?, self.facts.clusters.as_ref().ok_or(Need::Clusters)?);
+        let is_chosen = |cluster: &&Registration| {
+            if cluster.name == IN_CLUSTER { selector.selects_all() } else { selector.matches(&labels_of(cluster)) }
+        };
+        let result = |it: &Registration| Parameters {
+            clusters: BTreeMap::from([(it.name.clone(), it.uid.clone())]),
+            ..self.parameters(json!({
+                "name": it.name, "nameNormalized": normalized(&it.name), "server": it.server, "project": "",
+                "metadata": {"labels": it.labels, "annotations": it.annotations},
+            }))
+        };
+        // One whose kubeconfig has never been read has no server yet, and nothing deployed.
+        Ok(fleet.iter().filter(|it| !it.server.is_empty()).filter(is_chosen).map(result).collect())
+    }
+
+    fn matrix(&self, matrix: Matrix, outer: &Parameters, depth: usize) -> Results {
+        let [first, second] = &matrix.generators[..] else {
+            return Err(failed("a matrix takes exactly two generators"));
+        };
+        let mut results = Vec::new();
+        for first in self.run(first, outer, depth)? {
+            for second in self.run(second, &outer.under(&first), depth)? {
+                let clash =
+                    first.values.iter().find(|(key, value)| second.values.get(*key).is_some_and(|it| it != *value));
+                if let Some((key, _)) = clash.filter(|_| !self.templates.is_go()) {
+                    return Err(failed(format!(
+                        "both generators of a matrix give {key:?}; for two of git, set pathParamPrefix"
+                    )));
+                }
+                let mut both = second.under(&first);
+                both.clusters.extend(first.clusters.clone());
+                results.push(both);
+            }
+            if results.len() > MAX_RESULTS {
+                return Err(too_many());
+            }
+        }
+        Ok(results)
+    }
+
+    fn merge(&self, merge: Merge, outer: &Parameters, depth: usize) -> Results {
+        let Some((base, others)) =
+            merge.generators.split_first().filter(|(_, it)| !it.is_empty() && !merge.merge_keys.is_empty())
+        else {
+            return Err(failed("a merge takes mergeKeys, and at least two generators"));
+        };
+        let keyed = |generator| {
+            let mut keyed = HashMap::new();
+            for result in self.run(generator, outer, depth)? {
+                let flat = result.flat();
+                let key: Vec<_> = merge.merge_keys.iter().map(|key| flat.get(key).cloned()).collect();
+                if keyed.insert(key, result).is_some() {
+                    return Err(failed(format!(
+                        "two results of one generator have the same {}",
+                        merge.merge_keys.join(" and ")
+                    )));
+                }
+            }
+            Ok(keyed)
+        };
+        let mut results = BTreeMap::from_iter(keyed(base)?);
+        for other in others {
+            for (key, more) in keyed(other)? {
+                if let Some(result) = results.get_mut(&key) {
+                    *result = result.under(&more);
+                    result.clusters.extend(more.clusters);
+                }
+            }
+        }
+        Ok(results.into_values().collect())
+    }
+}

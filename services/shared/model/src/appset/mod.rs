@@ -1,0 +1,161 @@
+//! ApplicationSets: from generators to values, from values to Applications, and what to do about those that exist.
+
+mod deletions;
+mod functions;
+mod generators;
+mod git;
+mod parameters;
+mod plan;
+mod template;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::{generators::Generators, parameters::Parameters, template::Templates};
+use crate::{
+    Problem, Reason,
+    api::{Application, ApplicationSet, DeletionPolicy, LINEAGE_ANNOTATION, Lineage, Stored},
+    base::{ids::digest, kinds::GROUP, text::is_dns_name},
+    cluster::lookup::Registration,
+    render::source::tree::{Blob, Tree},
+};
+
+pub use deletions::{APPROVED_ANNOTATION, Approvals};
+pub use git::DoubleStar;
+pub use plan::{Fate, Plan, updated};
+
+/// The most results of any generator, and Applications of a set.
+pub const MAX_RESULTS: usize = 5_000;
+/// The most that a set's Applications may add up to.
+const MAX_BYTES: usize = 64 << 20;
+
+/// A repository's URL and a revision.
+pub type Place = (String, String);
+
+/// What has been read for the generators so far.
+#[derive(Default)]
+pub struct Facts {
+    pub clusters: Option<Arc<Vec<Registration>>>,
+    pub trees: HashMap<Place, Arc<Tree>>,
+    /// By the blob's ID.
+    pub files: HashMap<String, Value>,
+    pub double_star: DoubleStar,
+}
+
+/// Why there is no result yet. For any but a problem, add it to the facts and ask again.
+#[derive(Debug)]
+pub enum Need {
+    Clusters,
+    Tree(Place),
+    Files(Place, Vec<(String, Blob)>),
+    Problem(Problem),
+}
+
+fn failed(why: impl std::fmt::Display) -> Need {
+    Need::Problem(Reason::GeneratorFailed.because(why))
+}
+
+/// The Applications that a set should have, by name. One whose spec is not valid is there, but is not to be written.
+pub type Generated = BTreeMap<String, Result<Application, Problem>>;
+
+pub fn generate(set: &ApplicationSet, facts: &Facts) -> Result<Generated, Need> {
+    set.spec.validate().map_err(Need::Problem)?;
+    let templates = Templates::new(&set.spec).map_err(failed)?;
+    let (generators, mut generated, mut bytes) = (Generators { templates: &templates, facts }, Generated::new(), 0);
+    for (index, generator) in set.spec.generators.iter().enumerate() {
+        let named = |need| match need {
+            Need::Problem(problem) => {
+                Need::Problem(problem.reason.because(format!("spec.generators[{index}]: {problem}")))
+            }
+            need => need,
+        };
+        let (mut generator, mut template) = (json!(generator), json!(set.spec.template));
+        let own =
+            generator.as_object_mut().into_iter().flatten().find_map(|(_, it)| it.as_object_mut()?.remove("template"));
+        parameters::overlay(&mut template, own.unwrap_or_default(), true);
+        for result in generators.run(&generator, &Parameters::default(), 0).map_err(named)? {
+            let filled = templates.fill(&template, &result).map_err(|why| failed(format!("spec.template: {why}")))?;
+            bytes += filled.to_string().len();
+            let (name, application) =
+                application(set, filled, result).map_err(|why| failed(format!("spec.template: {why}")))?;
+            if generated.insert(name.clone(), application).is_some() {
+                return Err(failed(format!("the name {name} is generated twice")));
+            }
+            if generated.len() > MAX_RESULTS || bytes > MAX_BYTES {
+                return Err(too_many());
+            }
+        }
+    }
+    Ok(generated)
+}
+
+fn too_many() -> Need {
+    Need::Problem(
+        Reason::TooLarge.because(format!("its results pass the limit of {MAX_RESULTS}, or of {} MiB", MAX_BYTES >> 20)),
+    )
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Template {
+    metadata: Metadata,
+    spec: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct Metadata {
+    name: String,
+    namespace: String,
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
+    finalizers: Option<Vec<String>>,
+}
+
+fn application(
+    set: &ApplicationSet,
+    filled: Value,
+    result: Parameters,
+) -> Result<(String, Result<Application, Problem>), String> {
+    let checksum = digest(&[&filled.to_string(), &set.spec.sync_policy.preserve_resources_on_deletion.to_string()], 8);
+    let Template { metadata, spec } = serde_json::from_value(filled).map_err(|error| error.to_string())?;
+    let Metadata { name, namespace, labels, annotations, finalizers } = metadata;
+    if !is_dns_name(&name) {
+        return Err(format!("{name:?} is not a name that an Application can have"));
+    }
+    if !namespace.is_empty() && namespace != set.namespace() {
+        return Err(format!("metadata.namespace is {namespace:?}, but Applications are made in the set's own"));
+    }
+    // The library's message could quote a value.
+    let spec = serde_json::from_value(spec).map_err(|_| format!("a field of the spec of {name} has the wrong type"))?;
+    let mut application = Application::new(&name, spec);
+    if set.spec.project().is_some_and(|project| project != application.spec.project) {
+        return Err("a value may not decide the name of the field spec.project".into());
+    }
+    if set.spec.sync_policy.preserve_resources_on_deletion {
+        application.spec.deletion.policy = DeletionPolicy::Orphan;
+    }
+    let (labels, mut annotations) = (labels.unwrap_or_default(), annotations.unwrap_or_default());
+    let lineage = Lineage {
+        set: set.name().to_owned(),
+        set_uid: set.uid(),
+        application: name.clone(),
+        clusters: result.clusters,
+        checksum,
+        labels: labels.keys().cloned().collect(),
+        annotations: annotations.keys().cloned().collect(),
+    };
+    annotations.insert(LINEAGE_ANNOTATION.to_owned(), json!(lineage).to_string());
+    let metadata = &mut application.metadata;
+    (metadata.namespace, metadata.annotations) = (set.metadata.namespace.clone(), Some(annotations));
+    metadata.labels = Some(labels).filter(|it| !it.is_empty());
+    metadata.finalizers = finalizers.map(|all| all.into_iter().filter(|it| !it.starts_with(GROUP)).collect());
+    Ok((name, application.spec.validate().map(|()| application)))
+}

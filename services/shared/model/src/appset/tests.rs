@@ -1,0 +1,134 @@
+use super::*;
+use crate::{
+    api::{ApplicationSetStatus, Selector},
+    cluster::lookup::Lookup,
+    deletion::app_tree::{Answers, AppTree, HubState},
+};
+
+fn set(generators: Value, is_go: bool, name: &str, path: &str) -> ApplicationSet {
+    let spec = json!({"source": {"repoURL": "git://host/repo", "path": path}, "destination": {"name": "edge"}});
+    let spec =
+        json!({"generators": generators, "goTemplate": is_go, "template": {"metadata": {"name": name}, "spec": spec}});
+    serde_json::from_value(json!({"metadata": {"name": "all", "namespace": "ops"}, "spec": spec})).unwrap()
+}
+
+fn fleet(clusters: &[(&str, &str)]) -> Facts {
+    let cluster = |(name, env): &(&str, &str)| Registration {
+        name: (*name).into(),
+        uid: (*name).into(),
+        server: format!("https://{name}"),
+        labels: BTreeMap::from([("env".into(), (*env).into())]),
+        ..Registration::default()
+    };
+    Facts { clusters: Some(Arc::new(clusters.iter().map(cluster).collect())), ..Facts::default() }
+}
+
+/// Each Application as `name=path`, or the refusal.
+fn outcome(set: &ApplicationSet) -> String {
+    match generate(set, &fleet(&[("a", "prod"), ("b", "test"), ("in-cluster", "")])) {
+        Ok(all) => all
+            .into_iter()
+            .map(|(name, it)| format!("{name}={}", it.unwrap().spec.source.path))
+            .collect::<Vec<_>>()
+            .join(" "),
+        Err(Need::Problem(problem)) => problem.message,
+        Err(need) => panic!("{need:?}"),
+    }
+}
+
+#[test]
+fn generators_give_what_argo_cds_do() {
+    let (list, prod) =
+        (json!({"list": {"elements": [{"app": "x"}, {"app": "y"}]}}), json!({"matchLabels": {"env": "prod"}}));
+    let merge = json!({"merge": {"mergeKeys": ["name"], "generators": [
+        {"clusters": {"values": {"size": "small"}}},
+        {"list": {"elements": [{"name": "b", "values.size": "large"}, {"name": "unknown"}]}},
+    ]}});
+    for (generator, is_go, name, path, expected) in [
+        (list.clone(), false, "{{ app }}", "{{other}}", "x={{other}} y={{other}}"),
+        (json!({"clusters": {}}), false, "{{name}}", "", "a= b= in-cluster="),
+        (json!({"clusters": {"selector": prod}}), false, "{{name}}", "{{metadata.labels.env}}", "a=prod"),
+        (json!({"clusters": {"selector": prod}}), true, "{{.name}}", "{{.metadata.labels.env | upper}}", "a=PROD"),
+        (
+            json!({"matrix": {"generators": [{"clusters": {"selector": prod}}, list]}}),
+            true,
+            "{{.name}}-{{.app}}",
+            "",
+            "a-x= a-y=",
+        ),
+        (
+            json!({"matrix": {"generators": [{"clusters": {"selector": prod, "template": {"metadata": {}, "spec": {"destination": {}, "project": ""}}}}, list]}}),
+            false,
+            "{{name}}-{{app}}",
+            "",
+            "a-x= a-y=",
+        ),
+        (merge, false, "{{name}}", "{{values.size}}", "a=small b=large in-cluster=small"),
+        (json!({"list": list["list"], "selector": {"matchLabels": {"app": "y"}}}), false, "{{app}}", "", "y="),
+        (
+            json!({"list": {"elements": [{"v": "a\", \"project\": \"b: {c}"}]}}),
+            false,
+            "n",
+            "{{v}}",
+            "n=a\", \"project\": \"b: {c}",
+        ),
+    ] {
+        assert_eq!(outcome(&set(json!([generator]), is_go, name, path)), expected);
+    }
+}
+
+#[test]
+fn what_cannot_be_honoured_is_refused_by_name() {
+    let one = json!({"list": {"elements": [{"a": "1"}]}});
+    for (generators, name, part) in [
+        (json!([one]), "{{ .a | htpasswd }}", "htpasswd"),
+        (json!([{"scmProvider": {}}]), "a", "the generator scmProvider is not supported"),
+        (json!([{"clusters": {"selector": {"matchLabel": {}}}}]), "a", "matchLabel"),
+        (json!([one]), "{{ range 5000 }}{{ end }}", "limit of 1000 turns"),
+        (json!([one]), "{{ .a | indent 500 }}", "limit of 100"),
+        (json!([one, one]), "a", "the name a is generated twice"),
+        (json!([one]), "Not_A_Name", "is not a name"),
+    ] {
+        let refusal = outcome(&set(generators, true, name, ""));
+        assert!(refusal.contains(part), "{refusal}");
+    }
+}
+
+#[test]
+fn a_deleted_cluster_needs_no_approval_and_an_empty_result_does() {
+    let mut set = set(json!([{"clusters": {"selector": {"matchLabels": {"env": "prod"}}}}]), false, "{{name}}", "");
+    set.status = Some(ApplicationSetStatus { baseline: 2, ..Default::default() });
+    let before = generate(&set, &fleet(&[("a", "prod"), ("b", "prod")])).unwrap();
+    let stored = |mut application: Application| {
+        application.metadata.generation = Some(1);
+        Arc::new(application)
+    };
+    let existing: Vec<_> = before.into_values().map(|it| stored(it.unwrap())).collect();
+    let fates = |set: &ApplicationSet, clusters: &[(&str, &str)]| {
+        let facts = fleet(clusters);
+        let mut plan = Plan::new(set, &generate(set, &facts).unwrap(), &existing, &facts.clusters.unwrap());
+        let (assumed, deleter) = set.with_result(plan.result(Vec::new(), &[]));
+        let tree = AppTree::new(HubState {
+            applications: existing.clone(),
+            sets: vec![Arc::new(assumed)],
+            ..HubState::default()
+        });
+        let gone =
+            Answers { clusters: [(Selector::Name("edge".into()), Lookup::NotFound)].into(), ..Answers::default() };
+        plan.guard_deletions(set, &tree, &tree.awaited(&deleter, &gone).unwrap());
+        plan.fates.values().map(|(fate, _)| format!("{fate:?}")[..4].to_owned()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(fates(&set, &[("a", "prod"), ("b", "test"), ("c", "prod")]), "Keep Held Crea");
+    assert_eq!(fates(&set, &[("a", "prod"), ("b", "test")]), "Keep Dele");
+    assert_eq!(fates(&set, &[]), "Vani Vani");
+    assert_eq!(fates(&set, &[("b", "test")]), "Vani Held");
+    let mut renamed = set.clone();
+    renamed.spec.template["metadata"]["name"] = json!("new-{{name}}");
+    renamed.spec.template["spec"]["misspelt"] = json!(true);
+    assert_eq!(fates(&renamed, &[("a", "prod"), ("b", "prod")]), "Held Held Skip Skip");
+    let mut namesake = set.clone();
+    (namesake.metadata.uid, namesake.spec.template["spec"]["project"]) = (Some("new".into()), json!("tenant"));
+    assert_eq!(fates(&namesake, &[("a", "prod"), ("b", "test")]), "Skip");
+    set.spec.sync_policy.applications_sync = crate::api::ApplicationsSync::CreateUpdate;
+    assert_eq!(fates(&set, &[("b", "test")]), "Spar Spar");
+}

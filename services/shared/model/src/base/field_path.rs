@@ -1,0 +1,133 @@
+//! Places in an object: from JSON pointers, from jq path expressions, and from `managedFields`.
+
+use serde_json::Value;
+
+#[derive(Clone, Debug, PartialEq)]
+enum Step {
+    /// A field or, in a list, an index.
+    Name(String),
+    /// Every element in which each of these fields has this value.
+    Each(Vec<(Vec<String>, Value)>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FieldPath(Vec<Step>);
+
+impl FieldPath {
+    pub fn from_pointer(pointer: &str) -> Option<Self> {
+        let names = pointer.strip_prefix('/')?.split('/');
+        Some(Self(names.map(|name| Step::Name(name.replace("~1", "/").replace("~0", "~"))).collect()))
+    }
+
+    /// The part of jq that names places: `.a.b`, `."a"`, `["a"]`, `[0]`, `[]`, `?`, `|`, and `select(.a == VALUE)` after `[]`.
+    /// The rest of the language can run for ever, and is refused.
+    pub fn from_jq(expression: &str) -> Option<Self> {
+        let (mut steps, mut rest) = (Vec::new(), expression.trim());
+        while !rest.is_empty() {
+            if let Some(condition) = rest.strip_prefix("select(") {
+                let (field, value) = condition.split_once("==").filter(|(field, _)| !field.contains('('))?;
+                let name = |step| if let Step::Name(name) = step { Some(name) } else { None };
+                let field = Self::from_jq(field)?.0.into_iter().map(name).collect::<Option<_>>()?;
+                let (value, after) = literal(value)?;
+                let Some(Step::Each(conditions)) = steps.last_mut() else { return None };
+                conditions.push((field, value));
+                rest = after.trim_start().strip_prefix(')')?;
+            } else if let Some(after) = rest.strip_prefix("[]").or(rest.strip_prefix(".[]")) {
+                steps.push(Step::Each(Vec::new()));
+                rest = after;
+            } else if let Some(inside) = rest.strip_prefix('[').or(rest.strip_prefix(".[")) {
+                let (name, after) = literal(inside).filter(|(name, _)| name.is_string() || name.is_u64())?;
+                steps.push(Step::Name(name.as_str().map_or_else(|| name.to_string(), str::to_owned)));
+                rest = after.strip_prefix(']')?;
+            } else if rest.starts_with(".\"") {
+                let (name, after) = literal(&rest[1..])?;
+                steps.push(Step::Name(name.as_str()?.to_owned()));
+                rest = after;
+            } else {
+                let word = rest.strip_prefix('.')?;
+                let end = word.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(word.len());
+                steps.push(Step::Name(Some(&word[..end]).filter(|name| !name.is_empty())?.to_owned()));
+                rest = &word[end..];
+            }
+            rest = rest.trim_start_matches(['?', '|', ' ', '\n']);
+        }
+        (!steps.is_empty()).then_some(Self(steps))
+    }
+
+    /// The leaves of a `fieldsV1` set.
+    pub(crate) fn managed(fields: &Value) -> Vec<Self> {
+        let (mut leaves, mut open) = (Vec::new(), vec![(Vec::new(), fields)]);
+        while let Some((steps, set)) = open.pop() {
+            for (member, below) in set.as_object().into_iter().flatten() {
+                let step = match member.split_once(':').map(|(kind, name)| (kind, name, serde_json::from_str(name))) {
+                    Some(("f" | "i", name, _)) => Step::Name(name.to_owned()),
+                    Some(("k", _, Ok(Value::Object(keys)))) => {
+                        Step::Each(keys.into_iter().map(|(name, it)| (vec![name], it)).collect())
+                    }
+                    _ => continue,
+                };
+                let steps = [steps.as_slice(), &[step]].concat();
+                if below.as_object().is_some_and(|it| it.is_empty()) {
+                    leaves.push(Self(steps))
+                } else {
+                    open.push((steps, below))
+                }
+            }
+        }
+        leaves
+    }
+
+    /// Makes `to` agree with `from` at each of these places that `to` has.
+    pub fn copy(&self, from: &Value, to: &mut Value) {
+        copy(&self.0, from, to);
+    }
+}
+
+/// A JSON value at the start of `text`, and what follows it.
+fn literal(text: &str) -> Option<(Value, &str)> {
+    let text = text.trim_start();
+    if !text.starts_with('"') {
+        let (word, rest) = text.split_at(text.find([')', ']', ' '])?);
+        return Some((serde_json::from_str(word).ok()?, rest));
+    }
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    Some((values.next()?.ok()?, &text[values.byte_offset()..]))
+}
+
+fn copy(steps: &[Step], from: &Value, to: &mut Value) {
+    let Some((step, rest)) = steps.split_first() else { return *to = from.clone() };
+    match (step, to) {
+        (Step::Name(name), Value::Object(fields)) => match (from.get(name), fields.get_mut(name)) {
+            (None, _) if rest.is_empty() => drop(fields.remove(name)),
+            (from, Some(to)) => copy(rest, from.unwrap_or(&Value::Null), to),
+            (_, None) => {}
+        },
+        (Step::Name(index), Value::Array(elements)) => {
+            let pair = index.parse().ok().and_then(|index: usize| from.get(index).zip(elements.get_mut(index)));
+            pair.into_iter().for_each(|(from, to)| copy(rest, from, to));
+        }
+        (Step::Each(conditions), Value::Array(elements)) => {
+            // A manifest may leave out a key that has a default, such as a port's protocol.
+            let is_chosen = |element: &Value| {
+                let values: Vec<_> = conditions
+                    .iter()
+                    .map(|(field, it)| (field.iter().fold(element, |at, name| &at[name]), it))
+                    .collect();
+                conditions.is_empty()
+                    || (values.iter().any(|(found, it)| found == it)
+                        && values.iter().all(|(found, it)| found == it || found.is_null()))
+            };
+            let mut sources = crate::base::json::items(from).filter(|it| is_chosen(it));
+            elements.retain_mut(|to| {
+                !is_chosen(to) || sources.next().map(|from| copy(rest, from, to)).is_some() || !rest.is_empty()
+            });
+        }
+        (Step::Each(conditions), Value::Object(fields)) if conditions.is_empty() => {
+            let names: Vec<_> = fields.keys().cloned().collect();
+            let mut whole = Value::Object(std::mem::take(fields));
+            names.into_iter().for_each(|name| copy(&[&[Step::Name(name)], rest].concat(), from, &mut whole));
+            *fields = whole.as_object_mut().map(std::mem::take).unwrap_or_default();
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,11 @@
+//! Names, kinds, problems, patterns, and small helpers for text, URLs and JSON.
+
+pub mod field_path;
+pub mod ids;
+pub mod json;
+pub mod kinds;
+pub mod labels;
+pub mod pattern;
+pub mod problem;
+pub mod text;
+pub mod url;

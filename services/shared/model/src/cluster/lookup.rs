@@ -1,0 +1,184 @@
+//! Which cluster a destination means, and whether work can be done there.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    ClusterId, Problem, Reason, Uid,
+    api::{ClusterRef, InventorySpec, Selector},
+};
+
+pub const SYSTEM_NAMESPACE: &str = "kube-system";
+
+impl Selector {
+    pub fn matches(&self, cluster: &Registration) -> bool {
+        match self {
+            Self::Name(name) => cluster.name == *name,
+            Self::Server(server) => cluster.server == *server,
+            Self::Identity(identity) => cluster.identity.as_ref() == Some(identity),
+        }
+    }
+
+    /// Finds the one registration that is meant. The caller must not believe `NotFound` from a cache.
+    pub fn choose(&self, fleet: &[Registration]) -> Lookup {
+        let mut matches: Vec<_> = fleet.iter().filter(|cluster| self.matches(cluster)).collect();
+        // Registrations of one identity are one cluster, so any that works will do.
+        matches.sort_by_key(|cluster| (cluster.trouble.is_some(), &cluster.name));
+        match (self, matches.as_slice()) {
+            (_, []) => Lookup::NotFound,
+            (_, [only]) | (Self::Identity(_), [only, ..]) => Lookup::Found((*only).clone()),
+            (_, several) => {
+                let names = crate::base::text::some_of(several.iter().map(|cluster| &cluster.name), ", ");
+                let message = format!("{self} matches the Clusters {names}; use destination.name");
+                Lookup::Unknown(Reason::ClusterAmbiguous.because(message))
+            }
+        }
+    }
+
+    /// The identity that a change in this selector's answer concerns, as far as it can be told.
+    pub fn identity<'a>(&'a self, lookup: &'a Lookup) -> Option<&'a ClusterId> {
+        match self {
+            Self::Identity(identity) => Some(identity),
+            _ => lookup.found()?.identity.as_ref(),
+        }
+    }
+
+    pub fn not_found(&self) -> Problem {
+        Reason::ClusterNotFound.because(format!("no Cluster with {self} is registered"))
+    }
+}
+
+/// The registry's answer.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "nearly every one is Found")]
+pub enum Lookup {
+    Found(Registration),
+    NotFound,
+    Unknown(Problem),
+}
+
+impl Lookup {
+    pub fn found(&self) -> Option<&Registration> {
+        match self {
+            Self::Found(cluster) => Some(cluster),
+            _ => None,
+        }
+    }
+
+    pub fn required(self, selector: &Selector) -> Result<Registration, Problem> {
+        match self {
+            Self::Found(cluster) => Ok(cluster),
+            Self::NotFound => Err(selector.not_found()),
+            Self::Unknown(problem) => Err(problem),
+        }
+    }
+
+    pub fn answers(&self) -> bool {
+        self.found().is_some_and(|cluster| cluster.usable().is_ok())
+    }
+}
+
+/// What the registry knows of a Cluster. It holds no credential.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Registration {
+    pub name: String,
+    /// Empty until its kubeconfig has been read.
+    pub server: String,
+    /// Pinned on first contact.
+    pub identity: Option<ClusterId>,
+    /// `None` for the hub.
+    pub credentials: Option<Credentials>,
+    /// `None` while it answers.
+    pub trouble: Option<Problem>,
+    pub version: String,
+    /// Of the Cluster resource.
+    pub uid: Uid,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub drains: bool,
+    pub draining: bool,
+    /// Why the Cluster was deleted, if it is draining and that is known.
+    pub deletion_cause: Option<String>,
+    pub ephemeral: bool,
+    /// The namespaces that its credentials reach. Empty for all.
+    pub namespaces: Vec<String>,
+}
+
+/// Where a kubeconfig is. A new `version` tells clients to read it again.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Credentials {
+    pub secret: String,
+    pub key: String,
+    pub version: String,
+}
+
+impl Registration {
+    pub fn usable(&self) -> Result<ClusterRef, Problem> {
+        match (&self.trouble, &self.identity) {
+            (Some(problem), _) => Err(problem.clone()),
+            (None, Some(identity)) => Ok(ClusterRef { name: self.name.clone(), identity: identity.clone() }),
+            (None, None) => Err(connecting(&self.name)),
+        }
+    }
+}
+
+/// Whether this Inventory was deployed through this registration, and not through another of the same cluster.
+pub fn carries(cluster: &Registration, inventory: &InventorySpec) -> bool {
+    cluster.name == inventory.cluster.name && cluster.identity.as_ref() == Some(&inventory.cluster.identity)
+}
+
+impl ClusterId {
+    /// A cluster's identity is the UID of `kube-system`. For credentials that may not read that, it is the UID of
+    /// another namespace, followed by a dot and that namespace's name.
+    pub fn of_namespace(name: &str, uid: &Uid) -> Self {
+        Self(if name == SYSTEM_NAMESPACE { uid.0.clone() } else { format!("{}.{name}", uid.0) })
+    }
+
+    /// The namespace to read in order to check this identity.
+    pub fn namespace(&self) -> &str {
+        self.0.split_once('.').map_or(SYSTEM_NAMESPACE, |(_, name)| name)
+    }
+}
+
+pub fn connecting(name: &str) -> Problem {
+    Reason::ClusterConnecting.because(format!("Cluster {name} has not been contacted yet"))
+}
+
+pub fn replaced(name: &str, pinned: &ClusterId, found: &ClusterId) -> Problem {
+    Reason::ClusterReplaced.because(format!(
+        "a different cluster answers for Cluster {name} (identity {found}, pinned {pinned}); \
+         if that is intended, run `unmoor cluster rebind {name}`"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::url::normal_server;
+
+    fn cluster(name: &str, server: &str) -> Registration {
+        Registration {
+            name: name.into(),
+            server: normal_server(server),
+            identity: Some("id".into()),
+            ..Default::default()
+        }
+    }
+
+    #[test]
+    fn a_server_matches_however_it_is_spelt() {
+        let fleet = [cluster("edge", "https://edge.example:443/")];
+        for spelling in ["https://edge.example", "https://EDGE.example/", " https://u:p@edge.example:443"] {
+            assert_eq!(Selector::server(spelling).choose(&fleet), Lookup::Found(fleet[0].clone()), "{spelling}");
+        }
+        assert_eq!(Selector::server("https://edge.example:6443").choose(&fleet), Lookup::NotFound);
+    }
+
+    #[test]
+    fn two_matches_are_an_error_unless_they_are_one_identity() {
+        let broken = Registration { trouble: Some(connecting("a")), ..cluster("a", "https://x") };
+        let fleet = [broken, cluster("b", "https://x")];
+        let Lookup::Unknown(problem) = Selector::server("https://x").choose(&fleet) else { panic!("not an error") };
+        assert_eq!(problem.reason, Reason::ClusterAmbiguous);
+        assert_eq!(Selector::Identity("id".into()).choose(&fleet), Lookup::Found(fleet[1].clone()));
+    }
+}

@@ -1,0 +1,379 @@
+//! Guard 3: a commit deletes something only when everything that could want it has said what it wants.
+//!
+//! An Application says so with the claims in its Inventory, and with a status at the commit. An ApplicationSet says so
+//! with the result in its status. A parent of either kind has not finished until each of its children has the spec that
+//! the commit gives it, since that spec may want objects too.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{AppTree, Node, readers::Scope, removal::Standing};
+use crate::{
+    AppRef, ClusterId,
+    api::{Application, ApplicationSet, Commit, Prune, Selector, SyncState},
+    base::{kinds, text::some_of, url::is_same_repository},
+    cluster::lookup::Lookup,
+};
+
+/// An Inventory stores this many names at most.
+const MAX_NAMED: usize = 200;
+
+/// An Application or ApplicationSet that is about to delete something.
+#[derive(Clone, Debug)]
+pub struct Deleter {
+    pub node: Node,
+    /// Of the spec that it has rendered.
+    pub generation: Option<i64>,
+    /// The commits that it has rendered.
+    pub commits: Vec<Commit>,
+    /// A person has chosen those commits, as in a rollback, so they need not be the newest.
+    pub is_pinned: bool,
+    /// The clusters on which it deletes objects of its own.
+    pub clusters: Vec<ClusterId>,
+}
+
+/// Those who have yet to say what they want.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Awaited {
+    pub nodes: BTreeSet<Node>,
+    /// Some of them will answer by themselves in a moment, so not even an approval ends the wait.
+    pub is_brief: bool,
+}
+
+impl Awaited {
+    pub fn of(prune: &Prune) -> Self {
+        let (applications, sets) = (prune.awaiting.iter().cloned(), prune.awaiting_sets.iter().cloned());
+        Self {
+            nodes: applications.map(Node::Application).chain(sets.map(Node::Set)).collect(),
+            is_brief: prune.awaits_briefly,
+        }
+    }
+
+    pub fn store_in(&self, prune: &mut Prune) {
+        (prune.awaiting, prune.awaiting_sets) = (self.applications(), self.sets());
+        prune.awaits_briefly = self.is_brief;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.nodes.is_empty()
+    }
+
+    pub fn applications(&self) -> Vec<AppRef> {
+        self.names(|node| matches!(node, Node::Application(_)))
+    }
+
+    pub fn sets(&self) -> Vec<AppRef> {
+        self.names(|node| matches!(node, Node::Set(_)))
+    }
+
+    fn names(&self, is_of_kind: fn(&&Node) -> bool) -> Vec<AppRef> {
+        self.nodes.iter().filter(is_of_kind).take(MAX_NAMED).map(|node| node.name().clone()).collect()
+    }
+
+    /// Why the deletion of `what` waits, if it does. `way_out` is what a person can do instead of a fix.
+    pub fn explain(&self, what: &str, way_out: &str) -> Option<String> {
+        let kinds = [("Application", self.applications()), ("ApplicationSet", self.sets())];
+        let named = kinds.iter().filter(|(_, names)| !names.is_empty());
+        let who = some_of(named.map(|(kind, names)| format!("{kind} {}", some_of(names, ", "))), " and ");
+        let (has, it) = if self.nodes.len() == 1 { ("has", "it") } else { ("have", "them") };
+        let advice = match self.is_brief {
+            true => "Unmoor looks again in a few seconds".to_owned(),
+            false => format!("see why with `unmoor app list`, and fix {it}, or {way_out}"),
+        };
+        (!self.is_empty())
+            .then(|| format!("{who} {has} not rendered this commit, so {what} may have moved there; {advice}"))
+    }
+}
+
+/// A revision of a repository, as one Project reaches it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Revision {
+    pub project: String,
+    pub repo_url: String,
+    pub revision: String,
+}
+
+/// What a revision stands for now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Head {
+    Commit(String),
+    /// The repository has no such branch, tag or commit.
+    Missing,
+    Unknown,
+}
+
+/// Two commits of one revision.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Span {
+    pub of: Revision,
+    pub from: String,
+    pub to: String,
+}
+
+/// Something that the caller must look up, and add to the [`Answers`].
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Question {
+    Cluster(Selector),
+    Head(Revision),
+    /// Whether every file that the node could read is the same at both ends of these spans. For a parent, the answer must
+    /// also cover [`AppTree::may_have_moved_below`].
+    SameFiles(Node, Vec<Span>),
+}
+
+#[derive(Debug, Default)]
+pub struct Answers {
+    pub clusters: BTreeMap<Selector, Lookup>,
+    pub heads: BTreeMap<Revision, Head>,
+    /// False if that is unknown.
+    pub same_files: BTreeMap<Node, bool>,
+}
+
+/// How far one node is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Progress {
+    /// Its claims for the commit are on record.
+    Rendered,
+    /// The commit cannot concern it.
+    Unconcerned,
+    /// It will render the commit by itself.
+    Behind,
+    /// It may not render the commit until a person acts.
+    Stuck,
+}
+
+/// What a parent has done about a child that it wants.
+#[derive(Clone, Copy)]
+enum Written {
+    /// It has left the child at this generation.
+    At(i64),
+    No,
+    /// It has not written the child, perhaps because that is someone else's.
+    Claimed,
+}
+
+impl AppTree {
+    /// Who must still answer before `deleter` may delete. The tree must hold its intents, stored or assumed.
+    pub fn awaited(&self, deleter: &Deleter, answers: &Answers) -> Result<Awaited, BTreeSet<Question>> {
+        let gate = Gate {
+            tree: self,
+            deleter,
+            scope: Scope::of(self, deleter),
+            answers,
+            pruned_dead: self.pruned_dead_clusters(),
+        };
+        let (mut awaited, mut questions) = (Awaited::default(), BTreeSet::new());
+        let may_want = |node: &Node| !self.is_removed(node) && self.may_claim(node) && gate.scope.covers(self, node);
+        for node in self.nodes().filter(|node| *node == deleter.node || may_want(node)) {
+            match gate.progress(&node) {
+                Ok(Progress::Rendered) => self.add_pending_children(&node, &mut awaited),
+                Ok(Progress::Unconcerned) => {}
+                Ok(progress) => {
+                    awaited.is_brief |= progress == Progress::Behind;
+                    awaited.nodes.insert(node);
+                }
+                Err(question) => drop(questions.insert(question)),
+            }
+        }
+        if questions.is_empty() { Ok(awaited) } else { Err(questions) }
+    }
+
+    /// The Clusters that do not answer and are being pruned. Their Applications will never render again.
+    fn pruned_dead_clusters(&self) -> BTreeSet<&str> {
+        let mut names = BTreeSet::new();
+        for inventory in self.all_inventories().filter(|inventory| inventory.cluster.identity == self.hub) {
+            let doomed =
+                inventory.entries.iter().filter(|it| it.key.is(kinds::CLUSTER) && self.is_doomed(inventory, it));
+            let clusters = doomed.filter_map(|entry| self.cluster_at(inventory, &entry.key));
+            names.extend(clusters.filter(|cluster| cluster.trouble.is_some()).map(|cluster| cluster.name.as_str()));
+        }
+        names
+    }
+
+    /// Adds the children of a parent that has rendered, as far as they do not have their new specs yet.
+    fn add_pending_children(&self, parent: &Node, awaited: &mut Awaited) {
+        let mut children = Vec::new();
+        match parent {
+            Node::Application(name) => {
+                let Some(inventory) = self.inventory(name, &self.hub).filter(|inventory| inventory.intent.is_none())
+                else {
+                    return;
+                };
+                children.extend(
+                    inventory.pending_children.iter().cloned().map(|name| (Node::Application(name), Written::No)),
+                );
+                children.extend(inventory.pending_sets.iter().cloned().map(|name| (Node::Set(name), Written::No)));
+                children.extend(
+                    inventory.open_claims().filter_map(|claim| Some((Node::at(&claim.key)?, Written::Claimed))),
+                );
+                for entry in inventory.current().filter(|entry| !entry.dropped) {
+                    let written = if entry.checksum.is_empty() { Written::No } else { Written::At(entry.generation) };
+                    children.extend(Node::at(&entry.key).map(|child| (child, written)));
+                }
+            }
+            Node::Set(name) => {
+                let result = self.set(name).and_then(|set| set.status.as_ref()?.result.as_ref());
+                for (child, generation) in result.iter().flat_map(|result| &result.wanted) {
+                    let written = if *generation == 0 { Written::Claimed } else { Written::At(*generation) };
+                    children.push((Node::Application(AppRef::new(&name.namespace, child)), written));
+                }
+            }
+        }
+        for (child, written) in children.into_iter().filter(|(child, _)| child != parent) {
+            let progress = self.progress_of_child(parent, &child, written);
+            if matches!(progress, Progress::Behind | Progress::Stuck) {
+                awaited.is_brief |= progress == Progress::Behind;
+                awaited.nodes.insert(child);
+            }
+        }
+    }
+
+    /// Whether a child has the spec that `parent` wants it to have. What it has rendered is a question of its own.
+    fn progress_of_child(&self, parent: &Node, child: &Node, written: Written) -> Progress {
+        let (generation, is_set) = (self.generation(child), matches!(parent, Node::Set(_)));
+        let is_anothers = generation.is_some() && self.parent(child) != Some(parent);
+        match written {
+            // This view of the child is older than the parent's write. A set also creates a missing child anew.
+            Written::At(written) if generation.map_or(is_set, |generation| generation < written) => Progress::Behind,
+            Written::At(_) if !is_anothers => Progress::Rendered,
+            Written::No => Progress::Stuck,
+            // The parent creates it anew once it has gone.
+            Written::Claimed if !is_anothers || self.is_terminating(child) => Progress::Stuck,
+            _ if !self.may_take(parent, child) => Progress::Unconcerned,
+            Written::At(_) | Written::Claimed => match self.standing(child) {
+                Standing::Released | Standing::Condemned => Progress::Behind,
+                Standing::Dropped => Progress::Stuck,
+                // Its owner wants it too, so it keeps the spec that it has.
+                Standing::Wanted => Progress::Unconcerned,
+            },
+        }
+    }
+}
+
+struct Gate<'a> {
+    tree: &'a AppTree,
+    deleter: &'a Deleter,
+    scope: Scope<'a>,
+    answers: &'a Answers,
+    pruned_dead: BTreeSet<&'a str>,
+}
+
+impl Gate<'_> {
+    fn progress(&self, node: &Node) -> Result<Progress, Question> {
+        if *node == self.deleter.node {
+            return self.own_progress();
+        }
+        match node {
+            Node::Application(name) => {
+                self.tree.application(name).map_or(Ok(Progress::Unconcerned), |it| self.of_application(node, it))
+            }
+            Node::Set(name) => self.tree.set(name).map_or(Ok(Progress::Unconcerned), |set| self.of_set(node, set)),
+        }
+    }
+
+    /// The others are compared with the newest commit, and that one may have given the object back to the deleter.
+    fn own_progress(&self) -> Result<Progress, Question> {
+        let Deleter { node, generation, commits, is_pinned, .. } = self.deleter;
+        if self.tree.generation(node) != *generation {
+            return Ok(Progress::Behind);
+        }
+        if *is_pinned { Ok(Progress::Rendered) } else { self.compare_with_heads(node, commits) }
+    }
+
+    fn of_application(&self, node: &Node, application: &Application) -> Result<Progress, Question> {
+        if !self.may_deploy_in_scope(application)? {
+            return Ok(Progress::Unconcerned);
+        }
+        let Some(status) = application.current_status() else { return Ok(Progress::Behind) };
+        if status.sync.status == SyncState::Unknown {
+            let sources = application.spec.sources().iter().filter(|source| !source.is_chart());
+            let followed = sources.map(|source| self.tree.revision(node, &source.repo_url, source.revision()));
+            return self.of_broken(node, followed.collect());
+        }
+        // Argo CD may be down, and a person's sync keeps to its commit for as long as it runs.
+        let may_stay_behind = application.spec.engine.is_some()
+            || (status.operation.is_some() && application.pending_request().is_some());
+        Ok(match self.compare_with_heads(node, &self.tree.commits(node))? {
+            Progress::Behind if may_stay_behind => Progress::Stuck,
+            progress => progress,
+        })
+    }
+
+    fn of_set(&self, node: &Node, set: &ApplicationSet) -> Result<Progress, Question> {
+        let Some(status) = set.current_status() else { return Ok(Progress::Behind) };
+        let Some(result) = &status.result else {
+            return match set.spec.git_revisions() {
+                Some(followed) => self
+                    .of_broken(node, followed.iter().map(|(url, name)| self.tree.revision(node, url, name)).collect()),
+                None => Ok(Progress::Stuck),
+            };
+        };
+        self.compare_with_heads(node, &result.commits)
+    }
+
+    fn may_deploy_in_scope(&self, application: &Application) -> Result<bool, Question> {
+        let used = application.cluster().map(|cluster| &cluster.identity);
+        let was_in_scope = used.is_some_and(|identity| self.scope.clusters.contains(identity));
+        let Ok(selector) = application.spec.destination.selector() else { return Ok(was_in_scope || used.is_none()) };
+        Ok(match self.answers.clusters.get(&selector).ok_or_else(|| Question::Cluster(selector.clone()))? {
+            Lookup::Found(cluster) if self.pruned_dead.contains(cluster.name.as_str()) => false,
+            Lookup::Found(cluster) => {
+                cluster.identity.as_ref().is_some_and(|identity| self.scope.clusters.contains(identity))
+            }
+            // Its Cluster is gone, unless the destination is a new one. That may be a slip of the same commit.
+            Lookup::NotFound => {
+                let inventory = used.and_then(|identity| self.tree.inventory(&application.reference(), identity));
+                let is_edited = inventory.is_some_and(|inventory| inventory.destination != selector.to_string());
+                // A parent has added it while it drops another child, as in a rename.
+                let entry = self.tree.entry_of(&Node::Application(application.reference()));
+                (was_in_scope && is_edited) || (used.is_none() && entry.is_some_and(|(_, entry)| entry.added))
+            }
+            Lookup::Unknown(_) => was_in_scope || used.is_none(),
+        })
+    }
+
+    /// Whether the commits that a node has read are those that its revisions name now.
+    fn compare_with_heads(&self, node: &Node, read: &[Commit]) -> Result<Progress, Question> {
+        for commit in read.iter().filter(|commit| self.scope.reads(&commit.repo_url)) {
+            match self.head(self.tree.revision(node, &commit.repo_url, &commit.revision))? {
+                Head::Commit(head) if *head == commit.commit => {}
+                Head::Commit(_) | Head::Missing => return Ok(Progress::Behind),
+                Head::Unknown => return Ok(Progress::Stuck),
+            }
+        }
+        Ok(Progress::Rendered)
+    }
+
+    /// A node that fails is passed over if its spec, and every file that it could read, are as they were when the
+    /// deleter last had nothing to delete. One team's broken Application would otherwise stop a whole monorepo.
+    fn of_broken(&self, node: &Node, followed: Vec<Revision>) -> Result<Progress, Question> {
+        if !self.tree.has_spec_as_at(node, self.scope.since) {
+            return Ok(Progress::Stuck);
+        }
+        let mut spans = Vec::new();
+        for revision in followed.into_iter().filter(|revision| self.scope.reads(&revision.repo_url)) {
+            let head = match self.head(revision.clone())? {
+                Head::Commit(head) => head,
+                Head::Missing => continue,
+                Head::Unknown => return Ok(Progress::Stuck),
+            };
+            let is_in = |commit: &&Commit| is_same_repository(&commit.repo_url, &revision.repo_url);
+            let is_same_commit = |commit: &&Commit| commit.revision == revision.revision || commit.commit == *head;
+            let Some(read) = self.scope.commits.iter().filter(is_in).find(is_same_commit) else { continue };
+            if !self.scope.has_base_for(read) {
+                return Ok(Progress::Stuck);
+            }
+            for base in self.scope.bases_of(read).filter(|base| base.commit != *head) {
+                spans.push(Span { from: base.commit.clone(), to: head.clone(), of: revision.clone() });
+            }
+        }
+        match self.answers.same_files.get(node) {
+            _ if spans.is_empty() => Ok(Progress::Unconcerned),
+            Some(true) => Ok(Progress::Unconcerned),
+            Some(false) => Ok(Progress::Stuck),
+            None => Err(Question::SameFiles(node.clone(), spans)),
+        }
+    }
+
+    fn head(&self, revision: Revision) -> Result<&Head, Question> {
+        self.answers.heads.get(&revision).ok_or(Question::Head(revision))
+    }
+}

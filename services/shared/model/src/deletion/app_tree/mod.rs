@@ -1,0 +1,302 @@
+//! The tree of parents, ApplicationSets and their children, and the decisions that must look through it.
+//!
+//! An Application is a parent if it deploys Applications or ApplicationSets to the hub. An ApplicationSet is a parent
+//! like any other: its children are the Applications that it has generated.
+//!
+//! | File | Decides |
+//! | --- | --- |
+//! | `removal` | Which nodes are being removed, and what goes with them |
+//! | `hand_over` | Which children pass to another parent |
+//! | `awaited` | Who must say what they want before a deletion may begin |
+//! | `readers` | Which commits a deletion follows from, and who else reads them |
+//! | `plan_facts` | What the tree means for the plan of one Inventory |
+
+mod awaited;
+mod hand_over;
+mod plan_facts;
+mod readers;
+mod removal;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
+
+pub use awaited::{Answers, Awaited, Deleter, Head, Question, Revision, Span};
+pub use hand_over::{Claimant, HandOver};
+pub use readers::Suspects;
+
+use crate::{
+    AppRef, ClusterId, GroupKind, InstallationId, ObjectKey,
+    api::{Application, ApplicationSet, Entry, Inventory, InventorySpec, LINEAGE_ANNOTATION, Lineage, Origin, Stored},
+    base::kinds,
+    cluster::lookup::Registration,
+    object::{marks::Owner, metadata::Live},
+    project::Rules,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Node {
+    Application(AppRef),
+    Set(AppRef),
+}
+
+impl Node {
+    /// The node at a key on the hub, if the kind is one of the two.
+    pub fn at(key: &ObjectKey) -> Option<Self> {
+        let node = if key.is(kinds::APPLICATION) { Self::Application } else { Self::Set };
+        key.is_child().then(|| node(AppRef::new(&key.namespace, &key.name)))
+    }
+
+    pub fn name(&self) -> &AppRef {
+        match self {
+            Self::Application(name) | Self::Set(name) => name,
+        }
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        let kind = match self {
+            Self::Application(_) => kinds::APPLICATION,
+            Self::Set(_) => kinds::APPLICATION_SET,
+        };
+        GroupKind::from(kind).named(&self.name().namespace, &self.name().name)
+    }
+}
+
+/// The parents that the marks on a child name. [`AppTree::parent`] says which of them counts.
+pub fn named_parents(child: &Node, resource: &impl Stored) -> impl Iterator<Item = Node> {
+    let lineage = Lineage::parse(resource.name(), resource.annotation(LINEAGE_ANNOTATION).unwrap_or_default());
+    let set = lineage.map(|lineage| Node::Set(AppRef::new(resource.namespace(), &lineage.set)));
+    Owner::of_resource(&child.key(), resource).map(|owner| Node::Application(owner.application)).into_iter().chain(set)
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Application(name) => write!(f, "Application {name}"),
+            Self::Set(name) => write!(f, "ApplicationSet {name}"),
+        }
+    }
+}
+
+/// What is on the hub. Of two resources of one name the later one counts, so a caller can add one that is only assumed.
+#[derive(Clone, Default)]
+pub struct HubState {
+    pub installation: InstallationId,
+    pub hub: ClusterId,
+    pub control_namespace: String,
+    pub applications: Vec<Arc<Application>>,
+    pub sets: Vec<Arc<ApplicationSet>>,
+    pub inventories: Vec<Arc<Inventory>>,
+    /// The Projects whose rules are valid, by name.
+    pub projects: BTreeMap<String, Arc<Rules>>,
+    pub clusters: Vec<Registration>,
+    /// For a preview, the Applications to treat as deleted.
+    pub assumed_deleted: BTreeSet<AppRef>,
+}
+
+impl HubState {
+    /// Adds an Inventory in place of the stored one of its name.
+    pub fn assume(&mut self, inventory: &InventorySpec) {
+        self.inventories.push(Arc::new(Inventory::holding(inventory.clone(), &self.control_namespace)));
+    }
+
+    /// The children and the claimants that the Inventories name, and that are missing here. A cache may only be behind,
+    /// so the caller reads them before it builds a tree.
+    pub fn missing_nodes(&self) -> BTreeSet<Node> {
+        let mut missing = BTreeSet::new();
+        for inventory in self.inventories.iter().map(|it| &it.spec).filter(|spec| spec.cluster.identity == self.hub) {
+            missing.extend(inventory.entries.iter().filter_map(|entry| Node::at(&entry.key)));
+            missing.extend((!inventory.claims.is_empty()).then(|| Node::Application(inventory.application.clone())));
+        }
+        for application in &self.applications {
+            missing.remove(&Node::Application(application.reference()));
+        }
+        for set in &self.sets {
+            missing.remove(&Node::Set(set.reference()));
+        }
+        missing
+    }
+}
+
+pub struct AppTree {
+    installation: InstallationId,
+    hub: ClusterId,
+    control_namespace: String,
+    applications: BTreeMap<AppRef, Arc<Application>>,
+    sets: BTreeMap<AppRef, Arc<ApplicationSet>>,
+    inventories: BTreeMap<AppRef, BTreeMap<ClusterId, Arc<Inventory>>>,
+    projects: BTreeMap<String, Arc<Rules>>,
+    clusters: Vec<Registration>,
+    parents: BTreeMap<Node, Node>,
+    children: BTreeMap<Node, Vec<Node>>,
+    /// Who wants an object or a child that is someone else's, by cluster and key.
+    claims: BTreeMap<ClusterId, BTreeMap<ObjectKey, Vec<Node>>>,
+    /// The nodes that are being deleted, or will be.
+    removed: BTreeSet<Node>,
+}
+
+impl AppTree {
+    pub fn new(state: HubState) -> Self {
+        let mut tree = Self {
+            installation: state.installation,
+            hub: state.hub,
+            control_namespace: state.control_namespace,
+            applications: state.applications.into_iter().map(|it| (it.reference(), it)).collect(),
+            sets: state.sets.into_iter().map(|it| (it.reference(), it)).collect(),
+            inventories: BTreeMap::new(),
+            projects: state.projects,
+            clusters: state.clusters,
+            parents: BTreeMap::new(),
+            children: BTreeMap::new(),
+            claims: BTreeMap::new(),
+            removed: state.assumed_deleted.into_iter().map(Node::Application).collect(),
+        };
+        for inventory in state.inventories {
+            let of_application = tree.inventories.entry(inventory.spec.application.clone()).or_default();
+            of_application.insert(inventory.spec.cluster.identity.clone(), inventory);
+        }
+        tree.parents = tree.nodes().filter_map(|node| Some((node.clone(), tree.find_parent(&node)?))).collect();
+        for (child, parent) in &tree.parents {
+            tree.children.entry(parent.clone()).or_default().push(child.clone());
+        }
+        tree.claims = tree.find_claims();
+        tree.find_removed();
+        tree
+    }
+
+    pub fn application(&self, name: &AppRef) -> Option<&Arc<Application>> {
+        self.applications.get(name)
+    }
+
+    pub fn set(&self, name: &AppRef) -> Option<&Arc<ApplicationSet>> {
+        self.sets.get(name)
+    }
+
+    pub fn parent(&self, node: &Node) -> Option<&Node> {
+        self.parents.get(node)
+    }
+
+    fn nodes(&self) -> impl Iterator<Item = Node> {
+        self.applications.keys().cloned().map(Node::Application).chain(self.sets.keys().cloned().map(Node::Set))
+    }
+
+    fn children(&self, node: &Node) -> &[Node] {
+        self.children.get(node).map_or(&[], Vec::as_slice)
+    }
+
+    /// The node itself, its parent, and so on up. Two parents can adopt each other, so no node is repeated.
+    fn path_to_root<'a>(&'a self, node: &'a Node) -> Vec<&'a Node> {
+        let mut path = vec![node];
+        while let Some(parent) = path.last().and_then(|last| self.parent(last)).filter(|parent| !path.contains(parent))
+        {
+            path.push(parent);
+        }
+        path
+    }
+
+    /// The node itself and those below it, going down only through the children that `follows` picks.
+    fn subtree<'a>(&'a self, node: &'a Node, follows: impl Fn(&Node) -> bool) -> Vec<&'a Node> {
+        let (mut found, mut next) = (vec![node], 0);
+        while let Some(parent) = found.get(next).copied() {
+            // Each node has one parent, so a cycle can only lead back to where the walk began.
+            found.extend(self.children(parent).iter().filter(|child| *child != node && follows(child)));
+            next += 1;
+        }
+        found
+    }
+
+    fn inventories_of(&self, application: &AppRef) -> impl Iterator<Item = &InventorySpec> {
+        self.inventories.get(application).into_iter().flat_map(BTreeMap::values).map(|inventory| &inventory.spec)
+    }
+
+    fn all_inventories(&self) -> impl Iterator<Item = &InventorySpec> {
+        self.inventories.values().flat_map(BTreeMap::values).map(|inventory| &inventory.spec)
+    }
+
+    fn inventory(&self, application: &AppRef, cluster: &ClusterId) -> Option<&InventorySpec> {
+        Some(&self.inventories.get(application)?.get(cluster)?.spec)
+    }
+
+    /// The hub Inventory of a child's parent, and the child's entry in it.
+    fn entry_of(&self, child: &Node) -> Option<(&InventorySpec, &Entry)> {
+        let Node::Application(parent) = self.parent(child)? else { return None };
+        let inventory = self.inventory(parent, &self.hub)?;
+        Some((inventory, inventory.entry(&child.key())?))
+    }
+
+    fn metadata(&self, node: &Node) -> Option<Live> {
+        match node {
+            Node::Application(name) => self.application(name).map(|application| Live::of_resource(&**application)),
+            Node::Set(name) => self.set(name).map(|set| Live::of_resource(&**set)),
+        }
+    }
+
+    /// `None` for a set whose template leaves the Project to its generators.
+    fn project(&self, node: &Node) -> Option<String> {
+        match node {
+            Node::Application(name) => self.application(name).map(|application| application.spec.project.clone()),
+            Node::Set(name) => self.set(name).and_then(|set| set.spec.project()),
+        }
+    }
+
+    fn is_terminating(&self, node: &Node) -> bool {
+        match node {
+            Node::Application(name) => self.application(name).is_some_and(|application| application.is_terminating()),
+            Node::Set(name) => self.set(name).is_some_and(|set| set.is_terminating()),
+        }
+    }
+
+    fn find_parent(&self, node: &Node) -> Option<Node> {
+        let (owner, set) = match node {
+            Node::Set(name) => (Owner::of_resource(&node.key(), &**self.set(name)?), None),
+            Node::Application(name) => {
+                let application = self.application(name)?;
+                let set =
+                    Lineage::of(application).and_then(|lineage| self.set(&AppRef::new(&name.namespace, &lineage.set)));
+                (Owner::of_resource(&node.key(), &**application), set.filter(|set| set.has_generated(application)))
+            }
+        };
+        // A parent that has only borrowed a generated Application never deletes it, but its set may.
+        let owner =
+            owner.filter(|it| it.installation == self.installation && (it.origin == Origin::Created || set.is_none()));
+        let parent =
+            owner.map(|owner| Node::Application(owner.application)).or(set.map(|set| Node::Set(set.reference())));
+        parent.filter(|parent| parent != node)
+    }
+
+    /// A parent also claims each child that it lists and no longer has. One commit may have handed that child over, and a
+    /// revert given it back, before the parent has noticed either.
+    fn find_claims(&self) -> BTreeMap<ClusterId, BTreeMap<ObjectKey, Vec<Node>>> {
+        let mut claims = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+        let mut add = |cluster: &ClusterId, key: &ObjectKey, claimant: &Node| {
+            claims.entry(cluster.clone()).or_default().entry(key.clone()).or_default().push(claimant.clone());
+        };
+        let is_live = |inventory: &&InventorySpec| {
+            inventory.intent.is_none() && self.applications.contains_key(&inventory.application)
+        };
+        for inventory in self.all_inventories().filter(is_live) {
+            let (cluster, claimant) = (&inventory.cluster.identity, Node::Application(inventory.application.clone()));
+            let is_anothers = |child: Node| self.parent(&child).is_some_and(|parent| *parent != claimant);
+            let listed = inventory.current().filter(|entry| *cluster == self.hub && !entry.dropped);
+            let lost = listed.map(|entry| &entry.key).filter(|key| Node::at(key).is_some_and(is_anothers));
+            for key in inventory.claims.iter().map(|claim| &claim.key).chain(lost) {
+                add(cluster, key, &claimant);
+            }
+        }
+        for (name, set) in &self.sets {
+            let (claimant, result) =
+                (Node::Set(name.clone()), set.status.as_ref().and_then(|status| status.result.as_ref()));
+            for wanted in result.iter().flat_map(|result| result.wanted.keys()) {
+                let child = Node::Application(AppRef::new(&name.namespace, wanted));
+                if self.parent(&child) != Some(&claimant) {
+                    add(&self.hub, &child.key(), &claimant);
+                }
+            }
+        }
+        claims
+    }
+}

@@ -1,0 +1,245 @@
+//! Which nodes are being removed, what goes with them, and in which order.
+
+use std::collections::BTreeSet;
+
+use super::{AppTree, Node};
+use crate::{
+    AppRef, ObjectKey,
+    api::{Action, Entry, InventorySpec, Origin, Stored, TEARDOWN_FINALIZER},
+    base::kinds,
+    cluster::lookup::{self, Registration},
+    deletion::{
+        finalizer::spared,
+        outcome::{Line, Outcome},
+        plan::{Stake, asks_to_be_kept},
+    },
+    object::marks,
+};
+
+/// What a parent intends for one of its children.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    Wanted,
+    /// It has left the parent's Git, and the parent has not begun to prune it.
+    Dropped,
+    /// The parent lets go of it, and does not delete it.
+    Released,
+    /// The parent deletes it, unless another one claims it.
+    Condemned,
+}
+
+impl AppTree {
+    /// Whether a node is being deleted, or will be once its parents get to it.
+    pub fn is_removed(&self, node: &Node) -> bool {
+        self.removed.contains(node)
+    }
+
+    /// Each removal can only cause more, so this ends.
+    pub(super) fn find_removed(&mut self) {
+        let terminating: Vec<_> = self.nodes().filter(|node| self.is_terminating(node)).collect();
+        self.removed.extend(terminating);
+        loop {
+            let is_next = |child: &&Node| {
+                !self.is_removed(child)
+                    && self.standing(child) == Standing::Condemned
+                    && self.claimant_of(child).is_none()
+            };
+            let more: Vec<_> = self.parents.keys().filter(is_next).cloned().collect();
+            if more.is_empty() {
+                return;
+            }
+            self.removed.extend(more);
+        }
+    }
+
+    pub(super) fn standing(&self, child: &Node) -> Standing {
+        let standing = match self.parent(child) {
+            Some(Node::Application(_)) => self.standing_with_application(child),
+            Some(parent @ Node::Set(_)) => self.standing_with_set(parent, child),
+            None => Standing::Wanted,
+        };
+        let is_kept = || self.metadata(child).is_some_and(|live| asks_to_be_kept(&live).is_some());
+        if standing == Standing::Condemned && is_kept() { Standing::Released } else { standing }
+    }
+
+    fn standing_with_application(&self, child: &Node) -> Standing {
+        match self.entry_of(child) {
+            // A borrowed child is neither deleted nor handed over.
+            Some((_, entry)) if entry.origin == Origin::Borrowed => Standing::Wanted,
+            Some((inventory, entry)) => match self.ending(inventory) {
+                Some(Action::Teardown) => Standing::Condemned,
+                Some(Action::Orphan) => Standing::Released,
+                None if entry.is_stale() => Standing::Condemned,
+                None if entry.dropped => Standing::Dropped,
+                None => Standing::Wanted,
+            },
+            None => Standing::Wanted,
+        }
+    }
+
+    fn standing_with_set(&self, parent: &Node, child: &Node) -> Standing {
+        let Some(set) = self.set(parent.name()) else { return Standing::Wanted };
+        let result = set.current_status().and_then(|status| status.result.as_ref());
+        let deletes = match result.is_some_and(|result| result.dropped.contains(&child.name().name)) {
+            _ if self.is_removed(parent) => set.cascades(),
+            true => set.spec.deletes(),
+            false => return Standing::Wanted,
+        };
+        if deletes { Standing::Condemned } else { Standing::Released }
+    }
+
+    /// The intent that an Inventory has, or is about to get because its Application is removed or its Cluster drains.
+    pub(super) fn ending(&self, inventory: &InventorySpec) -> Option<Action> {
+        let by_removal = || {
+            let application = self.application(&inventory.application)?;
+            let ends = self.is_removed(&Node::Application(inventory.application.clone()))
+                && inventory.is_bound_to(application)
+                && application.has_finalizer(TEARDOWN_FINALIZER);
+            // The objects of a spared Application are held for a successor, so they stay as an orphan's do.
+            ends.then(|| spared(application).map_or(application.spec.deletion.action(), |_| Action::Orphan))
+        };
+        let is_drained = || self.clusters.iter().any(|cluster| cluster.draining && lookup::carries(cluster, inventory));
+        inventory.action().or_else(by_removal).or_else(|| is_drained().then(|| inventory.deletion.action()))
+    }
+
+    /// Whether the entry's object is about to be deleted, unless its own annotations keep it.
+    pub(super) fn is_doomed(&self, inventory: &InventorySpec, entry: &Entry) -> bool {
+        let is_condemned = self.ending(inventory).map_or(entry.is_stale(), |action| action == Action::Teardown);
+        is_condemned && entry.origin == Origin::Created && !self.is_claimed(inventory, &entry.key)
+    }
+
+    pub(super) fn is_claimed(&self, inventory: &InventorySpec, key: &ObjectKey) -> bool {
+        let mut claimants =
+            self.claims.get(&inventory.cluster.identity).and_then(|claims| claims.get(key)).into_iter().flatten();
+        claimants.any(|claimant| !self.is_removed(claimant))
+    }
+
+    /// A node that is being removed, and the removed nodes below it, parents first.
+    pub fn removed_with<'a>(&'a self, node: &'a Node) -> Vec<&'a Node> {
+        self.subtree(node, |child| self.is_removed(child))
+    }
+
+    /// The children of a node that are being removed, and the removed nodes below those.
+    pub fn removed_below<'a>(&'a self, node: &'a Node) -> Vec<&'a Node> {
+        self.removed_with(node).split_off(1)
+    }
+
+    /// What goes with a node that is being removed.
+    pub fn stake(&self, node: &Node) -> Stake {
+        let mut stake = Stake::default();
+        for node in self.removed_with(node) {
+            stake.hands_over |= self.children(node).iter().any(|child| self.claimant_of(child).is_some());
+            if let Node::Application(name) = node {
+                self.add_application(name, &mut stake);
+            }
+        }
+        stake
+    }
+
+    /// An Application counts unless it is known to lose nothing, as in a rename.
+    fn add_application(&self, name: &AppRef, stake: &mut Stake) {
+        let mut counts =
+            self.inventories_of(name).all(|inventory| inventory.operation.is_none() && inventory.entries.is_empty());
+        for inventory in self.inventories_of(name) {
+            let is_on_hub = inventory.cluster.identity == self.hub;
+            counts |= inventory.incomplete || inventory.foreign.is_some();
+            for entry in
+                inventory.entries.iter().filter(|entry| !(entry.is_hook() || is_on_hub && entry.key.is_child()))
+            {
+                let is_claimed = self.is_claimed(inventory, &entry.key);
+                stake.hands_over |= is_claimed;
+                counts |= !is_claimed;
+                if self.is_doomed(inventory, entry) {
+                    stake.data = stake.data.take().or_else(|| entry.key.may_hold_data().then(|| entry.key.clone()));
+                    stake.applications.extend(self.drained_with(inventory, &entry.key));
+                }
+            }
+        }
+        stake.applications.extend(counts.then(|| name.clone()));
+    }
+
+    /// The registration of the Cluster at a key of this Inventory.
+    pub(super) fn cluster_at(&self, inventory: &InventorySpec, key: &ObjectKey) -> Option<&Registration> {
+        let is_cluster =
+            inventory.cluster.identity == self.hub && key.is(kinds::CLUSTER) && key.namespace == self.control_namespace;
+        self.clusters.iter().filter(|_| is_cluster).find(|cluster| cluster.name == key.name)
+    }
+
+    /// The Applications whose objects are torn down if the object at this key is deleted, since it is a Cluster that drains.
+    pub(super) fn drained_with(&self, inventory: &InventorySpec, key: &ObjectKey) -> BTreeSet<AppRef> {
+        let Some(cluster) = self.cluster_at(inventory, key).filter(|cluster| cluster.drains) else {
+            return BTreeSet::new();
+        };
+        let carried = self.all_inventories().filter(|other| !other.is_empty() && lookup::carries(cluster, other));
+        carried.map(|other| other.application.clone()).collect()
+    }
+
+    /// The Inventories that are drained because of what this Inventory is about to delete.
+    pub fn drained_by<'a>(&'a self, inventory: &InventorySpec) -> Vec<&'a InventorySpec> {
+        let doomed =
+            inventory.entries.iter().filter(|entry| entry.key.is(kinds::CLUSTER) && self.is_doomed(inventory, entry));
+        let draining: Vec<_> = doomed
+            .filter_map(|entry| self.cluster_at(inventory, &entry.key))
+            .filter(|cluster| cluster.drains)
+            .collect();
+        let is_drained = |other: &&InventorySpec| draining.iter().any(|cluster| lookup::carries(cluster, other));
+        self.all_inventories()
+            .filter(is_drained)
+            .filter(|other| !other.is_empty() && self.ending(other).is_none())
+            .collect()
+    }
+
+    /// How many Applications a node stands for: itself if it is one, and all below it.
+    pub fn size(&self, node: &Node) -> usize {
+        self.subtree(node, |_| true).into_iter().filter(|node| matches!(node, Node::Application(_))).count()
+    }
+
+    fn wave(&self, child: &Node) -> i32 {
+        let annotated = || self.metadata(child).map_or(0, |live| marks::wave(&live));
+        self.entry_of(child).map_or_else(annotated, |(_, entry)| entry.wave)
+    }
+
+    /// The removed children of a set whose turn has come: those of the highest sync wave that is left.
+    pub fn due_children(&self, set: &AppRef) -> BTreeSet<&AppRef> {
+        // An Application that only someone else's finalizer holds has finished its teardown.
+        let is_open = |child: &&Node| {
+            let application = self.application(child.name());
+            self.is_removed(child)
+                && application.is_some_and(|it| !it.is_terminating() || it.has_finalizer(TEARDOWN_FINALIZER))
+        };
+        let is_condemned = |child: &&Node| self.standing(child) == Standing::Condemned;
+        let open = self.children(&Node::Set(set.clone())).iter().filter(is_open).filter(is_condemned);
+        let open: Vec<_> = open.map(|child| (self.wave(child), child.name())).collect();
+        let highest = open.iter().map(|(wave, _)| *wave).max();
+        open.into_iter().filter(|(wave, _)| Some(*wave) == highest).map(|(_, name)| name).collect()
+    }
+
+    /// What becomes of each Application of a set that is being removed.
+    pub fn plan_of_set(&self, set: &AppRef) -> Vec<Line> {
+        let line = |child: &Node| {
+            let (outcome, reason) = match self.claimant_of(child) {
+                _ if self.is_removed(child) => (Outcome::Deleted, "its ApplicationSet is deleted".to_owned()),
+                Some(claimant) => (Outcome::HandedOver, format!("{} claims it", claimant.node())),
+                None => {
+                    let mark = self.metadata(child).as_ref().and_then(asks_to_be_kept);
+                    (
+                        Outcome::Kept,
+                        mark.unwrap_or_else(|| "its ApplicationSet does not delete Applications".to_owned()),
+                    )
+                }
+            };
+            Line { key: child.key(), uid: self.metadata(child).map(|live| live.uid), outcome, reason }
+        };
+        self.children(&Node::Set(set.clone())).iter().map(line).collect()
+    }
+
+    /// Whether the parents delete `later` only after `first` has gone, so that `first` must not wait for it.
+    pub(super) fn is_queued_behind(&self, later: &Node, first: &Node) -> bool {
+        let (later_path, first_path) = (self.path_to_root(later), self.path_to_root(first));
+        let is_later_sibling = |branch: &&Node| {
+            let is_sibling = |other: &&&Node| self.parent(other).is_some() && self.parent(other) == self.parent(branch);
+            first_path.iter().find(is_sibling).is_some_and(|other| self.wave(other) > self.wave(branch))
+        };
+        !self.is_terminating(later) && (later_path.contains(&first) || later_path.iter().any(is_later_sibling))
+    }
+}

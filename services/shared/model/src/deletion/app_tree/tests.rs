@@ -1,0 +1,173 @@
+//! The cases that the simulation in `tests/histories` does not generate: stale views, dependencies and cycles.
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    api::{Action, ClusterRef, Commit, EntryIntent, Selector, TEARDOWN_FINALIZER, Time},
+    deletion::plan::Facts,
+    fixtures::*,
+};
+
+const URL: &str = "git://host/repo";
+
+fn node(name: &str) -> Node {
+    Node::Application(app(name))
+}
+
+/// A hub whose Applications have all rendered the commit `new`.
+struct Hub(HubState);
+
+impl Hub {
+    fn new() -> Self {
+        let cluster =
+            |name: &str| Registration { name: name.into(), identity: Some(name.into()), ..Default::default() };
+        let clusters = vec![cluster("hub"), cluster("edge")];
+        Self(HubState {
+            installation: here(),
+            hub: "hub".into(),
+            control_namespace: "ops".into(),
+            clusters,
+            ..HubState::default()
+        })
+    }
+
+    fn add(&mut self, name: &str, cluster: &str, spec: Value) -> &mut Self {
+        let mut application = application(name, spec);
+        application.spec.destination.name = cluster.into();
+        application.metadata.finalizers = Some(vec![TEARDOWN_FINALIZER.into()]);
+        let status = json!({
+            "observedGeneration": 1, "cluster": {"name": cluster, "identity": cluster}, "sync": {"status": "Synced", "revision": "new"},
+        });
+        application.status = serde_json::from_value(status).unwrap();
+        let mut inventory =
+            InventorySpec::new(app(name), ClusterRef { name: cluster.into(), identity: cluster.into() });
+        inventory.describe(&application, self.0.clusters.iter().find(|it| it.name == cluster).unwrap());
+        inventory.entries.push(entry(&config_map(name)));
+        self.0.applications.push(Arc::new(application));
+        self.0.assume(&inventory);
+        self
+    }
+
+    fn application(&mut self, name: &str) -> &mut Application {
+        Arc::make_mut(self.0.applications.iter_mut().find(|it| it.name() == name).unwrap())
+    }
+
+    fn inventory(&mut self, name: &str) -> &mut InventorySpec {
+        &mut Arc::make_mut(self.0.inventories.iter_mut().find(|it| it.spec.application.name == name).unwrap()).spec
+    }
+
+    /// Returns the child's entry.
+    fn adopt(&mut self, parent: &str, child: &str) -> &mut Entry {
+        let key = node(child).key();
+        self.application(child).metadata.annotations =
+            Some(marked_by(&Owner { application: app(parent), ..owner_of(&key) }).annotations);
+        self.inventory(parent).entries.push(Entry { generation: 1, ..entry(&key) });
+        self.inventory(parent).entries.last_mut().unwrap()
+    }
+
+    fn tear_down(&mut self, name: &str) -> InventorySpec {
+        self.application(name).metadata.deletion_timestamp = Some(Time(at(0)));
+        self.inventory(name).condemn(Action::Teardown, "test", at(0));
+        self.inventory(name).clone()
+    }
+
+    fn tree(&self) -> AppTree {
+        AppTree::new(self.0.clone())
+    }
+
+    /// Whom a prune of `shop` waits for, if it has rendered `commit`.
+    fn awaited_at(&self, commit: &str) -> Vec<String> {
+        let commits = vec![Commit::new(URL, "HEAD", commit)];
+        let deleter = Deleter {
+            node: node("shop"),
+            generation: Some(1),
+            commits,
+            is_pinned: false,
+            clusters: vec!["edge".into()],
+        };
+        let head = Revision { project: "default".into(), repo_url: URL.into(), revision: "HEAD".into() };
+        let clusters =
+            ["hub", "edge"].map(|name| Selector::Name(name.into())).map(|it| (it.clone(), it.choose(&self.0.clusters)));
+        let answers = Answers {
+            clusters: clusters.into(),
+            heads: [(head, Head::Commit("new".into()))].into(),
+            ..Answers::default()
+        };
+        self.tree().awaited(&deleter, &answers).unwrap().nodes.iter().map(|node| node.name().name.clone()).collect()
+    }
+}
+
+#[test]
+fn a_prune_waits_for_itself_if_a_newer_commit_is_known() {
+    let mut hub = Hub::new();
+    hub.add("shop", "edge", json!({})).add("other", "edge", json!({}));
+    assert_eq!([hub.awaited_at("new"), hub.awaited_at("old")], [vec![], vec!["shop"]]);
+}
+
+#[test]
+fn a_prune_waits_for_a_child_whose_new_spec_it_has_not_seen_yet() {
+    for (written, expected) in [(1, vec![]), (2, vec!["other"])] {
+        let mut hub = Hub::new();
+        hub.add("shop", "edge", json!({})).add("other", "edge", json!({})).add("parent", "hub", json!({}));
+        hub.adopt("parent", "other").generation = written;
+        assert_eq!(hub.awaited_at("new"), expected);
+    }
+}
+
+#[test]
+fn a_prune_waits_for_the_new_spec_that_its_own_parent_has_yet_to_apply() {
+    let mut hub = Hub::new();
+    hub.add("shop", "edge", json!({})).add("parent", "hub", json!({})).adopt("parent", "shop");
+    hub.inventory("parent").pending_children.push(app("shop"));
+    assert_eq!(hub.awaited_at("new"), ["shop"]);
+}
+
+#[test]
+fn a_teardown_waits_for_a_dependent_that_its_parent_is_about_to_delete_unless_that_goes_in_a_later_step() {
+    for (wave, expected) in [(0, vec![app("web")]), (-1, vec![])] {
+        let mut hub = Hub::new();
+        hub.add("parent", "hub", json!({})).add("db", "edge", json!({})).add(
+            "web",
+            "edge",
+            json!({"dependsOn": [{"name": "db"}]}),
+        );
+        hub.adopt("parent", "db");
+        hub.adopt("parent", "web").wave = wave;
+        hub.tear_down("parent");
+        let db = hub.tear_down("db");
+        assert_eq!(hub.tree().torn_down_first(&db), expected);
+    }
+}
+
+#[test]
+fn a_parent_does_not_wait_for_its_own_child_that_depends_on_it() {
+    let mut hub = Hub::new();
+    hub.add("parent", "hub", json!({}))
+        .add("child", "edge", json!({"dependsOn": [{"name": "parent"}]}))
+        .adopt("parent", "child");
+    let parent = hub.tear_down("parent");
+    assert_eq!(hub.tree().torn_down_first(&parent), []);
+}
+
+#[test]
+fn two_parents_that_have_adopted_each_other_do_not_wait_for_each_other() {
+    let mut hub = Hub::new();
+    hub.add("a", "hub", json!({})).add("b", "hub", json!({}));
+    hub.adopt("a", "b");
+    hub.adopt("b", "a");
+    hub.tear_down("a");
+    let (b, mut facts) = (hub.tear_down("b"), Facts::default());
+    hub.tree().add_facts_about_children(&b, &mut facts);
+    assert_eq!(facts.ending_ancestors, [node("a").key()].into());
+}
+
+#[test]
+fn a_child_goes_back_to_the_parent_that_has_not_noticed_its_hand_over() {
+    let mut hub = Hub::new();
+    hub.add("old", "hub", json!({})).add("new", "hub", json!({})).add("child", "edge", json!({}));
+    hub.adopt("old", "child");
+    hub.adopt("new", "child").intent = Some(EntryIntent::Stale);
+    assert_eq!(hub.tree().claimant_of(&node("child")), Some(Claimant::Application(app("old"))));
+    assert!(!hub.tree().is_removed(&node("child")));
+}

@@ -1,0 +1,126 @@
+//! An Application's finalizer: when it is wanted, and the steps from deletion to release.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::{
+    Problem, Reason,
+    api::{Action, Application, HELM_HOOK_ANNOTATION, Inventory, InventorySpec, Stored},
+    cluster::lookup::{self, Lookup, Registration},
+};
+
+/// One of an Application's Inventories, and what the registry says of its cluster.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    pub inventory: Arc<Inventory>,
+    pub cluster: Lookup,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reach<'a> {
+    Answers(&'a Registration),
+    /// It may answer again, or we cannot tell.
+    Troubled(Problem),
+    /// No registration leads to it.
+    Lost(Problem),
+}
+
+impl Placement {
+    pub fn reach(&self) -> Reach<'_> {
+        let recorded = &self.inventory.spec.cluster;
+        let cluster = match &self.cluster {
+            Lookup::Found(cluster) => cluster,
+            Lookup::Unknown(problem) => return Reach::Troubled(problem.clone()),
+            Lookup::NotFound => {
+                return Reach::Lost(Reason::ClusterNotFound.because(format!("Cluster {} was deleted", recorded.name)));
+            }
+        };
+        match (&cluster.identity, cluster.usable()) {
+            (Some(pinned), _) if *pinned != recorded.identity => {
+                Reach::Lost(Reason::ClusterReplaced.because(format!("Cluster {} is now another cluster", cluster.name)))
+            }
+            (_, Ok(_)) => Reach::Answers(cluster),
+            (_, Err(problem)) if problem.reason == Reason::ClusterReplaced => Reach::Lost(problem),
+            (_, Err(problem)) => Reach::Troubled(problem),
+        }
+    }
+}
+
+/// Whether a live Application should carry the finalizer. `None` leaves it as it is.
+///
+/// `destination` is `None` if the spec names no valid one, or the Application may not use it.
+pub fn wants_finalizer(destination: Option<&Lookup>, placements: &[Placement]) -> Option<bool> {
+    let lookups = || destination.into_iter().chain(placements.iter().map(|placement| &placement.cluster));
+    if lookups().any(|lookup| lookup.found().is_some()) {
+        Some(true)
+    } else {
+        lookups().all(|lookup| *lookup == Lookup::NotFound).then_some(false)
+    }
+}
+
+/// The next step for a terminating Application that carries our finalizer. Numbers index the placements.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    RecordIntent(usize, Action),
+    TearDown(Vec<usize>),
+    Wait(Problem),
+    /// The deadline has passed: note on these Inventories what held them up, and release.
+    GiveUp(Vec<usize>),
+    Release(String),
+}
+
+/// Why deleting this Application must leave its objects alone and write no intent.
+pub fn spared(application: &Application) -> Option<&'static str> {
+    if application.annotation(HELM_HOOK_ANNOTATION).is_some() {
+        Some("it is a Helm hook, so its objects are held for a successor")
+    } else if !application.spec.says_how_to_delete() {
+        Some("its spec has a field that Unmoor cannot read, which may be meant to keep its objects, so they are held")
+    } else {
+        None
+    }
+}
+
+pub fn end(application: &Application, placements: &[Placement], unmoor_is_leaving: bool, now: Timestamp) -> Ending {
+    if unmoor_is_leaving {
+        return Ending::Release("Unmoor is being removed, so its objects are left alone".into());
+    }
+    if let Some(why) = spared(application) {
+        return Ending::Release(why.into());
+    }
+    let action = application.spec.deletion.action();
+    let lacks_intent =
+        |it: &Placement| it.inventory.spec.has_own_objects() && it.inventory.spec.action() != Some(action);
+    if let Some(index) = placements.iter().position(lacks_intent) {
+        return Ending::RecordIntent(index, action);
+    }
+    let open = placements.iter().enumerate().filter(|(_, it)| it.inventory.spec.holds_application());
+    let (mut answering, mut troubled, mut lost) = (Vec::new(), Vec::new(), None);
+    for (index, placement) in open {
+        match placement.reach() {
+            Reach::Answers(_) => answering.push(index),
+            Reach::Troubled(problem) => troubled.push((index, problem)),
+            Reach::Lost(problem) => lost = Some(problem),
+        }
+    }
+    let overdue = application.deadline().is_some_and(|deadline| now >= deadline);
+    match (answering.is_empty(), troubled.first()) {
+        (true, None) => Ending::Release(lost.map_or("nothing is left to delete".into(), |problem| problem.message)),
+        _ if overdue => Ending::GiveUp(answering.into_iter().chain(troubled.iter().map(|(index, _)| *index)).collect()),
+        (true, Some((_, problem))) => Ending::Wait(problem.clone()),
+        (false, _) => Ending::TearDown(answering),
+    }
+}
+
+/// Whether a draining Cluster, deleted at `since`, still waits for this Inventory.
+pub fn holds_up_drain(inventory: &InventorySpec, cluster: &Registration, since: Timestamp, now: Timestamp) -> bool {
+    let replaced = cluster.trouble.as_ref().is_some_and(|problem| problem.reason == Reason::ClusterReplaced);
+    let overdue = inventory.deletion.deadline(since).is_some_and(|deadline| now >= deadline);
+    lookup::carries(cluster, inventory)
+        && (inventory.is_unfinished() || inventory.delegate().is_some())
+        && !replaced
+        && !overdue
+}
+
+#[cfg(test)]
+mod tests;

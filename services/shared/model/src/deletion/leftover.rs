@@ -1,0 +1,134 @@
+//! What becomes of an Inventory that no Application uses.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::{
+    Reason,
+    api::{Action, Application, Foreign, InventorySpec, Stored, TEARDOWN_FINALIZER},
+    base::text::some_of,
+    cluster::lookup::Lookup,
+};
+
+/// Whether `application`, the one of the Inventory's name if there is one, still answers for it.
+pub fn is_used(inventory: &InventorySpec, application: Option<&Application>) -> bool {
+    application.is_some_and(|application| match application.cluster() {
+        _ if application.is_terminating() => application.has_finalizer(TEARDOWN_FINALIZER),
+        // Its Project has refused it this Inventory, so a person must be able to sweep or forget that.
+        _ if inventory.application_uid != application.uid() && is_refused(application) => false,
+        Some(cluster) => cluster.identity == inventory.cluster.identity,
+        // It has not reported yet, and may be about to fill the Inventory that it has just made.
+        None => inventory.intent.is_none(),
+    })
+}
+
+fn is_refused(application: &Application) -> bool {
+    let ready = application.current_status().and(application.ready_condition());
+    ready.is_some_and(|ready| ready.reason == Reason::NotPermitted.as_str())
+}
+
+/// What `unmoor leftovers` says of an Inventory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    /// `None` if it is held, so that nothing is deleted unless a person asks.
+    pub action: Option<Action>,
+    pub object_count: usize,
+    pub explanation: String,
+}
+
+/// `None` if it is no leftover. Of an Inventory that `is_used`, only the retained containers are one.
+pub fn summary(inventory: &InventorySpec, is_used: bool) -> Option<Summary> {
+    if let Some(Foreign { deployer, objects, .. }) = inventory.foreign.as_ref().filter(|_| !is_used) {
+        let listed = if objects.is_empty() { "nothing that it listed".to_owned() } else { some_of(objects, ", ") };
+        let explanation = format!("{deployer} had deployed {listed}; {}", inventory.explanation);
+        return Some(Summary {
+            action: inventory.action(),
+            object_count: inventory.entries.len() + objects.len(),
+            explanation,
+        });
+    }
+    if is_used || !inventory.is_unfinished() {
+        let object_count = inventory.retained().count();
+        let explanation =
+            some_of(inventory.retained().map(|it| format!("{} was kept, since {}", it.key, it.retained)), "; ");
+        let is_listed = object_count > 0 && !(is_used && inventory.intent.is_some());
+        return is_listed.then_some(Summary { action: None, object_count, explanation });
+    }
+    let deferred = inventory.entries.iter().filter(|entry| !entry.deferred.is_empty());
+    let explanation = match (&inventory.intent, inventory.explanation.as_str()) {
+        _ if !inventory.holds_application() => {
+            some_of(deferred.map(|it| format!("{} waits: {}", it.key, it.deferred)), "; ")
+        }
+        (None, "") => "it waits for a sweep, or for a new Application of the same name".to_owned(),
+        (Some(intent), "") => format!("{}; it is worked off when its cluster answers", intent.cause),
+        (_, explanation) => explanation.to_owned(),
+    };
+    Some(Summary { action: inventory.action(), object_count: inventory.entries.len(), explanation })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chore {
+    Rest,
+    /// Delete the Inventory, which holds nothing.
+    Discard,
+    /// Delete the Inventory, and say what it held.
+    Expire,
+    StartExpiry,
+    StopExpiry,
+    /// Run the pruner over it.
+    Work,
+}
+
+/// The next step for a leftover, given the lookup of its cluster's identity.
+pub fn chore(inventory: &InventorySpec, cluster: &Lookup, retention: Duration, now: Timestamp) -> Chore {
+    let has_expired = |since: Timestamp| since.checked_add(retention).is_ok_and(|end| now >= end);
+    match (cluster, &inventory.unregistered_since) {
+        _ if inventory.is_empty() => Chore::Discard,
+        (Lookup::NotFound, _) if inventory.ephemeral => Chore::Expire,
+        (Lookup::NotFound, None) => Chore::StartExpiry,
+        (Lookup::NotFound, Some(since)) if has_expired(since.0) => Chore::Expire,
+        (Lookup::Found(_), Some(_)) => Chore::StopExpiry,
+        _ if !inventory.is_unfinished() => Chore::Rest,
+        _ if cluster.answers() && (inventory.intent.is_some() || inventory.incomplete) => Chore::Work,
+        _ => Chore::Rest,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+    use super::*;
+    use crate::{cluster::lookup::Registration, fixtures::*};
+
+    #[test]
+    fn only_a_cluster_known_to_be_unregistered_lets_a_leftover_expire() {
+        let held = inventory([entry(&config_map("a"))]);
+        let mut condemned = held.clone();
+        condemned.condemn(Action::Teardown, "test", at(0));
+        let aging = InventorySpec { unregistered_since: Some(Time(at(0))), ..held.clone() };
+        let ephemeral = InventorySpec { ephemeral: true, ..held.clone() };
+        let found = Lookup::Found(Registration { identity: Some("edge-id".into()), ..Default::default() });
+        let unknown = Lookup::Unknown(Reason::ServiceUnavailable.because("down"));
+        for (inventory, cluster, now, expected) in [
+            (&inventory([]), &unknown, 0, Chore::Discard),
+            (&held, &found, 0, Chore::Rest),
+            (&condemned, &found, 0, Chore::Work),
+            (&condemned, &unknown, 0, Chore::Rest),
+            (&held, &Lookup::NotFound, 0, Chore::StartExpiry),
+            (&aging, &Lookup::NotFound, 99, Chore::Rest),
+            (&aging, &Lookup::NotFound, 100, Chore::Expire),
+            (&aging, &unknown, 100, Chore::Rest),
+            (&aging, &found, 100, Chore::StopExpiry),
+            (&ephemeral, &Lookup::NotFound, 0, Chore::Expire),
+            (&ephemeral, &unknown, 0, Chore::Rest),
+        ] {
+            assert_eq!(
+                chore(inventory, cluster, Duration::from_secs(100), at(now)),
+                expected,
+                "{inventory:?} {cluster:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Guard 7: what a pass of the pruner did to each object, or would do, and why.
+
+use std::fmt;
+
+use crate::{
+    ObjectKey, Problem, Reason, Uid,
+    api::{Entry, Hook},
+    base::text::{counted, some_of},
+    deletion::plan::{Fate, Hold, Verdict},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Failed,
+    /// A person can release it with `unmoor app approve`.
+    NeedsApproval,
+    /// A sibling has yet to record its claims. Approval releases it too.
+    AwaitsClaims,
+    /// It is terminating.
+    MarkedForDeletion,
+    Waiting,
+    /// It is a delete hook, and is to be run.
+    Hook,
+    /// It is deleted once the steps before it are done.
+    Queued,
+    Deleted,
+    Kept,
+    HandedOver,
+    /// It was no longer there, or no longer ours.
+    Gone,
+}
+
+impl Outcome {
+    pub fn is_pending(self) -> bool {
+        self < Self::Deleted
+    }
+
+    pub fn awaits_approval(self) -> bool {
+        matches!(self, Self::NeedsApproval | Self::AwaitsClaims)
+    }
+
+    /// The reason of the Kubernetes Event, for the outcomes that are worth one.
+    pub fn event_reason(self) -> Option<&'static str> {
+        match self {
+            Self::Failed => Some("DeleteFailed"),
+            Self::MarkedForDeletion => Some("MarkedForDeletion"),
+            Self::Deleted => Some("Deleted"),
+            Self::Kept => Some("Kept"),
+            Self::HandedOver => Some("HandedOver"),
+            Self::Gone => Some("Gone"),
+            Self::NeedsApproval | Self::AwaitsClaims | Self::Waiting | Self::Hook | Self::Queued => None,
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Failed => "failed",
+            Self::NeedsApproval => "needs approval",
+            Self::AwaitsClaims => "awaits claims",
+            Self::MarkedForDeletion => "marked for deletion",
+            Self::Waiting => "waiting",
+            Self::Hook => "runs",
+            Self::Queued => "queued",
+            Self::Deleted => "deleted",
+            Self::Kept => "kept",
+            Self::HandedOver => "handed over",
+            Self::Gone => "gone",
+        })
+    }
+}
+
+/// One line of a report or a preview.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Line {
+    pub key: ObjectKey,
+    pub uid: Option<Uid>,
+    pub outcome: Outcome,
+    pub reason: String,
+}
+
+impl Line {
+    pub fn new(entry: &Entry, outcome: Outcome, reason: impl Into<String>) -> Self {
+        Self { key: entry.key.clone(), uid: entry.uid.clone(), outcome, reason: reason.into() }
+    }
+}
+
+impl From<&Hook> for Line {
+    fn from(hook: &Hook) -> Self {
+        Self {
+            key: hook.key.clone(),
+            uid: None,
+            outcome: Outcome::Hook,
+            reason: format!("it is a {:?} hook", hook.phase),
+        }
+    }
+}
+
+impl From<&Verdict<'_>> for Line {
+    /// The line for a verdict that is carried out without a hitch.
+    fn from(verdict: &Verdict) -> Self {
+        let outcome = match verdict.fate {
+            Fate::Delete => Outcome::Deleted,
+            Fate::Keep | Fate::Retain => Outcome::Kept,
+            Fate::HandOver(_) => Outcome::HandedOver,
+            Fate::Gone if verdict.entry.deleting => Outcome::Deleted,
+            Fate::Gone => Outcome::Gone,
+            Fate::Wait(Hold::Approval) => Outcome::NeedsApproval,
+            Fate::Wait(Hold::Claims) => Outcome::AwaitsClaims,
+            Fate::Wait(Hold::Terminating) => Outcome::MarkedForDeletion,
+            Fate::Wait(Hold::Turn | Hold::Neighbours) => Outcome::Queued,
+            Fate::Wait(Hold::Unknown | Hold::Teardown | Hold::Contents) => Outcome::Waiting,
+        };
+        Self::new(verdict.entry, outcome, &verdict.reason)
+    }
+}
+
+/// What holds a report's deletion up, if anything does. `under_way` is the reason when that is only time.
+pub fn obstacle(lines: &[Line], under_way: Reason) -> Option<Problem> {
+    let worst = lines.iter().map(|line| line.outcome).min().filter(|outcome| outcome.is_pending())?;
+    let blocking: Vec<_> = lines.iter().filter(|line| line.outcome == worst).collect();
+    let why = if blocking.iter().all(|line| line.reason == blocking[0].reason) {
+        format!("{}: {}", some_of(blocking.iter().map(|line| &line.key), ", "), blocking[0].reason)
+    } else {
+        some_of(blocking.iter().map(|line| format!("{}: {}", line.key, line.reason)), "; ")
+    };
+    let reason = match worst {
+        Outcome::Failed => Reason::DeleteFailed,
+        Outcome::NeedsApproval => Reason::ApprovalRequired,
+        _ => under_way,
+    };
+    let left = lines.iter().filter(|line| line.outcome.is_pending()).count();
+    Some(reason.because(format!("{} left; {why}", counted(left, "object"))))
+}

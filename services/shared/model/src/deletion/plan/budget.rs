@@ -1,0 +1,120 @@
+//! Guard 5: a prune that looks like an accident waits for a person.
+
+use std::collections::BTreeSet;
+
+use super::{Facts, Fate, Hold, Verdict, approve_command};
+use crate::{
+    AppRef, ObjectKey,
+    api::{Entry, InventorySpec},
+    base::{kinds, text::counted},
+};
+
+/// This many objects may be pruned without approval, whatever share they are, as long as something remains.
+const ALWAYS_ALLOWED: usize = 10;
+
+/// What goes with a child Application, an ApplicationSet, or a Cluster that drains.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stake {
+    /// The Applications that are deleted, apart from those that hand all of their objects over.
+    pub applications: BTreeSet<AppRef>,
+    /// One of the deleted objects that may hold data.
+    pub data: Option<ObjectKey>,
+    /// Something passes to an Application or ApplicationSet that stays.
+    pub hands_over: bool,
+}
+
+impl Stake {
+    pub fn add(&mut self, more: &Self) {
+        self.applications.extend(more.applications.iter().cloned());
+        self.data = self.data.take().or_else(|| more.data.clone());
+        self.hands_over |= more.hands_over;
+    }
+}
+
+/// What a prune would delete without approval.
+#[derive(Debug, Default)]
+pub struct Loss {
+    pub count: usize,
+    /// How many there were when nothing was last left to prune.
+    pub before: usize,
+    /// Git wants nothing at all.
+    pub takes_all: bool,
+    /// Set if nothing that was there stays or is handed over, to one of the deleted objects that may hold data.
+    pub replaced_data: Option<ObjectKey>,
+    /// A person has approved a list that these were not on.
+    pub follows_approval: bool,
+}
+
+impl Loss {
+    /// The share that is lost, in words, if that needs approval.
+    pub fn excess(&self, noun: &str) -> Option<String> {
+        let before = self.before.max(self.count);
+        match &self.replaced_data {
+            _ if self.count == 0 => None,
+            _ if self.takes_all => Some(format!("every {noun}")),
+            _ if self.count > ALWAYS_ALLOWED && self.count * 2 > before => {
+                Some(format!("{} of {}", self.count, counted(before, noun)))
+            }
+            Some(data) => Some(format!("{data}, which may hold data, and every other {noun} that was there before")),
+            None if self.follows_approval => {
+                Some(format!("{} that the approval did not list", counted(self.count, noun)))
+            }
+            None => None,
+        }
+    }
+}
+
+/// Whether any of this prune's objects, or anything below them, passes to another owner.
+pub(super) fn hands_over(verdicts: &[Verdict], facts: &Facts) -> bool {
+    let stake_passes = |verdict: &Verdict| facts.stakes.get(&verdict.entry.key).is_some_and(|stake| stake.hands_over);
+    verdicts.iter().any(|verdict| matches!(verdict.fate, Fate::HandOver(_)) || stake_passes(verdict))
+}
+
+pub(super) fn await_approval(verdicts: &mut [Verdict], inventory: &InventorySpec, facts: &Facts) {
+    let has_stake =
+        |key: &ObjectKey| inventory.cluster.identity == facts.hub && (key.is_child() || key.is(kinds::CLUSTER));
+    // An object that cannot be read counts, or an outage would let a large prune through in small parts.
+    let doomed = verdicts.iter().filter(|verdict| verdict.is_pending() && !verdict.entry.approved);
+    let (mut objects, mut below) = (0, Stake::default());
+    for key in doomed.map(|verdict| &verdict.entry.key).collect::<Vec<_>>() {
+        match facts.stakes.get(key) {
+            Some(stake) => below.add(stake),
+            None if has_stake(key) => {
+                let reason = format!("it is not known what would go with {key}");
+                return verdicts.iter_mut().for_each(|verdict| verdict.hold(Hold::Unknown, &reason));
+            }
+            None => {}
+        }
+        if !(key.is_child() && has_stake(key)) {
+            objects += 1;
+            below.data = below.data.or_else(|| key.may_hold_data().then(|| key.clone()));
+        }
+    }
+    let prune = inventory.prune.as_ref();
+    // A change of namespace leaves the cluster-scoped objects as they are, so those do not count as staying.
+    let has_a_namesake = |data: &ObjectKey| {
+        let is_namesake = |key: &ObjectKey| key.group_kind() == data.group_kind() && key.name == data.name;
+        inventory.current().any(|entry| entry.added && is_namesake(&entry.key))
+    };
+    let changes_namespace = below.data.as_ref().is_some_and(has_a_namesake);
+    let stays =
+        |entry: &Entry| !(entry.is_hook() || entry.added || changes_namespace && entry.key.namespace.is_empty());
+    let is_replacement = !inventory.current().any(stays)
+        && !prune.is_some_and(|prune| prune.has_handed_over)
+        && !hands_over(verdicts, facts);
+    let loss = Loss {
+        count: objects + below.applications.len(),
+        before: inventory.baseline as usize + facts.applications_below,
+        takes_all: inventory.current().all(Entry::is_hook),
+        replaced_data: below.data.filter(|_| is_replacement),
+        follows_approval: prune.is_some_and(|prune| prune.has_approvals) || verdicts.iter().any(|it| it.entry.approved),
+    };
+    let Some(share) = loss.excess("object") else { return };
+    let tree = match below.applications.len() {
+        0 => String::new(),
+        count => format!(", counting the {} that it deletes", counted(count, "Application")),
+    };
+    let reason =
+        format!("this prune takes {share}{tree}; if that is meant, run `{}`", approve_command(&inventory.application));
+    verdicts.iter_mut().filter(|it| !it.entry.approved).for_each(|verdict| verdict.hold(Hold::Approval, &reason));
+}

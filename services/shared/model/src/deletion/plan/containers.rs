@@ -1,0 +1,144 @@
+//! Guard 4: a Namespace or CRD is deleted only once it would take nothing along.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::{Facts, Fate, Hold, Verdict, platform};
+use crate::{
+    GroupKind, ObjectKey, Uid,
+    api::InventorySpec,
+    base::{kinds, text::some_of},
+    deletion::app_tree::Awaited,
+    object::{
+        marks::{Owner, keep_mark},
+        metadata::{Live, Sighting},
+    },
+};
+
+/// What is in a Namespace, or the instances of a CRD.
+#[derive(Clone, Debug, Default)]
+pub struct Contents {
+    /// For a CRD, the kind that it defines.
+    pub defines: Option<GroupKind>,
+    pub occupants: BTreeMap<ObjectKey, Live>,
+    /// The occupants' owners that are not occupants themselves. One that is missing here is unknown.
+    pub outside_owners: BTreeMap<Uid, Sighting<()>>,
+    /// Why each of some kinds could not be listed.
+    pub unlisted: Vec<String>,
+}
+
+/// The occupants that stand in the way of a container's deletion.
+#[derive(Default)]
+struct Census<'a> {
+    staying: Vec<&'a ObjectKey>,
+    leaving: Vec<&'a ObjectKey>,
+}
+
+/// Runs before the budget and the order: a container that is retained counts for neither.
+pub(super) fn retain_occupied(verdicts: &mut [Verdict], inventory: &InventorySpec, facts: &Facts) {
+    let doomed = doomed(verdicts, facts);
+    // These lose their entries in this round, and a later one could take them for what Kubernetes puts there.
+    let is_spared = |it: &&Verdict| it.fate == Fate::Keep && it.live.is_some_and(|live| !live.is_terminating());
+    let spared: Vec<_> = verdicts.iter().filter(is_spared).map(|verdict| &verdict.entry.key).collect();
+    let awaits_others =
+        inventory.intent.is_none() && inventory.prune.as_ref().is_some_and(|it| !Awaited::of(it).is_empty());
+    for verdict in verdicts.iter_mut().filter(|it| it.entry.key.is_container() && it.fate == Fate::Delete) {
+        let container = &verdict.entry.key;
+        let mut staying = BTreeSet::from_iter(census(container, &doomed, inventory, facts).staying);
+        staying.extend(spared.iter().filter(|key| container.is(kinds::NAMESPACE) && key.namespace == container.name));
+        // An Application that has not rendered the commit may be about to prune its objects in here.
+        let is_neighbours = |key: &&ObjectKey| {
+            let live = facts.contents.get(container).and_then(|contents| contents.occupants.get(*key));
+            live.and_then(|live| Owner::of(key, live)).is_some_and(|owner| owner.application != inventory.application)
+        };
+        let may_yet_empty = awaits_others && !verdict.entry.approved && staying.iter().any(is_neighbours);
+        if !staying.is_empty() && !may_yet_empty {
+            (verdict.fate, verdict.reason) = (Fate::Retain, format!("it holds {}", some_of(staying, ", ")));
+        }
+    }
+}
+
+pub(super) fn await_empty(verdicts: &mut [Verdict], inventory: &InventorySpec, facts: &Facts) {
+    let doomed = doomed(verdicts, facts);
+    for verdict in verdicts.iter_mut().filter(|it| it.entry.key.is_container() && it.fate == Fate::Delete) {
+        let Some(contents) = facts.contents.get(&verdict.entry.key) else {
+            verdict.hold(Hold::Contents, "its contents have not been read");
+            continue;
+        };
+        let Census { leaving, staying } = census(&verdict.entry.key, &doomed, inventory, facts);
+        let neighbours: BTreeSet<_> =
+            contents.occupants.values().filter_map(|live| facts.deleted_by_neighbours.get(&live.uid)).collect();
+        let first = some_of(leaving.iter().chain(&staying), ", ");
+        if !contents.unlisted.is_empty() {
+            verdict.hold(Hold::Contents, format!("it may not be empty: {}", some_of(&contents.unlisted, "; ")));
+        } else if !neighbours.is_empty() {
+            let neighbours = some_of(neighbours, ", ");
+            verdict.hold(
+                Hold::Neighbours,
+                format!("it goes after {first}, once Application {neighbours} has deleted its part"),
+            );
+        } else if !first.is_empty() {
+            verdict.hold(Hold::Contents, format!("{first} must be gone first"));
+        }
+    }
+}
+
+fn doomed<'a: 'f, 'f>(verdicts: &[Verdict<'a>], facts: &'f Facts) -> HashSet<&'f Uid> {
+    let pending = verdicts.iter().filter(|verdict| verdict.is_pending());
+    let own = pending.filter_map(|verdict| verdict.live.map(|live| &live.uid).or(verdict.entry.uid.as_ref()));
+    own.chain(facts.deleted_by_neighbours.keys()).collect()
+}
+
+fn census<'a>(
+    container: &ObjectKey,
+    doomed: &HashSet<&Uid>,
+    inventory: &'a InventorySpec,
+    facts: &'a Facts,
+) -> Census<'a> {
+    let contents = facts.contents.get(container);
+    let holds = |key: &&ObjectKey| {
+        (container.is(kinds::NAMESPACE) && key.namespace == container.name)
+            || contents.is_some_and(|contents| contents.defines == Some(key.group_kind()))
+    };
+    // What is still in Git keeps its container even while it is missing from the cluster.
+    let mut census = Census::default();
+    census.staying.extend(inventory.current().map(|entry| &entry.key).filter(holds));
+    let Some(contents) = contents else { return census };
+    let current: HashSet<_> = census.staying.iter().copied().collect();
+    let leaving = leaving(contents, doomed);
+    for (key, live) in contents.occupants.iter().filter(|(key, _)| !current.contains(key)) {
+        let was_chosen = keep_mark(live).is_some() || Owner::of(key, live).is_some();
+        let is_platforms = container.is(kinds::NAMESPACE)
+            && (platform::is_well_known(key, live, contents)
+                || facts.platform_objects.iter().any(|it| it.matches(key)));
+        match (is_platforms, leaving.contains(&live.uid)) {
+            (true, true) => {}
+            (true, false) if !was_chosen => {}
+            (_, true) => census.leaving.push(key),
+            (_, false) => census.staying.push(key),
+        }
+    }
+    census
+}
+
+/// The objects that are going or may be: ours, terminating ones, and those whose every owner is.
+fn leaving<'a>(contents: &'a Contents, doomed: &HashSet<&'a Uid>) -> HashSet<&'a Uid> {
+    let occupants: HashSet<_> = contents.occupants.values().map(|live| &live.uid).collect();
+    let mut leaving = doomed.clone();
+    loop {
+        let may_go = |owner: &Uid| {
+            leaving.contains(owner)
+                || (!occupants.contains(owner) && contents.outside_owners.get(owner) != Some(&Sighting::Present(())))
+        };
+        let is_garbage = |live: &Live| {
+            !live.owner_references.is_empty() && live.owner_references.iter().all(|owner| may_go(&owner.uid))
+        };
+        let more: Vec<_> = (contents.occupants.values())
+            .filter(|live| !leaving.contains(&live.uid) && (live.is_terminating() || is_garbage(live)))
+            .map(|live| &live.uid)
+            .collect();
+        if more.is_empty() {
+            return leaving;
+        }
+        leaving.extend(more);
+    }
+}

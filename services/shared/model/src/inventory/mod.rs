@@ -1,0 +1,275 @@
+//! Every edit of an Inventory. Each can be made again on a newer copy after a conflict.
+
+mod apply;
+mod change;
+mod claims;
+mod hooks;
+pub mod neighbours;
+mod retained;
+
+use std::collections::{BTreeMap, HashSet};
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use crate::{
+    ObjectKey, Uid,
+    api::{Action, Application, Entry, EntryIntent, Intent, InventorySpec, Origin, Prune, Role, Stored},
+    cluster::lookup::Registration,
+    object::{
+        marks::{self, Owner, RUN_ANNOTATION},
+        metadata::{Live, Sighting},
+    },
+};
+
+pub use self::{
+    apply::{Applied, Written},
+    change::{Change, Difference, Existing},
+};
+
+impl Entry {
+    /// The entry for an object that carries the marks of `owner`.
+    pub fn from_marks(owner: &Owner, live: &Live) -> Self {
+        let (wave, run) = (marks::wave(live), live.annotation(RUN_ANNOTATION));
+        let (role, checksum) = run.map_or_else(Default::default, |run| (Role::SyncHook, run.to_owned()));
+        let (key, uid) = (owner.object.clone(), Some(live.uid.clone()));
+        Self { key, uid, origin: owner.origin, wave, role, checksum, epoch: owner.epoch, ..Self::default() }
+    }
+
+    fn is_surplus(&self, wanted: &HashSet<&ObjectKey>) -> bool {
+        !self.is_hook() && !self.is_retained() && !wanted.contains(&self.key)
+    }
+
+    /// The next apply writes the new epoch to the object, which puts it beyond the reach of the old intent.
+    fn withdraw(&mut self) {
+        self.epoch = self.epoch.saturating_add(1);
+        (self.intent, self.approved, self.deleting) = (None, false, false);
+        self.deferred.clear();
+        self.checksum.clear();
+    }
+}
+
+impl InventorySpec {
+    pub(crate) fn edit_entries(&mut self, edit: impl FnOnce(&mut BTreeMap<ObjectKey, Entry>)) {
+        let mut entries = self.entries.drain(..).map(|entry| (entry.key.clone(), entry)).collect();
+        edit(&mut entries);
+        self.entries = entries.into_values().collect();
+        self.tidy();
+    }
+
+    fn tidy(&mut self) {
+        if !self.entries.iter().any(Entry::is_stale) {
+            self.prune = None;
+        }
+        if !self.entries.iter().any(|entry| entry.dropped) {
+            self.entries.iter_mut().for_each(|entry| entry.added = false);
+        }
+    }
+
+    pub fn condemn(&mut self, action: Action, cause: &str, now: Timestamp) {
+        if self.action() != Some(action) {
+            self.intent = Some(Intent { action, cause: cause.to_owned(), since: Time(now) });
+            self.claims.clear();
+            self.reopen_retained();
+        }
+        if action == Action::Orphan {
+            self.delete_hooks.clear();
+        }
+    }
+
+    /// For a move or a drain. The Application lives on, and a delete hook may undo what it still needs.
+    pub fn condemn_without_hooks(&mut self, action: Action, cause: &str, now: Timestamp) {
+        self.condemn(action, cause, now);
+        self.delete_hooks.clear();
+    }
+
+    /// Notes the user that the Application runs as from now on. Call it before [`describe`](Self::describe).
+    ///
+    /// A Project can give each namespace an account of its own. After a change of namespace, only the earlier account
+    /// may delete the objects in the earlier namespace. Another Project never gets to use it.
+    pub fn switch_account(&mut self, project: &str, account: &str) {
+        for entry in &mut self.entries {
+            if self.project != project || entry.account == account {
+                entry.account.clear();
+            } else if entry.account.is_empty() && self.account != account {
+                entry.account.clone_from(&self.account);
+            }
+        }
+        account.clone_into(&mut self.account);
+    }
+
+    /// Notes what a teardown will need once the Application is gone.
+    pub fn describe(&mut self, application: &Application, cluster: &Registration) {
+        self.application_uid = application.uid();
+        self.project.clone_from(&application.spec.project);
+        self.cluster.name.clone_from(&cluster.name);
+        self.destination = application.spec.destination.selector().map(|it| it.to_string()).unwrap_or_default();
+        self.depends_on = application.dependencies();
+        self.deletion = application.spec.deletion_on_record();
+        self.ephemeral = cluster.ephemeral;
+    }
+
+    /// Whether someone edited the destination from this Inventory's to that of `current`. If the same destination
+    /// merely came to mean another cluster, nobody asked for a teardown.
+    pub fn was_left_for(&self, current: &Self) -> bool {
+        self.intent.is_none()
+            && self.application_uid == current.application_uid
+            && self.destination != current.destination
+            && !self.was_rebound_to(current)
+    }
+
+    /// Whether `unmoor cluster rebind` has given this Inventory's Cluster to the cluster of `current`. A template that
+    /// names the server changes the destination then, but nobody has asked to leave the old cluster.
+    pub fn was_rebound_to(&self, current: &Self) -> bool {
+        self.cluster.name == current.cluster.name && self.cluster.identity != current.cluster.identity
+    }
+
+    /// Whether this Inventory ends with `application`. What a predecessor left elsewhere is not its to delete.
+    pub fn is_bound_to(&self, application: &Application) -> bool {
+        self.application_uid == application.uid()
+            || application.cluster().is_some_and(|it| it.identity == self.cluster.identity)
+    }
+
+    /// A record that was restored from a backup can be behind its objects, which no intent could then reach.
+    pub fn catch_up_epochs(&mut self, sightings: &BTreeMap<ObjectKey, Sighting<Live>>) {
+        for entry in self.entries.iter_mut().filter(|entry| entry.intent.is_none()) {
+            if let Some(Sighting::Present(live)) = sightings.get(&entry.key) {
+                entry.epoch = entry.epoch.max(Owner::of(&entry.key, live).map_or(0, |owner| owner.epoch));
+            }
+        }
+    }
+
+    /// The entries that a comparison showed to be void: in another's name, or gone from both Git and the cluster.
+    pub fn lapsed(
+        &self,
+        wanted: &HashSet<&ObjectKey>,
+        changes: &[Change],
+        sightings: &BTreeMap<ObjectKey, Sighting<Live>>,
+    ) -> Vec<Entry> {
+        let theirs = changes.iter().filter(|change| change.is_theirs());
+        let theirs: HashSet<_> = theirs.map(|change| &change.manifest.key).collect();
+        let is_gone = |entry: &Entry| entry.uid.is_some() && sightings.get(&entry.key) == Some(&Sighting::Gone);
+        let is_void = |entry: &&Entry| theirs.contains(&entry.key) || (!wanted.contains(&entry.key) && is_gone(entry));
+        self.entries.iter().filter(is_void).cloned().collect()
+    }
+
+    /// A live Application takes the Inventory back.
+    pub fn revive(&mut self) {
+        if self.intent.take().is_some() {
+            self.entries.iter_mut().for_each(Entry::withdraw);
+        }
+        self.explanation.clear();
+        self.unregistered_since = None;
+        self.tidy();
+    }
+
+    /// Withdraws the intent of each entry that is in Git, and of all stale ones if pruning is no longer asked for.
+    /// So a replacement stands for one pass only, and the next decides afresh.
+    pub fn reprieve(&mut self, wanted: &HashSet<&ObjectKey>, policy_prunes: bool) {
+        let stands = policy_prunes || self.prune.as_ref().is_some_and(|prune| prune.requested);
+        let lapses = |entry: &Entry| match entry.intent {
+            None => entry.is_retained() && wanted.contains(&entry.key),
+            Some(EntryIntent::Replace) => true,
+            Some(intent) => wanted.contains(&entry.key) || (intent == EntryIntent::Stale && !stands),
+        };
+        for entry in &mut self.entries {
+            if lapses(entry) {
+                entry.withdraw();
+                entry.retained.clear();
+            }
+            if wanted.contains(&entry.key) {
+                entry.account.clear();
+            }
+        }
+        self.tidy();
+    }
+
+    /// The entries whose objects have left Git.
+    pub fn surplus<'a>(&'a self, wanted: &'a HashSet<&ObjectKey>) -> impl Iterator<Item = &'a Entry> {
+        self.entries.iter().filter(|entry| entry.is_surplus(wanted))
+    }
+
+    /// Call it before an apply, so that new objects do not dilute the share that a prune takes.
+    pub fn note_baseline(&mut self, wanted: &HashSet<&ObjectKey>) {
+        for entry in &mut self.entries {
+            entry.dropped = entry.is_surplus(wanted);
+        }
+        self.tidy();
+        if self.surplus(wanted).next().is_none() {
+            self.baseline = wanted.len() as u32;
+        } else if self.baseline == 0 {
+            self.baseline = self.entries.iter().filter(|entry| !entry.is_hook()).count() as u32;
+        }
+    }
+
+    /// Condemns what has left Git. Call it only after a complete, successful apply.
+    pub fn mark_stale(&mut self, wanted: &HashSet<&ObjectKey>, mut prune: Prune) {
+        let mut has_grown = false;
+        for entry in self.entries.iter_mut().filter(|entry| entry.is_surplus(wanted)) {
+            has_grown |= entry.intent.replace(EntryIntent::Stale).is_none();
+        }
+        if let Some(earlier) = self.prune.take() {
+            (prune.has_approvals, prune.has_handed_over) = (earlier.has_approvals, earlier.has_handed_over);
+            if !has_grown {
+                (prune.since, prune.cause) = (earlier.since, earlier.cause);
+                prune.requested |= earlier.requested;
+            }
+        }
+        self.prune = Some(prune);
+        self.tidy();
+    }
+
+    /// Does to the record what a sync with pruning would do, without any apply. It is for a preview.
+    pub fn assume_prune(&mut self, wanted: &HashSet<&ObjectKey>, prune: Prune) {
+        self.revive();
+        self.reprieve(wanted, true);
+        self.note_baseline(wanted);
+        self.edit_entries(|entries| {
+            for &key in wanted {
+                entries.entry(key.clone()).or_insert_with(|| Entry {
+                    key: key.clone(),
+                    added: true,
+                    ..Entry::default()
+                });
+            }
+        });
+        self.mark_stale(wanted, prune);
+    }
+
+    /// Returns how many of `uids` await pruning.
+    pub fn approve(&mut self, uids: &HashSet<Uid>) -> usize {
+        let stale = self.entries.iter_mut().filter(|entry| entry.is_stale());
+        let listed = stale.filter(|entry| entry.uid.as_ref().is_some_and(|uid| uids.contains(uid)));
+        let count = listed.map(|entry| entry.approved = true).count();
+        if let Some(prune) = &mut self.prune {
+            prune.has_approvals |= count > 0;
+        }
+        count
+    }
+
+    /// Drops the entries that were seen to be done with, unless they have changed since.
+    pub fn drop_entries(&mut self, judged: &[Entry]) {
+        let judged: HashSet<_> = judged.iter().map(|entry| (&entry.key, &entry.uid, entry.epoch)).collect();
+        self.entries.retain(|entry| !judged.contains(&(&entry.key, &entry.uid, entry.epoch)));
+        self.tidy();
+    }
+
+    /// Adds entries for objects that were handed over, or found by their marks. One with a UID on record stands.
+    pub fn take_in(&mut self, found: &[Entry]) {
+        self.edit_entries(|entries| {
+            for entry in found {
+                let recorded = entries.entry(entry.key.clone()).or_insert_with(|| entry.clone());
+                if recorded.uid.is_none() {
+                    recorded.uid.clone_from(&entry.uid);
+                    recorded.origin = if entry.origin == Origin::Borrowed { entry.origin } else { recorded.origin };
+                    recorded.epoch = recorded.epoch.max(entry.epoch);
+                }
+            }
+        });
+        let keys: HashSet<_> = found.iter().map(|entry| &entry.key).collect();
+        self.claims.retain(|claim| !keys.contains(&claim.key));
+    }
+}
+
+#[cfg(test)]
+mod tests;

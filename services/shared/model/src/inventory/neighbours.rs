@@ -1,0 +1,46 @@
+//! What the other Inventories and Applications mean for one Inventory's plan.
+
+use std::collections::HashSet;
+
+use crate::{AppRef, ObjectKey, api::InventorySpec};
+
+/// The Inventories that have claims or dependencies. They are enough for most plans, which then need no whole tree.
+pub struct Neighbours<'a> {
+    pub inventories: Vec<&'a InventorySpec>,
+}
+
+impl InventorySpec {
+    /// Whether it has objects that must go before those of `application` do.
+    pub fn is_dependent_of(&self, application: &AppRef) -> bool {
+        self.depends_on.contains(application) && (self.holds_application() || self.foreign.is_some())
+    }
+
+    /// False only if it can make no difference to the claims on another Inventory, or to its dependents.
+    pub fn concerns_neighbours(&self) -> bool {
+        !self.claims.is_empty() || !self.depends_on.is_empty()
+    }
+}
+
+impl Neighbours<'_> {
+    fn beside<'a>(&'a self, own: &'a InventorySpec) -> impl Iterator<Item = &'a InventorySpec> {
+        let inventories = self.inventories.iter().copied();
+        inventories.filter(|it| it.cluster.identity == own.cluster.identity && it.application != own.application)
+    }
+
+    /// The claims on what `own` has condemned. The caller must check that a claimant is live.
+    pub fn claims(&self, own: &InventorySpec) -> Vec<(ObjectKey, AppRef)> {
+        let condemned: HashSet<_> = own.condemned().map(|entry| &entry.key).collect();
+        let mut claims: Vec<_> = (self.beside(own).filter(|other| other.intent.is_none()))
+            .flat_map(|other| other.claims.iter().map(move |claim| (&claim.key, &other.application)))
+            .filter(|(key, _)| condemned.contains(key))
+            .map(|(key, claimant)| (key.clone(), claimant.clone()))
+            .collect();
+        claims.sort();
+        claims
+    }
+
+    /// The Inventories whose Application names that of `own` in `dependsOn`.
+    pub fn dependents<'a>(&'a self, own: &'a InventorySpec) -> impl Iterator<Item = &'a InventorySpec> {
+        self.inventories.iter().copied().filter(|other| other.is_dependent_of(&own.application))
+    }
+}

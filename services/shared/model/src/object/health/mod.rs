@@ -1,0 +1,165 @@
+//! Whether an object does what it is for, in Argo CD's words.
+
+#[cfg(test)]
+mod tests;
+mod workloads;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    GroupKind, ObjectKey, Problem, Reason,
+    api::{
+        Health,
+        HealthState::{self, *},
+    },
+    base::{
+        json::{condition, items, text},
+        kinds,
+        text::some_of,
+    },
+};
+
+fn healthy() -> Health {
+    Healthy.because("")
+}
+
+/// False for the kinds that have no status, so that their metadata is all that need be read or watched.
+pub fn has_state(kind: &GroupKind) -> bool {
+    let is_inert = kind.group.is_empty() && matches!(kind.kind.as_str(), "ConfigMap" | "Secret" | "ServiceAccount");
+    !is_inert && kind.group != "rbac.authorization.k8s.io"
+}
+
+/// The StorageClass of a claim that is pending, and that no Pod has asked for yet.
+pub fn storage_class_awaited_by(claim: &Value) -> Option<ObjectKey> {
+    let is_unused = claim["status"]["phase"] == "Pending"
+        && claim["spec"]["volumeName"].is_null()
+        && claim["metadata"]["annotations"]["volume.kubernetes.io/selected-node"].is_null();
+    let name = claim["spec"]["storageClassName"].as_str().filter(|name| is_unused && !name.is_empty())?;
+    Some(ObjectKey::new("storage.k8s.io", "StorageClass", "", name))
+}
+
+fn said<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a str> {
+    let found = condition(object, kind).filter(|condition| condition["status"] == status)?;
+    [&found["message"], &found["reason"], &found["type"]].map(text).into_iter().find(|it| !it.is_empty())
+}
+
+impl Health {
+    pub fn of(kind: &GroupKind, object: &Value) -> Self {
+        let phase = text(&object["status"]["phase"]);
+        match (kind.group.as_str(), kind.kind.as_str()) {
+            _ if object["metadata"]["deletionTimestamp"].is_string() => Progressing.because("it is being deleted"),
+            ("apps", "Deployment") => workloads::deployment(object),
+            ("apps", "StatefulSet") => workloads::stateful_set(object),
+            ("apps", "DaemonSet") => workloads::daemon_set(object),
+            ("apps", "ReplicaSet") | ("", "ReplicationController") => workloads::replica_set(object),
+            ("batch", "Job") => workloads::job(object),
+            ("", "Pod") => workloads::pod(object),
+            ("autoscaling", "HorizontalPodAutoscaler") => autoscaler(object),
+            ("", "Service") if object["spec"]["type"] != "LoadBalancer" => healthy(),
+            ("", "Service") | ("networking.k8s.io", "Ingress") => {
+                match items(&object["status"]["loadBalancer"]["ingress"]).next() {
+                    Some(_) => healthy(),
+                    None => Progressing.because("it has no address yet"),
+                }
+            }
+            kinds::VOLUME_CLAIM if phase == "Bound" => healthy(),
+            kinds::VOLUME_CLAIM if phase == "Lost" => Degraded.because("its volume is lost"),
+            kinds::VOLUME_CLAIM => Progressing.because("it is not bound to a volume"),
+            kinds::CRD => match (said(object, "NamesAccepted", "False"), said(object, "Established", "True")) {
+                (Some(why), _) => Degraded.because(why),
+                (None, Some(_)) => healthy(),
+                (None, None) => Progressing.because("it is not established yet"),
+            },
+            kinds::API_SERVICE if said(object, "Available", "True").is_some() => healthy(),
+            kinds::API_SERVICE => {
+                Progressing.because(said(object, "Available", "False").unwrap_or("it is not available yet"))
+            }
+            kinds::APPLICATION => application(object),
+            kinds::APPLICATION_SET if is_waiting_for(object, Reason::Pruning) => healthy(),
+            kinds::APPLICATION_SET if object["status"]["observedGeneration"].is_null() => unobserved(),
+            _ => by_convention(object),
+        }
+    }
+
+    /// The health that a sync wave waits for.
+    ///
+    /// A child that waits for a hand-over holds no wave up, since the parent prunes the old owner only after its last wave.
+    pub fn in_a_wave(key: &ObjectKey, object: &Value) -> Self {
+        match key.is_child() && is_waiting_for(object, Reason::OwnedByAnother) {
+            true if key.is(kinds::APPLICATION) => Self::deserialize(&object["status"]["health"]).unwrap_or_default(),
+            true => healthy(),
+            false => Self::of(&key.group_kind(), object),
+        }
+    }
+
+    /// The worst of the parts, and which they are.
+    pub fn of_all<'a>(parts: impl IntoIterator<Item = (&'a ObjectKey, Health)>) -> Self {
+        let parts: Vec<_> = parts.into_iter().filter(|(_, health)| health.status != Healthy).collect();
+        let status = parts.iter().map(|(_, health)| health.status).max().unwrap_or(Healthy);
+        let worst = parts.iter().filter(|(_, health)| health.status == status);
+        Self { status, message: some_of(worst.map(|(key, health)| format!("{key}: {}", health.message)), "; ") }
+    }
+
+    /// What keeps an Application that is Synced from being Ready.
+    pub fn problem(&self) -> Option<Problem> {
+        let reason = match self.status {
+            Healthy => return None,
+            Suspended => Reason::Suspended,
+            Progressing | Missing => Reason::Progressing,
+            Degraded => Reason::Degraded,
+            Unknown => Reason::ReadFailed,
+        };
+        Some(reason.because(&self.message))
+    }
+}
+
+/// Argo CD stops at the first condition that is good, which hides an autoscaler that can scale and has no metrics.
+/// Here a failure in any condition counts.
+fn autoscaler(object: &Value) -> Health {
+    let is_failure = |reason: &str| reason.starts_with("Failed") || reason == "InvalidSelector";
+    match items(&object["status"]["conditions"]).find(|it| is_failure(text(&it["reason"]))) {
+        Some(failure) => Degraded.because(text(&failure["message"])),
+        None if said(object, "AbleToScale", "True").or(said(object, "ScalingLimited", "True")).is_some() => healthy(),
+        None => Progressing.because("it has not scaled yet"),
+    }
+}
+
+fn application(object: &Value) -> Health {
+    let own = Health::deserialize(&object["status"]["health"]).unwrap_or_default();
+    match by_convention(object) {
+        _ if object["status"]["observedGeneration"] != object["metadata"]["generation"] => unobserved(),
+        // Its prune may wait for a sibling in a later wave, which must not in turn wait for it.
+        _ if is_waiting_for(object, Reason::Pruning) => own,
+        health if health.status == Progressing && matches!(own.status, Degraded | Suspended) => {
+            own.status.because(own.message)
+        }
+        health => health,
+    }
+}
+
+/// Whether one of Unmoor's own resources gives this reason for the spec that it has now.
+fn is_waiting_for(object: &Value, reason: Reason) -> bool {
+    object["status"]["observedGeneration"] == object["metadata"]["generation"]
+        && condition(object, "Ready").is_some_and(|ready| ready["reason"] == reason.as_str())
+}
+
+fn unobserved() -> Health {
+    Progressing.because("its controller has not seen the latest change")
+}
+
+/// The conventions of kstatus.
+fn by_convention(object: &Value) -> Health {
+    let latest = object["metadata"]["generation"].as_i64();
+    let is_old =
+        |part: &Value| part["observedGeneration"].as_i64().zip(latest).is_some_and(|(seen, latest)| seen != latest);
+    // Some controllers give the generation only on the condition.
+    let is_behind = is_old(&object["status"]) || condition(object, "Ready").is_some_and(is_old);
+    let under_way = [("Reconciling", "True"), ("Ready", "False"), ("Ready", "Unknown")];
+    match (said(object, "Stalled", "True"), under_way.iter().find_map(|(kind, status)| said(object, kind, status))) {
+        _ if is_behind => unobserved(),
+        (Some(why), _) => Degraded.because(why),
+        (None, Some(why)) => Progressing.because(why),
+        (None, None) => healthy(),
+    }
+}

@@ -1,0 +1,23 @@
+//! Who owns which field of an object, according to its `metadata.managedFields`.
+
+mod field_set;
+mod fingerprint;
+mod transfer;
+
+pub(crate) use field_set::{FieldSet, is_element_with};
+pub use fingerprint::{fingerprint, is_unchanged};
+use serde_json::Value;
+pub use transfer::*;
+
+use crate::base::json::items;
+
+/// The name under which Unmoor writes.
+pub const FIELD_MANAGER: &str = "unmoor";
+
+pub(crate) fn managers(object: &Value) -> impl Iterator<Item = &Value> {
+    items(&object["metadata"]["managedFields"])
+}
+
+pub(crate) fn is_our_apply(entry: &&Value) -> bool {
+    entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply"
+}

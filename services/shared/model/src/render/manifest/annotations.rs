@@ -1,0 +1,111 @@
+//! What a manifest's annotations say about when and how it is applied, in Argo CD's, Helm's and Flux's spellings.
+
+use serde_json::Value;
+
+use crate::{
+    GroupKind,
+    api::{AWAIT_KIND_OPTION, CleanUp, HELM_HOOK_ANNOTATION, Phase, STANDING_OPTIONS},
+    base::{json::text, kinds},
+    object::marks::{SYNC_OPTIONS_ANNOTATION, WAVE_ANNOTATION, WEIGHT_ANNOTATION, sync_options},
+};
+
+const HOOK_ANNOTATION: &str = "argocd.argoproj.io/hook";
+const POLICY_ANNOTATION: &str = "argocd.argoproj.io/hook-delete-policy";
+const HELM_POLICY_ANNOTATION: &str = "helm.sh/hook-delete-policy";
+const FLUX_FORCE_ANNOTATION: &str = "kustomize.toolkit.fluxcd.io/force";
+
+const PHASES: [(Phase, &str, &[&str]); 6] = [
+    (Phase::PreSync, "PreSync", &["pre-install", "pre-upgrade"]),
+    (Phase::Sync, "Sync", &[]),
+    (Phase::PostSync, "PostSync", &["post-install", "post-upgrade"]),
+    (Phase::SyncFail, "SyncFail", &[]),
+    (Phase::PreDelete, "PreDelete", &["pre-delete"]),
+    (Phase::PostDelete, "PostDelete", &["post-delete"]),
+];
+const POLICIES: [(CleanUp, &str, &str); 3] = [
+    (CleanUp::BeforeHookCreation, "BeforeHookCreation", "before-hook-creation"),
+    (CleanUp::HookSucceeded, "HookSucceeded", "hook-succeeded"),
+    (CleanUp::HookFailed, "HookFailed", "hook-failed"),
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Purpose {
+    Object,
+    /// It is marked as a hook of these phases, and holds data or identity.
+    Lasting(Vec<Phase>),
+    Hook(Vec<Phase>, Vec<CleanUp>),
+    /// It is neither applied nor pruned: Argo CD's `Skip`, and a chart's tests.
+    Skipped,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Directions {
+    pub purpose: Purpose,
+    pub wave: i32,
+    /// If an immutable field changes, the object may be deleted and created anew.
+    pub recreates: bool,
+    /// Its kind may be installed by an earlier wave.
+    pub awaits_kind: bool,
+}
+
+/// Whether objects of this kind hold data or identity. Marked as hooks, they are applied like any other object.
+pub fn holds_data(kind: &GroupKind) -> bool {
+    use kinds::*;
+    let all = [VOLUME_CLAIM, VOLUME, SECRET, NAMESPACE, CRD, PROJECT, APPLICATION, APPLICATION_SET, CLUSTER];
+    all.contains(&(kind.group.as_str(), kind.kind.as_str()))
+}
+
+impl Directions {
+    pub fn of(kind: &GroupKind, annotations: &Value) -> Result<Self, String> {
+        let (purpose, options) = (purpose(kind, annotations)?, text(&annotations[SYNC_OPTIONS_ANNOTATION]));
+        let has = |option: &str| sync_options(options).any(|it| it.eq_ignore_ascii_case(option));
+        const OPTIONS: [&str; 5] = ["Prune=false", "Delete=false", "Force=true", "Replace=true", AWAIT_KIND_OPTION];
+        let is_known =
+            |option: &&str| OPTIONS.iter().chain(&STANDING_OPTIONS).any(|it| it.eq_ignore_ascii_case(option));
+        if let Some(option) = sync_options(options).find(|it| !is_known(it)) {
+            return Err(format!("{SYNC_OPTIONS_ANNOTATION}: {option:?} is not supported"));
+        }
+        // On a CRD it only works around the size of client-side apply's annotation, and a hook is replaced anyway.
+        if has("Replace=true") && !has("Force=true") && purpose == Purpose::Object && *kind != kinds::CRD.into() {
+            return Err(format!(
+                "{SYNC_OPTIONS_ANNOTATION}: \"Replace=true\" alone is not supported; remove it, or add Force=true to have \
+                 the object recreated when an immutable field changes"
+            ));
+        }
+        let recreates = has("Force=true") || text(&annotations[FLUX_FORCE_ANNOTATION]).eq_ignore_ascii_case("enabled");
+        let recreates = recreates && purpose == Purpose::Object;
+        Ok(Self { purpose, wave: wave(annotations)?, recreates, awaits_kind: has(AWAIT_KIND_OPTION) })
+    }
+}
+
+fn wave(annotations: &Value) -> Result<i32, String> {
+    let given = |name| Some((name, annotations[name].as_str()?));
+    let Some((name, wave)) = given(WAVE_ANNOTATION).or(given(WEIGHT_ANNOTATION)) else { return Ok(0) };
+    wave.trim().parse().map_err(|_| format!("{name}: {wave:?} is not a whole number"))
+}
+
+/// As in Argo CD, Helm's spelling counts only on an object that lacks Argo CD's.
+fn purpose(kind: &GroupKind, annotations: &Value) -> Result<Purpose, String> {
+    let list = |name| sync_options(text(&annotations[name])).collect::<Vec<_>>();
+    let (argo, mut helm) = (list(HOOK_ANNOTATION), list(HELM_HOOK_ANNOTATION));
+    helm.retain(|name| argo.is_empty() && *name != "crd-install");
+    if let Some(name) = argo.iter().find(|name| **name != "Skip" && !PHASES.iter().any(|it| it.1 == **name)) {
+        return Err(format!("{HOOK_ANNOTATION}: {name:?} is none of {}, or Skip", PHASES.map(|it| it.1).join(", ")));
+    }
+    let named = PHASES.iter().filter(|it| argo.contains(&it.1) || it.2.iter().any(|name| helm.contains(name)));
+    Ok(match named.map(|it| it.0).collect::<Vec<_>>() {
+        _ if argo.is_empty() && helm.is_empty() => Purpose::Object,
+        phases if phases.is_empty() => Purpose::Skipped,
+        phases if holds_data(kind) => Purpose::Lasting(phases),
+        phases => Purpose::Hook(phases, clean_up(&list(POLICY_ANNOTATION), &list(HELM_POLICY_ANNOTATION))?),
+    })
+}
+
+fn clean_up(argo: &[&str], helm: &[&str]) -> Result<Vec<CleanUp>, String> {
+    if let Some(name) = argo.iter().find(|name| !POLICIES.iter().any(|it| it.1 == **name)) {
+        return Err(format!("{POLICY_ANNOTATION}: {name:?} is none of {}", POLICIES.map(|it| it.1).join(", ")));
+    }
+    let named: Vec<_> =
+        POLICIES.iter().filter(|it| argo.contains(&it.1) || helm.contains(&it.2)).map(|it| it.0).collect();
+    Ok(if named.is_empty() { vec![CleanUp::BeforeHookCreation] } else { named })
+}

@@ -1,0 +1,254 @@
+//! Bytes to documents, as `kubectl` reads them.
+
+use std::{borrow::Cow, fmt, sync::Arc};
+
+use serde_json::Value;
+
+use super::{Flaw, MAX_OBJECTS, MAX_RENDER_BYTES, annotations::Directions, check, json, repeats, yaml};
+use crate::{
+    GroupKind, ObjectKey, Problem, Reason,
+    base::{
+        ids::{digest, split_api_version},
+        json::{items, text},
+        kinds::{self, Served},
+        text::decode,
+    },
+};
+
+/// With this anywhere in it, Argo CD passes over a file.
+const SKIP_MARK: &str = "+argocd:skip-file-rendering";
+
+/// One object of a file, checked but not yet placed on a cluster. It is kept as text, which is many times smaller.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    file: Arc<str>,
+    line: usize,
+    /// With the namespace that it names, if any.
+    pub(super) key: ObjectKey,
+    pub(super) generates_name: bool,
+    pub(super) version: String,
+    pub(super) directions: Directions,
+    /// For a CRD, what it makes the cluster serve.
+    pub(super) defines: Vec<Served>,
+    /// Without the namespace.
+    pub(super) json: Arc<str>,
+    pub(super) checksum: String,
+    /// What was wrong with it, and has been put right.
+    pub(super) warnings: Vec<String>,
+}
+
+impl Document {
+    pub(super) fn invalid(&self, why: impl fmt::Display) -> Problem {
+        Reason::InvalidManifest.because(format!("{self}: {why}"))
+    }
+
+    pub(crate) fn is(&self, kind: (&str, &str)) -> bool {
+        self.key.is(kind)
+    }
+
+    /// The documents that `convert` makes of this one. They count as coming from the same file.
+    pub(crate) fn converted(&self, convert: impl FnOnce(&Value) -> Vec<Value>) -> Result<Vec<Self>, Problem> {
+        let mut object: Value = serde_json::from_str(&self.json).map_err(|error| self.invalid(error))?;
+        object["metadata"]["namespace"] = self.key.namespace.as_str().into();
+        let mut reader = Reader::default();
+        for converted in convert(&object) {
+            reader.read_file(&self.file, converted.to_string().as_bytes())?;
+        }
+        Ok(reader.documents)
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.json.len() + 2 * size_of::<Self>()
+    }
+}
+
+impl fmt::Display for Document {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, line {}", self.file, self.line)
+    }
+}
+
+fn has_extension(name: &str, wanted: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case(wanted))
+}
+
+pub fn is_manifest_file(name: &str) -> bool {
+    ["yaml", "yml", "json"].iter().any(|extension| has_extension(name, extension))
+}
+
+fn text_of<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Problem> {
+    decode(bytes).map_err(|line| Flaw::new(line, "this is not UTF-8; save the file as UTF-8").in_file(file))
+}
+
+/// Hands over each document of a file, with the line that it begins on.
+fn parse(file: &str, text: &str, mut take: impl FnMut(usize, Value) -> Result<(), Flaw>) -> Result<(), Problem> {
+    let is_json = has_extension(file, "json");
+    let mut read = || {
+        match (is_json || text.trim_start().starts_with('{')).then(|| json::documents(text)) {
+            Some(Ok(values)) => return values.into_iter().try_for_each(|(line, value)| take(line, value)),
+            // What is almost JSON, with a trailing comma for example, kubectl reads as YAML.
+            Some(Err(flaw)) if is_json && !is_yaml(text, &flaw) => return Err(flaw),
+            _ => {}
+        }
+        let mut documents = yaml::Documents::new(text);
+        while let Some((line, value)) = documents.read()? {
+            take(line, value)?;
+        }
+        Ok(())
+    };
+    read().map_err(|flaw| flaw.in_file(file))
+}
+
+/// Whether a text that is not valid JSON is valid YAML. If it is neither, the flaw in the JSON is the more useful one.
+fn is_yaml(text: &str, flaw: &Flaw) -> bool {
+    let mut documents = yaml::Documents::new(text);
+    flaw.reason != Reason::TooLarge && std::iter::from_fn(|| documents.read().transpose()).all(|read| read.is_ok())
+}
+
+/// The first document of a file that is no manifest, such as a kustomization. Null if it has none.
+pub fn parse_one(file: &str, bytes: &[u8]) -> Result<Value, Problem> {
+    let mut first = Value::Null;
+    let keep = |_, value| {
+        if first.is_null() {
+            first = value;
+        }
+        Ok(())
+    };
+    parse(file, &text_of(file, bytes)?, keep).map(|()| first)
+}
+
+/// Every document of such a file.
+pub fn parse_all(file: &str, bytes: &[u8]) -> Result<Vec<Value>, Problem> {
+    let mut all = Vec::new();
+    let keep = |_, value| {
+        all.push(value);
+        Ok(())
+    };
+    parse(file, &text_of(file, bytes)?, keep).map(|()| all)
+}
+
+/// Collects the documents of one source, within the limits.
+#[derive(Default)]
+pub struct Reader {
+    pub documents: Vec<Document>,
+    bytes: usize,
+}
+
+impl Reader {
+    /// As in Argo CD, a file that holds no manifest, such as a chart's values or a JSON patch, is passed over.
+    pub fn read_file(&mut self, file: &str, bytes: &[u8]) -> Result<(), Problem> {
+        let (text, name, before) = (text_of(file, bytes)?, Arc::from(file), self.documents.len());
+        if text.contains(SKIP_MARK) {
+            return Ok(());
+        }
+        let mut settings = None;
+        parse(file, &text, |line, body| {
+            if could_be_manifest(&body) {
+                return self.unpack(&name, line, body);
+            }
+            settings.get_or_insert(line);
+            Ok(())
+        })?;
+        // Among manifests, it is more likely the rest of one that a stray `---` has cut.
+        let stray = settings.filter(|_| self.documents.len() > before);
+        stray.map_or(Ok(()), |line| Err(Flaw::new(line, "apiVersion is missing").in_file(file)))
+    }
+
+    /// What Helm or Kustomize has printed. Helm heads each part with the name of its template.
+    pub fn read_output(&mut self, tool: &str, bytes: &[u8]) -> Result<(), Problem> {
+        let whole = format!("the output of {tool}");
+        let text = text_of(&whole, bytes)?;
+        for (index, part) in
+            text.strip_prefix("---\n# Source: ").unwrap_or(&text).split("\n---\n# Source: ").enumerate()
+        {
+            let is_headed = index > 0 || text.starts_with("---\n# Source: ");
+            let (name, part) = match part.split_once('\n').unwrap_or((part, "")) {
+                (template, rest) if is_headed => (format!("{template} as rendered"), rest),
+                _ => (whole.clone(), part),
+            };
+            let file = Arc::from(name.as_str());
+            parse(&name, part, |line, body| self.unpack(&file, line, body))?;
+        }
+        Ok(())
+    }
+
+    /// Skips an empty document, and opens a list. The parser has bounded the depth.
+    fn unpack(&mut self, file: &Arc<str>, line: usize, mut body: Value) -> Result<(), Flaw> {
+        if body.is_null() || body.as_object().is_some_and(serde_json::Map::is_empty) {
+            return Ok(());
+        }
+        let list_of = body["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+        let api_version = body["apiVersion"].clone();
+        let (Some(kind), Some(items)) = (list_of, body.get_mut("items")) else { return self.add(file, line, body) };
+        let items = match items.take() {
+            Value::Array(items) => items,
+            Value::Null => Vec::new(),
+            _ => return Err(Flaw::new(line, "items must be a list")),
+        };
+        for mut item in items {
+            // The items of a typed list, such as a ConfigMapList, leave out their own type.
+            if let Some(fields) = item.as_object_mut().filter(|it| !kind.is_empty() && !it.contains_key("kind")) {
+                fields.extend([("kind".into(), kind.as_str().into()), ("apiVersion".into(), api_version.clone())]);
+            }
+            self.unpack(file, line, item)?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, file: &Arc<str>, line: usize, mut body: Value) -> Result<(), Flaw> {
+        let (kind, directions) = check::normalize(&mut body).map_err(|why| Flaw::new(line, why))?;
+        let warnings = repeats::merge_repeated_keys(&kind, &mut body);
+        let namespace = body["metadata"].as_object_mut().and_then(|it| it.remove("namespace")).unwrap_or_default();
+        let (name, json) = (body["metadata"].get("name"), body.to_string());
+        self.bytes += json.len();
+        if self.bytes > MAX_RENDER_BYTES {
+            return Err(Flaw::past_limit(
+                line,
+                format!("the manifests pass the limit of {} MiB", MAX_RENDER_BYTES >> 20),
+            ));
+        }
+        // Identical documents count as one object, so this bound is only on memory.
+        if self.documents.len() >= 4 * MAX_OBJECTS {
+            return Err(Flaw::past_limit(line, format!("the source has more than {MAX_OBJECTS} objects; split it")));
+        }
+        self.documents.push(Document {
+            file: file.clone(),
+            line,
+            key: kind.named(text(&namespace), text(name.unwrap_or(&body["metadata"]["generateName"]))),
+            generates_name: name.is_none(),
+            version: split_api_version(text(&body["apiVersion"])).1.to_owned(),
+            directions,
+            defines: if kind == kinds::CRD.into() { defined_by(&body["spec"]) } else { Vec::new() },
+            checksum: digest(&[&json], 8),
+            json: json.into(),
+            warnings,
+        });
+        Ok(())
+    }
+}
+
+/// A list of objects is no manifest either, but passing over it would prune them, so it is refused.
+fn could_be_manifest(document: &Value) -> bool {
+    match document {
+        Value::Null => true,
+        Value::Object(fields) => {
+            fields.is_empty() || ["apiVersion", "kind", "metadata"].iter().any(|name| fields.contains_key(*name))
+        }
+        Value::Array(elements) => {
+            elements.iter().any(|element| element.get("apiVersion").or(element.get("metadata")).is_some())
+        }
+        // A file that a failed command has overwritten with its error is plain text, too.
+        _ => true,
+    }
+}
+
+fn defined_by(crd: &Value) -> Vec<Served> {
+    let served = |version: &Value| Served {
+        kind: GroupKind::new(text(&crd["group"]), text(&crd["names"]["kind"])),
+        version: text(&version["name"]).to_owned(),
+        namespaced: crd["scope"] != "Cluster",
+        ..Served::default()
+    };
+    items(&crd["versions"]).filter(|version| version["served"] == true).map(served).collect()
+}

@@ -1,0 +1,147 @@
+//! The credentials for a repository and what vouches for its server, from Argo CD's Secrets and ConfigMaps.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Problem, Reason,
+    api::{ConfigMap, SECRET_TYPE_LABEL, Secret, Stored},
+    base::{
+        text::{decode, some_of},
+        url::Address,
+    },
+};
+
+pub const KNOWN_HOSTS_CONFIG_MAP: &str = "argocd-ssh-known-hosts-cm";
+pub const CERTIFICATES_CONFIG_MAP: &str = "argocd-tls-certs-cm";
+
+const CREDENTIALS: [&str; 5] = ["username", "password", "bearerToken", "sshPrivateKey", "tlsClientCertData"];
+pub(crate) const UNSUPPORTED: [&str; 4] =
+    ["githubAppPrivateKey", "gcpServiceAccountKey", "useAzureWorkloadIdentity", "enableLfs"];
+
+/// Argo CD's other keys. Those that Unmoor does not read change nothing about who it logs in as.
+const SETTINGS: [&str; 16] = [
+    "url",
+    "name",
+    "type",
+    "project",
+    "tlsClientCertKey",
+    "insecure",
+    "insecureIgnoreHostKey",
+    "insecureOCIForceHttp",
+    "enableOCI",
+    "forceHttpBasicAuth",
+    "proxy",
+    "noProxy",
+    "depth",
+    "githubAppID",
+    "githubAppInstallationID",
+    "githubAppEnterpriseBaseUrl",
+];
+
+/// It has no `Debug`, so that it cannot end up in a log.
+#[derive(Clone, Default, PartialEq)]
+pub struct Access {
+    /// The Secret that the credentials are from. Empty if there are none.
+    pub secret: String,
+    fields: BTreeMap<String, String>,
+    pub known_hosts: String,
+    /// The certificates that the server's must be signed by. If there are none, the system's.
+    pub authorities: String,
+    /// About keys in the Secrets that nothing reads, such as a misspelt `sshPrivateKey`.
+    pub warnings: Vec<String>,
+}
+
+/// What the control namespace holds.
+pub struct Keyring<'a> {
+    pub secrets: Vec<&'a Secret>,
+    pub known_hosts: Option<&'a ConfigMap>,
+    pub certificates: Option<&'a ConfigMap>,
+}
+
+/// Without the byte order mark, the Windows line ends and the last newline that an editor or `echo` adds.
+fn tidied(bytes: &[u8]) -> String {
+    decode(bytes).unwrap_or_default().replace("\r\n", "\n").trim_end_matches(['\n', '\r']).to_owned()
+}
+
+fn field(secret: &Secret, name: &str) -> String {
+    secret.data.as_ref().and_then(|data| data.get(name)).map(|bytes| tidied(&bytes.0)).unwrap_or_default()
+}
+
+fn unknown_keys(secret: &Secret) -> Option<String> {
+    let is_known = |key: &str| CREDENTIALS.iter().chain(&UNSUPPORTED).chain(&SETTINGS).any(|known| *known == key);
+    let unknown = some_of(secret.data.iter().flat_map(BTreeMap::keys).filter(|key| !is_known(key)), ", ");
+    let (name, known) = (secret.name(), CREDENTIALS.join(", "));
+    (!unknown.is_empty())
+        .then(|| format!("Secret {name} has keys that are not read: {unknown}. Credentials go in {known}"))
+}
+
+impl Keyring<'_> {
+    /// The repository's own Secret, or if that has no credentials the template with the longest matching URL.
+    /// A Secret that names a Project serves that one alone.
+    pub fn access(&self, url: &str, project: &str) -> Result<Access, Problem> {
+        let address = Address::of(url);
+        let best = |kind: &str, matches: &dyn Fn(&Address) -> bool| {
+            let is_of_kind = |it: &Secret| {
+                it.metadata.labels.as_ref().and_then(|it| it.get(SECRET_TYPE_LABEL)).is_some_and(|it| it == kind)
+            };
+            let rank = |it: &&Secret| (Address::of(&field(it, "url")).path.len(), field(it, "project").len());
+            (self.secrets.iter().copied())
+                .filter(|it| is_of_kind(it) && ["", project].contains(&field(it, "project").trim()))
+                .filter(|it| !field(it, "url").is_empty() && matches(&Address::of(&field(it, "url"))))
+                .max_by_key(rank)
+        };
+        let own = best("repository", &|it| it.to_string() == address.to_string());
+        let has_credentials = |it: &Secret| CREDENTIALS.iter().any(|name| !field(it, name).is_empty());
+        let template = best("repo-creds", &|it| address.begins_with(it)).filter(|_| !own.is_some_and(has_credentials));
+        // As in Argo CD, a registry's Secret also serves the charts below its URL, such as a chart's dependencies.
+        let is_registry = |it: &Address| ["", "oci"].contains(&it.scheme.as_str()) && !it.host.is_empty();
+        let registry = || best("repository", &|it| is_registry(it) && address.begins_with(it));
+        let own = own.or_else(|| template.is_none().then(registry).flatten());
+        let mut access = Access::default();
+        for secret in template.into_iter().chain(own) {
+            if let Some(name) = UNSUPPORTED.iter().find(|name| !["", "false"].contains(&field(secret, name).as_str())) {
+                return Err(
+                    Reason::RepositoryUnavailable.because(format!("Secret {}: {name} is not supported", secret.name()))
+                );
+            }
+            access.warnings.extend(unknown_keys(secret));
+            let names = secret.data.iter().flat_map(BTreeMap::keys);
+            access
+                .fields
+                .extend(names.map(|name| (name.clone(), field(secret, name))).filter(|(_, it)| !it.is_empty()));
+        }
+        access.secret = template.or(own).map(|secret| secret.name().to_owned()).unwrap_or_default();
+        let entry = |map: Option<&ConfigMap>, key: &str| Some(tidied(map?.data.as_ref()?.get(key)?.as_bytes()));
+        access.known_hosts = entry(self.known_hosts, "ssh_known_hosts").unwrap_or_default();
+        access.authorities = entry(self.certificates, &address.host).unwrap_or_default();
+        Ok(access)
+    }
+}
+
+impl Access {
+    /// A field of the Secret, by Argo CD's name.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.fields.get(name).map(String::as_str)
+    }
+
+    pub fn is_set(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|it| ["true", "1", "t"].contains(&it.trim().to_lowercase().as_str()))
+    }
+
+    /// The user and password, if there is a password. A token needs no user, but the protocol does.
+    pub fn login(&self) -> Option<(&str, &str)> {
+        Some((self.get("username").unwrap_or("x-access-token"), self.get("password")?))
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        CREDENTIALS.iter().any(|name| self.get(name).is_some())
+    }
+
+    /// Hides the credentials in what a program or a server has said.
+    pub fn redact(&self, text: &str) -> String {
+        let secrets = ["password", "bearerToken"].into_iter().filter_map(|name| self.get(name));
+        crate::base::url::without_credentials(
+            &secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***")),
+        )
+    }
+}

@@ -1,0 +1,160 @@
+//! The digests of a render's inputs. Inventories store them, so their text must never follow a change to the code.
+//!
+//! A chart that calls `randAlphaNum` is applied again when its digest differs from the stored one. A digest that
+//! changed with a release would therefore give every such chart new passwords. To add something to the digest, add a
+//! version, and keep accepting the earlier ones.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Input, Tool};
+use crate::{api::InventorySpec, base::ids::digest};
+
+/// The digest of one source's files and options, in each version that an Inventory may hold.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RecipeDigest {
+    pub v2: String,
+    v1: String,
+}
+
+impl RecipeDigest {
+    pub(super) fn of(tool: &Tool, files: &BTreeMap<String, Input>) -> Self {
+        Self { v2: digest(&[&text_v2(tool, files)], 16), v1: digest(&[&text_v1(tool, files)], 16) }
+    }
+}
+
+/// Arrays have an order of their own, which the keys of a JSON object do not.
+fn text_v2(tool: &Tool, files: &BTreeMap<String, Input>) -> String {
+    let tool = match tool {
+        Tool::None => json!(["directory"]),
+        Tool::Helm(run) => {
+            json!(["helm", run.chart, run.repositories, run.release, run.flags, run.kube_version, run.api_versions])
+        }
+        Tool::Kustomize(run) => json!(["kustomize", run.directory, run.images, run.remotes, run.revision]),
+    };
+    let file = |(path, input): (&String, &Input)| match input {
+        Input::Stored(source, blob) => json!([path, "stored", source, blob.id]),
+        Input::Written(text) => json!([path, "written", text]),
+        Input::Link(target) => json!([path, "link", target]),
+    };
+    json!([tool, files.iter().map(file).collect::<Value>()]).to_string()
+}
+
+/// The first release hashed the `Debug` output of its own types. This writes the same text, whatever they are now.
+fn text_v1(tool: &Tool, files: &BTreeMap<String, Input>) -> String {
+    let tool = match tool {
+        Tool::None => "None".to_owned(),
+        Tool::Helm(run) => format!(
+            "Helm(HelmRun {{ chart: {:?}, repositories: {:?}, release: {:?}, flags: {:?}, kube_version: {:?}, \
+             api_versions: {:?} }})",
+            run.chart, run.repositories, run.release, run.flags, run.kube_version, run.api_versions
+        ),
+        Tool::Kustomize(run) => format!(
+            "Kustomize(KustomizeRun {{ directory: {:?}, images: {:?}, remotes: {:?}, revision: {:?} }})",
+            run.directory, run.images, run.remotes, run.revision
+        ),
+    };
+    let file = |(path, input): (&String, &Input)| match input {
+        Input::Stored(source, blob) => {
+            format!("{path:?}: Stored({source}, Blob {{ id: {:?}, size: {} }})", blob.id, blob.size)
+        }
+        Input::Written(text) => format!("{path:?}: Written({text:?})"),
+        Input::Link(target) => format!("{path:?}: Link({target:?})"),
+    };
+    format!("{tool}{{{}}}", files.iter().map(file).collect::<Vec<_>>().join(", "))
+}
+
+/// The digest of all of an Application's sources together.
+#[derive(Clone, Debug, PartialEq)]
+pub struct InputsDigest {
+    v2: String,
+    v1: String,
+    /// Of what Helm was told about the cluster. It is `None` if no source is a chart.
+    capabilities: Option<String>,
+}
+
+/// An [`InputsDigest`] in the version that one Inventory uses.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StoredDigest {
+    /// Of the files and options.
+    pub inputs: String,
+    /// If any source is a chart, this is `inputs` followed by a digest of what Helm was told about the cluster.
+    pub chart_inputs: String,
+}
+
+impl InputsDigest {
+    pub fn new(destination_namespace: &str, recipes: &[RecipeDigest], capabilities: &[String]) -> Self {
+        let combine = |version: fn(&RecipeDigest) -> &str| {
+            let text: String = [destination_namespace].into_iter().chain(recipes.iter().map(version)).collect();
+            digest(&[&text], 8)
+        };
+        Self {
+            v2: format!("v2-{}", combine(|recipe| &recipe.v2)),
+            v1: combine(|recipe| &recipe.v1),
+            capabilities: (!capabilities.is_empty()).then(|| digest(&[&capabilities.concat()], 8)),
+        }
+    }
+
+    /// An Inventory keeps the version that it has stored until its inputs change, so an upgrade begins no sync.
+    pub fn for_inventory(&self, inventory: &InventorySpec) -> StoredDigest {
+        let is_last_sync = inventory.operation.as_ref().is_some_and(|operation| operation.inputs == self.v1);
+        let inputs = if is_last_sync || inventory.rendered_from.starts_with(&self.v1) { &self.v1 } else { &self.v2 };
+        let chart_inputs = self.capabilities.as_ref().map(|capabilities| format!("{inputs}{capabilities}"));
+        StoredDigest { inputs: inputs.clone(), chart_inputs: chart_inputs.unwrap_or_default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{api::Operation, render::source::tests::recipe};
+
+    /// Each tool, and each kind of input.
+    fn digests() -> [RecipeDigest; 3] {
+        let chart = "dependencies: [{repository: 'https://example.com/charts'}]";
+        let helm = json!({"values": "a: \"é\"\n", "kubeVersion": "1.34", "apiVersions": ["a/v1"]});
+        let kustomization = "resources: ['https://example.com/base.git//app']";
+        [
+            recipe(&[("a.yaml", "a"), ("b.yaml", "b")], json!({})),
+            recipe(&[("Chart.yaml", chart), ("link", "->Chart.yaml")], json!({"helm": helm})),
+            recipe(&[("kustomization.yaml", kustomization)], json!({"kustomize": {"images": ["web:2"]}})),
+        ]
+        .map(|recipe| recipe.unwrap().digest)
+    }
+
+    #[test]
+    fn both_versions_of_the_stored_digest_are_fixed() {
+        assert_eq!(
+            digests().map(|digest| digest.v1),
+            [
+                "b5b071af6c426ed997ff94d0605b1a61",
+                "5b130fffe791f7e9c24422a8d38e9e63",
+                "f02f8b0cce0695696ff111e4d58a764b"
+            ]
+        );
+        assert_eq!(
+            digests().map(|digest| digest.v2),
+            [
+                "14f80f518ad0ad528e3802e63c74a2ee",
+                "dc23fafa3c5578a631529cad1108152c",
+                "ad2da407cbabbba0a28394b2fddb214f"
+            ]
+        );
+    }
+
+    #[test]
+    fn an_inventory_keeps_the_first_version_until_its_inputs_change() {
+        let digest = InputsDigest::new("shop", &digests(), &["--kube-version=v1.34.3".to_owned()]);
+        let synced = |inputs: &str| InventorySpec {
+            operation: Some(Operation { inputs: inputs.to_owned(), ..Operation::default() }),
+            ..InventorySpec::default()
+        };
+        let (v1, v2, capabilities) = ("293d5b7088835756", "v2-08af3b36d513fc1a", "f365f9710354f43f");
+        let rendered = InventorySpec { rendered_from: format!("{v1}{capabilities}"), ..synced("a sync that failed") };
+        for (inventory, inputs) in [(synced(v1), v1), (rendered, v1), (synced("other"), v2), (synced(v2), v2)] {
+            let expected = StoredDigest { inputs: inputs.to_owned(), chart_inputs: format!("{inputs}{capabilities}") };
+            assert_eq!(digest.for_inventory(&inventory), expected);
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! A directory of plain manifests.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Ingredients, Input, Lack, Tool,
+    recipe::{invalid, within_limit},
+    tree::{Found, Node},
+};
+use crate::{
+    Reason,
+    api::DirectoryOptions,
+    base::pattern::Pattern,
+    render::manifest::{MAX_RENDER_BYTES, is_manifest_file},
+};
+
+pub(super) fn recipe(
+    ingredients: &Ingredients,
+    directory: &str,
+    options: &DirectoryOptions,
+) -> Result<(Tool, BTreeMap<String, Input>), Lack> {
+    let pattern = |field, text: &str| {
+        let invalid = |why| Reason::InvalidSpec.because(format!("directory.{field}: {why}"));
+        (!text.is_empty()).then(|| Pattern::new(text).map_err(invalid)).transpose()
+    };
+    let (include, exclude) = (pattern("include", &options.include)?, pattern("exclude", &options.exclude)?);
+    let (tree, mut files, mut bytes) = (ingredients.tree(), BTreeMap::new(), 0);
+    for (path, node) in tree.below(directory) {
+        let name = path[directory.len()..].trim_start_matches('/');
+        if (name.contains('/') && !options.recurse) || exclude.as_ref().is_some_and(|it| it.matches(name)) {
+            continue;
+        }
+        let is_included = include.as_ref().is_none_or(|it| it.matches(name));
+        // To pass over either would be to deploy less than Argo CD does, and to prune the rest.
+        if *node == Node::Submodule && options.recurse {
+            return Err(invalid(path, "is a submodule, and those are not supported; exclude it").into());
+        }
+        if is_included && name.ends_with(".jsonnet") {
+            return Err(invalid(path, "is Jsonnet, which is not supported; exclude it").into());
+        }
+        let blob = match (is_included && is_manifest_file(name)).then(|| tree.find(path)) {
+            Some(Found::File(_, blob)) => blob,
+            Some(Found::Barred(why)) => return Err(invalid(path, why).into()),
+            Some(Found::Missing) => return Err(invalid(path, "is a symlink that leads nowhere").into()),
+            Some(Found::Directory(_)) | None => continue,
+        };
+        within_limit(path, blob)?;
+        bytes += blob.size;
+        files.insert(path.clone(), Input::Stored(ingredients.index, blob.clone()));
+    }
+    if bytes > MAX_RENDER_BYTES {
+        let message = format!("the directory is larger than {} MiB; split it", MAX_RENDER_BYTES >> 20);
+        return Err(Reason::TooLarge.because(message).into());
+    }
+    Ok((Tool::None, files))
+}

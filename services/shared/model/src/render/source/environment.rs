@@ -1,0 +1,49 @@
+//! Argo CD's build environment: variables that a source's options may name. They are never a process's variables.
+
+use crate::api::{Application, Source, Stored};
+
+#[derive(Clone, Debug, Default)]
+pub struct Environment {
+    pub application: String,
+    pub project: String,
+    pub namespace: String,
+}
+
+impl Environment {
+    pub fn of(application: &Application) -> Self {
+        let spec = &application.spec;
+        let (project, namespace) = (spec.project.clone(), spec.destination.namespace.clone());
+        let delegate = application.metadata.labels.as_ref().and_then(|it| it.get(crate::api::NAME_LABEL));
+        Self { application: delegate.map_or(application.name(), String::as_str).to_owned(), project, namespace }
+    }
+
+    /// Fills in `$NAME` and `${NAME}`, and makes `$` of `$$`. Argo CD drops a name that it does not know; here it
+    /// stays, since it is more likely part of a password.
+    pub(super) fn expand(&self, text: &str, source: &Source, revision: &str) -> String {
+        let value = |name: &str| {
+            Some(match name.strip_prefix("ARGOCD_APP_")? {
+                "NAME" => self.application.clone(),
+                "NAMESPACE" => self.namespace.clone(),
+                "PROJECT_NAME" => self.project.clone(),
+                "REVISION" => revision.to_owned(),
+                "REVISION_SHORT" => revision.chars().take(7).collect(),
+                "REVISION_SHORT_8" => revision.chars().take(8).collect(),
+                "SOURCE_PATH" => source.path.clone(),
+                "SOURCE_REPO_URL" => crate::base::url::without_credentials(&source.repo_url),
+                "SOURCE_TARGET_REVISION" => source.target_revision.clone(),
+                _ => return None,
+            })
+        };
+        let (mut expanded, mut rest) = (String::new(), text);
+        while let Some((before, after)) = rest.split_once('$') {
+            let end = after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len());
+            let (name, behind) =
+                after.strip_prefix('{').and_then(|it| it.split_once('}')).unwrap_or(after.split_at(end));
+            let (value, behind) =
+                value(name).map_or(("$".to_owned(), after.strip_prefix('$').unwrap_or(after)), |value| (value, behind));
+            expanded.extend([before, &value]);
+            rest = behind;
+        }
+        expanded + rest
+    }
+}

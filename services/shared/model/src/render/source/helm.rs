@@ -1,0 +1,216 @@
+//! A chart, its values, and the arguments of `helm template`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::{
+    Ingredients, Input, Lack, Tool,
+    recipe::{ROOT, invalid, within_limit},
+    tree::{Found, join},
+};
+use crate::{
+    Problem, Reason,
+    api::HelmOptions,
+    base::{
+        json::{items, text},
+        kinds::Catalog,
+        pattern::Pattern,
+        text::json_for_yaml,
+    },
+};
+
+pub(super) const CHART_FILE: &str = "Chart.yaml";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HelmRun {
+    /// The chart's directory in the checkout.
+    pub chart: String,
+    /// Where its dependencies come from, if it does not carry them.
+    pub repositories: BTreeSet<String>,
+    pub(super) release: String,
+    pub(super) flags: Vec<String>,
+    pub(super) kube_version: String,
+    pub(super) api_versions: Vec<String>,
+}
+
+impl HelmRun {
+    /// What the chart is told of the cluster.
+    pub fn capabilities(&self, catalog: &Catalog) -> Vec<String> {
+        // A vendor's suffix would make it a pre-release, which a chart's `kubeVersion` does not accept.
+        let cluster = catalog.version.split(['-', '+']).next().unwrap_or_default();
+        let version = if self.kube_version.is_empty() { cluster } else { &self.kube_version };
+        let apis = if self.api_versions.is_empty() { catalog.api_versions() } else { self.api_versions.clone() };
+        apis.iter().map(|api| format!("--api-versions={api}")).chain([format!("--kube-version={version}")]).collect()
+    }
+
+    pub fn arguments(&self, catalog: &Catalog) -> Vec<String> {
+        let operands = vec!["--".to_owned(), self.release.clone(), self.chart.clone()];
+        [vec!["template".to_owned()], self.flags.clone(), self.capabilities(catalog), operands].concat()
+    }
+}
+
+pub(super) fn recipe(
+    ingredients: &Ingredients,
+    directory: &str,
+    options: &HelmOptions,
+) -> Result<(Tool, BTreeMap<String, Input>), Lack> {
+    let mut files = BTreeMap::new();
+    let repositories = check_out_charts(ingredients, directory, &mut files)?;
+    let or = |own: &str, default: &str| if own.is_empty() { default } else { own }.to_owned();
+    let namespace = or(&options.namespace, &ingredients.environment.namespace);
+    let mut flags = vec![format!("--namespace={}", or(&namespace, "default")), "--skip-tests".to_owned()];
+    flags.extend((!options.skip_crds).then(|| "--include-crds".to_owned()));
+    flags.extend(options.skip_schema_validation.then(|| "--skip-schema-validation".to_owned()));
+    // Under names of ours, since Helm reads commas and URLs into the names that it is given.
+    let mut lend = |input| {
+        let name = format!("values/{}", files.len());
+        files.insert(name.clone(), input);
+        name
+    };
+    let inline = options.values_object.as_ref().map_or(options.values.clone(), |values| json_for_yaml(&json!(values)));
+    let inline = (!inline.is_empty()).then_some(Input::Written(inline));
+    for input in value_files(ingredients, directory, options)?.into_iter().chain(inline) {
+        flags.push(format!("--values={}", lend(input)));
+    }
+    for parameter in &options.parameters {
+        let flag = if parameter.force_string { "--set-string" } else { "--set" };
+        flags.push(format!("{flag}={}={}", key(&parameter.name), value(&ingredients.expand(&parameter.value))));
+    }
+    for parameter in &options.file_parameters {
+        let (source, path) = locate(ingredients, directory, &parameter.path)?;
+        let input = file(ingredients, source, &path)?.ok_or_else(|| missing(&parameter.path))?;
+        flags.push(format!("--set-file={}={}", key(&parameter.name), lend(input)));
+    }
+    let run = HelmRun {
+        chart: format!("./{}", join(ROOT, directory)),
+        repositories,
+        release: or(&options.release_name, &ingredients.environment.application),
+        flags,
+        kube_version: options.kube_version.clone(),
+        api_versions: options.api_versions.clone(),
+    };
+    Ok((Tool::Helm(run), files))
+}
+
+/// Adds the chart and those that it depends on by `file://`. Returns the repositories of its other dependencies.
+fn check_out_charts(
+    ingredients: &Ingredients,
+    directory: &str,
+    files: &mut BTreeMap<String, Input>,
+) -> Result<BTreeSet<String>, Lack> {
+    let chart_file = join(directory, CHART_FILE);
+    let no_chart = || Reason::PathNotFound.because(format!("it is to be a Helm chart, but there is no {chart_file}"));
+    let chart = ingredients.parsed(&chart_file)?.ok_or_else(no_chart)?;
+    let requirements = ingredients.parsed(&join(directory, "requirements.yaml"))?.unwrap_or(&Value::Null);
+    ingredients.check_out(directory, true, files)?;
+    let mut repositories = BTreeSet::new();
+    // A packaged chart carries its dependencies, wherever they once came from.
+    let dependencies = items(&chart["dependencies"]).chain(items(&requirements["dependencies"]));
+    for url in
+        dependencies.map(|it| text(&it["repository"])).filter(|_| !ingredients.sources[ingredients.index].0.is_chart())
+    {
+        match url.strip_prefix("file://") {
+            Some(path) if path.starts_with('/') => {
+                return Err(invalid(&chart_file, "has a dependency that leaves the repository").into());
+            }
+            Some(path) => match ingredients.tree().find(&join(directory, path)) {
+                Found::Missing => {}
+                _ => ingredients.check_out(&join(directory, path), true, files)?,
+            },
+            None if url.starts_with('@') || url.starts_with("alias:") => {
+                return Err(invalid(&chart_file, &format!("names the repository {url}; write its URL")).into());
+            }
+            None => repositories.extend(url.contains("://").then(|| url.to_owned())),
+        }
+    }
+    Ok(repositories)
+}
+
+/// A pattern stands for its matches in Argo CD's order, without those that are named elsewhere in the list.
+fn value_files(ingredients: &Ingredients, directory: &str, options: &HelmOptions) -> Result<Vec<Input>, Problem> {
+    let located: Vec<_> =
+        options.value_files.iter().map(|it| locate(ingredients, directory, it)).collect::<Result<_, _>>()?;
+    let (mut taken, mut inputs) = (BTreeSet::from_iter(located.clone()), Vec::new());
+    for ((source, path), written) in located.iter().zip(&options.value_files) {
+        let mut paths = vec![path.clone()];
+        if Pattern::is_needed_for(path) {
+            let pattern = Pattern::for_paths(path)
+                .map_err(|why| Reason::InvalidSpec.because(format!("helm.valueFiles: {why}")))?;
+            paths = ingredients.sources[*source]
+                .2
+                .below("")
+                .map(|it| it.0.clone())
+                .filter(|it| pattern.matches(it))
+                .collect();
+            paths.sort_by_cached_key(|it| it.rsplit_once('/').unwrap_or_default().0.replace('/', "\0"));
+        }
+        let mut is_found = false;
+        for found in paths {
+            let input = file(ingredients, *source, &found)?;
+            is_found |= input.is_some();
+            inputs.extend(input.filter(|_| found == *path || taken.insert((*source, found))));
+        }
+        if !is_found && !options.ignore_missing_value_files {
+            return Err(missing(written));
+        }
+    }
+    Ok(inputs)
+}
+
+/// The index of the source that a file is in, and its path there.
+fn locate(ingredients: &Ingredients, directory: &str, written: &str) -> Result<(usize, String), Problem> {
+    let refuse = |why| {
+        Reason::InvalidSpec
+            .because(format!("the value file {:?} {why}", crate::base::url::without_credentials(written)))
+    };
+    if written.contains("://") {
+        return Err(refuse("is a URL, which is not supported; keep it in Git"));
+    }
+    let (first, rest) = written.split_once('/').unwrap_or((written, ""));
+    let referred = first.strip_prefix('$').filter(|name| !name.is_empty() && !name.contains("ARGOCD_APP_"));
+    let (source, path) = match referred {
+        Some(name) => {
+            let found = ingredients.sources.iter().position(|(source, ..)| source.r#ref == name);
+            (found.ok_or_else(|| refuse("names a ref that no source has"))?, ingredients.expand(rest))
+        }
+        None if first.is_empty() => (ingredients.index, ingredients.expand(rest)),
+        None => (ingredients.index, join(directory, &ingredients.expand(written))),
+    };
+    Ok((source, crate::base::text::cleaned_path(&path).ok_or_else(|| refuse("leaves the repository"))?))
+}
+
+fn file(ingredients: &Ingredients, source: usize, path: &str) -> Result<Option<Input>, Problem> {
+    match ingredients.sources[source].2.find(path) {
+        Found::File(_, blob) => within_limit(path, blob).map(|()| Some(Input::Stored(source, blob.clone()))),
+        Found::Barred(why) => Err(invalid(path, why)),
+        Found::Missing | Found::Directory(_) => Ok(None),
+    }
+}
+
+fn missing(written: &str) -> Problem {
+    Reason::PathNotFound.because(format!("the value file {written:?} does not exist"))
+}
+
+/// Escapes `special` for Helm's `--set`, so that one parameter sets one value. What the user has escaped stays so.
+fn escaped(text: &str, special: &str, escapable: &str) -> String {
+    let (mut characters, mut escaped) = (text.chars().peekable(), String::new());
+    while let Some(next) = characters.next() {
+        let meant = if next == '\\' { characters.next_if(|it| escapable.contains(*it)) } else { None };
+        escaped.extend((next == '\\' || special.contains(next)).then_some('\\'));
+        escaped.push(meant.unwrap_or(next));
+    }
+    escaped
+}
+
+fn key(name: &str) -> String {
+    escaped(name, ",=", "\\,=.[]")
+}
+
+/// `{a,b}` is a list, as in Argo CD.
+fn value(text: &str) -> String {
+    match text.strip_prefix('{').and_then(|it| it.strip_suffix('}')).filter(|it| !it.contains(['{', '}'])) {
+        Some(list) => format!("{{{}}}", escaped(list, "", "\\,")),
+        None => escaped(text, ",{", "\\,"),
+    }
+}

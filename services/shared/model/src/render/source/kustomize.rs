@@ -1,0 +1,178 @@
+//! A kustomization, the bases that it reaches, and the Application's edits to it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde_json::{Value, json};
+
+use super::{
+    Ingredients, Input, Lack, Tool,
+    recipe::{ROOT, invalid},
+    tree::{Found, join},
+};
+use crate::{
+    Reason,
+    api::KustomizeOptions,
+    base::{
+        json::{items, text},
+        text::json_for_yaml,
+    },
+};
+
+pub(super) const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+/// The fields that can name another directory. Kustomize itself keeps every other file below its kustomization.
+const REACHING_FIELDS: [&str; 6] = ["resources", "bases", "components", "generators", "transformers", "validators"];
+const MAX_KUSTOMIZATIONS: usize = 500;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KustomizeRun {
+    /// The kustomization's directory in the checkout.
+    pub directory: String,
+    /// For `kustomize edit set image`.
+    pub images: Vec<String>,
+    /// The repositories and files that Kustomize will fetch itself.
+    pub remotes: BTreeSet<String>,
+    /// With remotes, the commit: they may have changed, and each new commit asks them again.
+    pub(super) revision: String,
+}
+
+pub(super) fn recipe(
+    ingredients: &Ingredients,
+    directory: &str,
+    options: &KustomizeOptions,
+) -> Result<(Tool, BTreeMap<String, Input>), Lack> {
+    let none = || {
+        Reason::PathNotFound
+            .because(format!("it is to be built by Kustomize, but {directory:?} has no {}", FILE_NAMES[0]))
+    };
+    let (file, original) = kustomization(ingredients, directory)?.ok_or_else(none)?;
+    let edited = edit(ingredients, directory, original, options).map_err(|why| invalid(&file, &why))?;
+    let (mut files, mut remotes) = (BTreeMap::new(), BTreeSet::new());
+    let (mut open, mut seen) = (vec![(directory.to_owned(), &edited)], BTreeSet::from([directory.to_owned()]));
+    while let Some((directory, kustomization)) = open.pop() {
+        ingredients.check_out(&directory, false, &mut files)?;
+        // What has several lines is a manifest, and not a path.
+        let named = REACHING_FIELDS.iter().flat_map(|field| items(&kustomization[field])).map(text);
+        for name in named.filter(|name| !name.contains('\n')) {
+            let path = join(&directory, name);
+            match ingredients.tree().find(&path) {
+                _ if name.starts_with('/') || name.to_lowercase().contains("file://") => {
+                    return Err(invalid(name, "leaves the repository").into());
+                }
+                Found::Barred(why) => return Err(invalid(&path, why).into()),
+                Found::Missing => remotes.extend(remote(name)),
+                Found::File(..) => ingredients.check_out(&path, false, &mut files)?,
+                Found::Directory(base) => {
+                    ingredients.check_out(&path, false, &mut files)?;
+                    if seen.insert(base.clone()) {
+                        open.extend(self::kustomization(ingredients, &base)?.map(|(_, it)| (base, it)));
+                    }
+                }
+            }
+        }
+        if seen.len() > MAX_KUSTOMIZATIONS {
+            return Err(Reason::TooLarge
+                .because(format!("{file} reaches more than the limit of {MAX_KUSTOMIZATIONS} bases"))
+                .into());
+        }
+    }
+    if edited != *original {
+        files.insert(join(ROOT, &file), Input::Written(json_for_yaml(&edited)));
+    }
+    let run = KustomizeRun {
+        directory: join(ROOT, directory),
+        images: options.images.iter().map(|image| ingredients.expand(image)).collect(),
+        revision: if remotes.is_empty() { "" } else { ingredients.sources[ingredients.index].1 }.to_owned(),
+        remotes,
+    };
+    Ok((Tool::Kustomize(run), files))
+}
+
+fn kustomization<'a>(ingredients: &'a Ingredients, directory: &str) -> Result<Option<(String, &'a Value)>, Lack> {
+    for path in FILE_NAMES.map(|name| join(directory, name)) {
+        if let Some(kustomization) = ingredients.parsed(&path)? {
+            return Ok(Some((path, kustomization)));
+        }
+    }
+    Ok(None)
+}
+
+/// The URL of the repository or file that a base such as `github.com/org/repo//path?ref=v1` is in.
+fn remote(name: &str) -> Option<String> {
+    let name = name.trim_start_matches("git::").split('?').next().unwrap_or_default();
+    let (scheme, rest) = match name.split_once("://") {
+        Some((scheme, rest)) => (format!("{scheme}://"), rest),
+        None if name.starts_with("github.com/") => ("https://".to_owned(), name),
+        None if name.contains('@') => (String::new(), name),
+        None => return None,
+    };
+    let end = rest.find("//").or(rest.find(".git/").map(|at| at + ".git".len())).unwrap_or(rest.len());
+    Some(scheme + &rest[..end])
+}
+
+/// What `kustomize edit` would make of it, with no value ever being part of a command.
+fn edit(
+    ingredients: &Ingredients,
+    directory: &str,
+    original: &Value,
+    options: &KustomizeOptions,
+) -> Result<Value, String> {
+    let mut edited = if original.is_object() { original.clone() } else { return Err("is not a kustomization".into()) };
+    for (field, value) in
+        [("namePrefix", &options.name_prefix), ("nameSuffix", &options.name_suffix), ("namespace", &options.namespace)]
+    {
+        if !value.is_empty() {
+            edited[field] = json!(value);
+        }
+    }
+    let expanded = |pairs: &BTreeMap<String, String>| -> BTreeMap<_, _> {
+        pairs.iter().map(|(name, value)| (name.clone(), ingredients.expand(value))).collect()
+    };
+    let (labels, annotations) = (expanded(&options.common_labels), &options.common_annotations);
+    let annotations = if options.common_annotations_envsubst { expanded(annotations) } else { annotations.clone() };
+    add_pairs(&mut edited, "commonAnnotations", annotations, options.force_common_annotations)?;
+    if !options.label_without_selector {
+        add_pairs(&mut edited, "commonLabels", labels, options.force_common_labels)?;
+    } else if !labels.is_empty() {
+        append(&mut edited, "labels", json!({"pairs": labels, "includeTemplates": options.label_include_templates}));
+    }
+    for replicas in &options.replicas {
+        let count = match &replicas.count {
+            IntOrString::Int(count) => *count,
+            IntOrString::String(count) => count.parse().map_err(|_| format!("cannot have {count:?} replicas"))?,
+        };
+        // Of two for one name, the later one wins.
+        append(&mut edited, "replicas", json!({"name": replicas.name, "count": count}));
+    }
+    options.patches.iter().for_each(|patch| append(&mut edited, "patches", json!(patch)));
+    let exists = |name: &&String| ingredients.tree().find(&join(directory, name)) != Found::Missing;
+    for component in options.components.iter().filter(|it| !options.ignore_missing_components || exists(it)) {
+        if !items(&edited["components"]).any(|it| it == component) {
+            append(&mut edited, "components", json!(component));
+        }
+    }
+    Ok(edited)
+}
+
+fn append(kustomization: &mut Value, field: &str, item: Value) {
+    kustomization[field] = items(&kustomization[field]).cloned().chain([item]).collect();
+}
+
+fn add_pairs(
+    kustomization: &mut Value,
+    field: &str,
+    pairs: BTreeMap<String, String>,
+    forces: bool,
+) -> Result<(), String> {
+    let mut all = kustomization[field].as_object().cloned().unwrap_or_default();
+    for (name, value) in pairs {
+        if all.insert(name.clone(), json!(value)).is_some_and(|own| own != value) && !forces {
+            return Err(format!(
+                "has {name} in its {field} already; to replace it, set kustomize.forceC{}",
+                &field[1..]
+            ));
+        }
+        kustomization[field] = json!(all);
+    }
+    Ok(())
+}

@@ -1,0 +1,204 @@
+//! Which files a source's manifests are made of, and by what. Two recipes with one digest give the same manifests.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde_json::{Value, json};
+
+use super::{
+    Environment, HelmRun, KustomizeRun, RecipeDigest, directory, helm, kustomize,
+    tree::{Blob, Found, Node, Tree, join},
+};
+use crate::{Problem, Reason, api::Source, render::manifest::MAX_FILE_BYTES};
+
+/// The most that Helm or Kustomize is given to read.
+const MAX_CHECKOUT_BYTES: usize = 256 << 20;
+const MAX_CHECKOUT_FILES: usize = 50_000;
+/// The directory of a checkout that stands for the root of the repository.
+pub(super) const ROOT: &str = "source";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Input {
+    /// A file of the source with this index.
+    Stored(usize, Blob),
+    Written(String),
+    /// To this path from the link's own directory.
+    Link(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tool {
+    /// The files are manifests.
+    None,
+    Helm(HelmRun),
+    Kustomize(KustomizeRun),
+}
+
+impl Tool {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::None => "directory",
+            Self::Helm(_) => "helm",
+            Self::Kustomize(_) => "kustomize",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recipe {
+    pub tool: Tool,
+    /// By path: for a tool, in its checkout, and otherwise in the repository.
+    pub files: BTreeMap<String, Input>,
+    pub digest: RecipeDigest,
+}
+
+pub enum Lack {
+    /// Parse this file of the source, add it to the ingredients, and ask again.
+    File(String, Blob),
+    Problem(Problem),
+}
+
+impl From<Problem> for Lack {
+    fn from(problem: Problem) -> Self {
+        Self::Problem(problem)
+    }
+}
+
+pub struct Ingredients<'a> {
+    /// Every source of the Application, with its revision and files.
+    pub sources: &'a [(&'a Source, &'a str, &'a Tree)],
+    /// The one to make a recipe for.
+    pub index: usize,
+    pub environment: &'a Environment,
+    /// By the blob's ID.
+    pub parsed: HashMap<String, Value>,
+}
+
+impl Ingredients<'_> {
+    pub fn recipe(&self) -> Result<Recipe, Lack> {
+        let (source, revision, tree) = self.sources[self.index];
+        let path = source.directory().map_err(|why| Reason::InvalidSpec.because(why))?;
+        let no_path =
+            |why| Reason::PathNotFound.because(format!("the path {path:?} {why} at commit {revision}")).into();
+        let directory = match tree.find(&path) {
+            Found::Directory(directory) => directory,
+            Found::File(..) => return Err(no_path("is a file, and not a directory,")),
+            Found::Missing => return Err(no_path("does not exist")),
+            Found::Barred(why) => return Err(no_path(why)),
+        };
+        let source = self.overridden(source, &directory)?;
+        let has = |name: &&str| tree.find(&join(&directory, name)) != Found::Missing;
+        // The order is Argo CD's: what the spec says, then a kustomization, which may well inflate the chart beside it.
+        let (tool, files) = match (
+            crate::api::given(&source.directory),
+            crate::api::given(&source.helm),
+            crate::api::given(&source.kustomize),
+        ) {
+            (Some(options), ..) => directory::recipe(self, &directory, options)?,
+            (_, Some(options), _) => helm::recipe(self, &directory, options)?,
+            (.., Some(options)) => kustomize::recipe(self, &directory, options)?,
+            _ if source.is_chart() => helm::recipe(self, &directory, &Default::default())?,
+            _ if kustomize::FILE_NAMES.iter().any(has) => kustomize::recipe(self, &directory, &Default::default())?,
+            _ if has(&helm::CHART_FILE) => helm::recipe(self, &directory, &Default::default())?,
+            _ => directory::recipe(self, &directory, &Default::default())?,
+        };
+        let bytes: usize = files.values().map(|it| if let Input::Stored(_, blob) = it { blob.size } else { 0 }).sum();
+        if bytes > MAX_CHECKOUT_BYTES || files.len() > MAX_CHECKOUT_FILES {
+            let limits = format!("{} MiB or {MAX_CHECKOUT_FILES} files", MAX_CHECKOUT_BYTES >> 20);
+            return Err(Reason::TooLarge
+                .because(format!("the path {path:?} and what it refers to pass the limit of {limits}"))
+                .into());
+        }
+        Ok(Recipe { digest: RecipeDigest::of(&tool, &files), tool, files })
+    }
+
+    /// With the options in `.argocd-source.yaml` and `.argocd-source-<name>.yaml`, where image updaters write.
+    fn overridden(&self, source: &Source, directory: &str) -> Result<Source, Lack> {
+        let mut source = source.clone();
+        for name in [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", self.environment.application)]
+        {
+            let path = join(directory, &name);
+            let Some(options) = self.parsed(&path)? else { continue };
+            let mut merged = json!(source);
+            for part in ["helm", "kustomize", "directory"].into_iter().filter(|part| options.get(part).is_some()) {
+                json_patch::merge(&mut merged, &json!({part: options[part]}));
+            }
+            // The library's message could quote a value.
+            let unreadable = |_| Reason::InvalidManifest.because(format!("{path}: an option has the wrong type"));
+            source = serde_json::from_value(merged).map_err(unreadable)?;
+            source.validate(&format!("{path}: source"))?;
+        }
+        Ok(source)
+    }
+
+    pub(super) fn tree(&self) -> &Tree {
+        self.sources[self.index].2
+    }
+
+    pub(super) fn expand(&self, text: &str) -> String {
+        let (source, revision, _) = self.sources[self.index];
+        self.environment.expand(text, source, revision)
+    }
+
+    /// A YAML file of the source. `None` if there is none.
+    pub(super) fn parsed(&self, path: &str) -> Result<Option<&Value>, Lack> {
+        match self.tree().find(path) {
+            Found::File(_, blob) => {
+                within_limit(path, blob)?;
+                self.parsed.get(&blob.id).map(Some).ok_or_else(|| Lack::File(path.to_owned(), blob.clone()))
+            }
+            Found::Barred(why) => Err(invalid(path, why).into()),
+            Found::Missing | Found::Directory(_) => Ok(None),
+        }
+    }
+
+    /// Adds to a checkout what is at `path`, all that is below it, and whatever their symlinks lead to. With
+    /// `is_strict`, one that leads nowhere or outside is an error, and otherwise it is left out.
+    pub(super) fn check_out(
+        &self,
+        path: &str,
+        is_strict: bool,
+        files: &mut BTreeMap<String, Input>,
+    ) -> Result<(), Problem> {
+        let (tree, mut open, mut seen) = (self.tree(), vec![path.to_owned()], HashSet::new());
+        while let Some(path) = open.pop() {
+            let mut links = Vec::new();
+            match tree.follow(&path, &mut links) {
+                Found::File(path, blob) => {
+                    drop(files.insert(join(ROOT, &path), Input::Stored(self.index, blob.clone())))
+                }
+                Found::Directory(directory) if seen.insert(directory.clone()) => {
+                    for (path, node) in tree.below(&directory) {
+                        match node {
+                            Node::File(blob) => {
+                                drop(files.insert(join(ROOT, path), Input::Stored(self.index, blob.clone())))
+                            }
+                            Node::Link(_) | Node::Submodule => open.push(path.clone()),
+                        }
+                    }
+                }
+                Found::Directory(_) => {}
+                Found::Barred(why) if is_strict => return Err(invalid(&path, why)),
+                Found::Missing if is_strict => return Err(invalid(&path, "leads nowhere")),
+                Found::Barred(_) | Found::Missing => continue,
+            }
+            for link in links {
+                // Written anew, straight to where it leads, so that the disk can only agree with the tree.
+                if let Found::File(target, _) | Found::Directory(target) = tree.find(&link) {
+                    let to_root = "../".repeat(link.matches('/').count());
+                    files.insert(join(ROOT, &link), Input::Link(format!("./{to_root}{target}")));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn invalid(path: &str, why: &str) -> Problem {
+    Reason::InvalidManifest.because(format!("{} {why}", path.escape_debug()))
+}
+
+pub(super) fn within_limit(path: &str, blob: &Blob) -> Result<(), Problem> {
+    let too_large =
+        || Reason::TooLarge.because(format!("{path} is larger than {} MiB; split it", MAX_FILE_BYTES >> 20));
+    if blob.size > MAX_FILE_BYTES { Err(too_large()) } else { Ok(()) }
+}

@@ -1,0 +1,111 @@
+//! The files of a commit or a packaged chart, and where their symlinks lead.
+
+use std::{collections::BTreeMap, ops::Bound};
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Blob {
+    /// Changes with its content.
+    pub id: String,
+    pub size: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Node {
+    File(Blob),
+    Link(String),
+    Submodule,
+}
+
+/// By path from the root. Directories have no entry.
+#[derive(Clone, Debug, Default)]
+pub struct Tree(BTreeMap<String, Node>);
+
+/// Where a path leads. The path in it passes through no symlink.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Found<'a> {
+    File(String, &'a Blob),
+    Directory(String),
+    Missing,
+    /// It cannot be followed, for this reason.
+    Barred(&'static str),
+}
+
+pub fn join(directory: &str, name: &str) -> String {
+    if directory.is_empty() { name.to_owned() } else { format!("{directory}/{name}") }
+}
+
+impl FromIterator<(String, Node)> for Tree {
+    /// Git stores whatever names it is given, and one with `..` in it must never be written to a disk.
+    fn from_iter<T: IntoIterator<Item = (String, Node)>>(nodes: T) -> Self {
+        let mut tree = Self(
+            nodes
+                .into_iter()
+                .filter(|(path, _)| crate::base::text::cleaned_path(path).as_ref() == Some(path))
+                .collect(),
+        );
+        // Nor may anything be written through a symlink that has a directory's name.
+        let links = tree.0.iter().filter(|(_, node)| matches!(node, Node::Link(_)));
+        let hidden: Vec<_> = links.flat_map(|(link, _)| tree.below(link)).map(|(path, _)| path.clone()).collect();
+        hidden.iter().for_each(|path| drop(tree.0.remove(path)));
+        tree
+    }
+}
+
+impl Tree {
+    /// Everything below a directory, without following symlinks.
+    pub fn below<'a>(&'a self, directory: &str) -> impl Iterator<Item = (&'a String, &'a Node)> + use<'a> {
+        let prefix = join(directory, "");
+        let from = self.0.range((Bound::Included(prefix.clone()), Bound::Unbounded));
+        from.take_while(move |(path, _)| path.starts_with(&prefix))
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.0.keys().map(|path| path.len() + 160).sum()
+    }
+
+    pub fn find(&self, path: &str) -> Found<'_> {
+        self.follow(path, &mut Vec::new())
+    }
+
+    /// Like `find`, and notes each symlink on the way.
+    pub fn follow(&self, path: &str, links: &mut Vec<String>) -> Found<'_> {
+        let (mut ahead, mut behind): (Vec<_>, Vec<&str>) = (path.rsplit('/').collect(), Vec::new());
+        let outside = |links: &[String]| {
+            Found::Barred(if links.is_empty() {
+                "leaves the repository"
+            } else {
+                "is a symlink that leaves the repository"
+            })
+        };
+        while let Some(part) = ahead.pop() {
+            match part {
+                "" | "." => continue,
+                ".." if behind.pop().is_none() => return outside(links),
+                ".." => continue,
+                name => behind.push(name),
+            }
+            let here = behind.join("/");
+            match self.0.get(&here) {
+                Some(Node::File(blob)) if ahead.is_empty() => return Found::File(here, blob),
+                Some(Node::File(_)) => return Found::Missing,
+                Some(Node::Submodule) => return Found::Barred("is a submodule, and those are not supported"),
+                Some(Node::Link(_)) if links.len() >= MAX_LINKS => return Found::Barred("is a symlink in a loop"),
+                Some(Node::Link(target)) => {
+                    links.push(here);
+                    if target.starts_with('/') {
+                        return outside(links);
+                    }
+                    behind.pop();
+                    ahead.extend(target.rsplit('/'));
+                }
+                None if self.below(&here).next().is_none() => return Found::Missing,
+                None => {}
+            }
+        }
+        Found::Directory(behind.join("/"))
+    }
+}

@@ -1,0 +1,141 @@
+//! How a render differs from the Inventory and the cluster. An object is read only when the record leaves a doubt.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use crate::{
+    ObjectKey, Uid,
+    api::{APP_LABEL, Entry, Origin, Progress},
+    inventory::{Change, Difference, Existing},
+    object::{
+        marks::{INSTALLATION_LABEL, Owner},
+        metadata::{Live, Sighting},
+    },
+    render::manifest::{Manifest, Render},
+    sync::ownership::{Applicant, Ownership},
+};
+
+/// Where a manifest that differs from the one applied is only a chart's drawing of random values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Chance {
+    #[default]
+    Nowhere,
+    /// Only the cluster's APIs have changed, which is no reason for a new password.
+    InSecrets,
+    Anywhere,
+}
+
+impl crate::api::InventorySpec {
+    /// The objects whose manifests have changed, and from which someone has taken a field since the last apply.
+    pub fn edited_by_both<'a>(
+        &self,
+        changes: &[Change<'a>],
+        sightings: &BTreeMap<ObjectKey, Sighting<Live>>,
+    ) -> HashSet<&'a ObjectKey> {
+        let is_edited = |key: &&ObjectKey| {
+            let live = sightings.get(*key).and_then(Sighting::present);
+            live.and_then(|live| Some((live, self.entry(key)?))).is_some_and(|(live, entry)| {
+                !entry.fields.is_empty() && !crate::object::managed_fields::is_unchanged(&entry.fields, &live.fields)
+            })
+        };
+        let changed = changes.iter().filter(|change| !change.is_drift && change.can_be_applied());
+        changed.map(|change| &change.manifest.key).filter(is_edited).collect()
+    }
+
+    /// Whether a change from a render of the last sync only puts back what that sync applied.
+    pub fn is_repair(&self, change: &Change) -> bool {
+        // After a sync that succeeded, only an interrupted repair leaves an entry without its checksum.
+        let has_succeeded = self.operation.as_ref().is_some_and(|last| last.progress == Progress::Succeeded);
+        self.entry(&change.manifest.key).is_some_and(|entry| {
+            entry.intent.is_none()
+                && (change.is_drift || (has_succeeded && entry.checksum.is_empty() && !entry.expires))
+        })
+    }
+
+    /// `chart_inputs` begin with `inputs`, and are empty without a chart.
+    pub fn chance(&self, render: &Render, inputs: &str, chart_inputs: &str) -> Chance {
+        if chart_inputs.is_empty() || !self.rendered_from.starts_with(inputs) {
+            return Chance::Nowhere;
+        }
+        // With a new name in the render, the objects that refer to it must be applied too.
+        let known: HashSet<_> =
+            self.entries.iter().map(|it| &it.key).chain(self.claims.iter().map(|it| &it.key)).collect();
+        let is_same = self.rendered_from == chart_inputs && render.manifests.iter().all(|it| known.contains(&it.key));
+        if is_same { Chance::Anywhere } else { Chance::InSecrets }
+    }
+}
+
+impl Applicant<'_> {
+    fn by_key(&self) -> HashMap<&ObjectKey, &Entry> {
+        self.entries.iter().map(|entry| (&entry.key, entry)).collect()
+    }
+
+    fn has_applied(&self, manifest: &Manifest, entry: &Entry) -> bool {
+        let is_chance = self.chance == Chance::Anywhere
+            || (self.chance == Chance::InSecrets && entry.key.is(crate::base::kinds::SECRET));
+        let is_same = entry.checksum == manifest.checksum || (is_chance && !entry.checksum.is_empty());
+        is_same && entry.uid.is_some() && !(self.adopt && entry.origin == Origin::Borrowed)
+    }
+
+    /// The objects to read. `watched` are those whose fields the watcher shows unchanged, and `contested` says which new ones
+    /// may have another owner. Any other new object is simply created, which fails if it exists.
+    pub fn doubts<'a>(
+        &'a self,
+        render: &'a Render,
+        watched: &HashSet<Uid>,
+        contested: impl Fn(&ObjectKey) -> bool,
+    ) -> Vec<&'a ObjectKey> {
+        let mut entries = self.by_key();
+        let is_watched = |entry: &Entry| entry.uid.as_ref().is_some_and(|uid| watched.contains(uid));
+        let wanted = render.manifests.iter().filter(|manifest| match entries.remove(&manifest.key) {
+            Some(entry) => !self.has_applied(manifest, entry) || !is_watched(entry),
+            // No Inventory has a generated Application on record, so a child is always read.
+            None => manifest.key.is_child() || contested(&manifest.key),
+        });
+        let mut doubts: Vec<_> = wanted.map(|manifest| &manifest.key).collect();
+        doubts.extend(entries.into_values().filter(|it| it.intent.is_none() && !is_watched(it)).map(|it| &it.key));
+        doubts
+    }
+
+    /// The manifests that the cluster does not match, given a sighting of each of the [`doubts`](Self::doubts).
+    pub fn compare<'a>(&self, render: &'a Render, sightings: &BTreeMap<ObjectKey, Sighting<Live>>) -> Vec<Change<'a>> {
+        let entries = self.by_key();
+        let change = |manifest: &'a Manifest| {
+            let entry = entries.get(&manifest.key);
+            let is_drift = entry.is_some_and(|entry| self.has_applied(manifest, entry));
+            let difference = match sightings.get(&manifest.key) {
+                None if is_drift => return None,
+                Some(Sighting::Gone) if is_drift && manifest.expires() => return None,
+                None | Some(Sighting::Gone) => Difference::Absent,
+                Some(Sighting::Unknown(why)) => Difference::Blocked(format!("it cannot be read: {why}")),
+                Some(Sighting::Present(live)) if is_drift && entry.is_some_and(|it| self.is_intact(it, live)) => {
+                    return None;
+                }
+                Some(Sighting::Present(live)) => self.difference(&manifest.key, live),
+            };
+            Some(Change { manifest, difference, is_drift })
+        };
+        render.manifests.iter().filter_map(change).collect()
+    }
+
+    fn is_intact(&self, entry: &Entry, live: &Live) -> bool {
+        entry.uid.as_ref() == Some(&live.uid)
+            && crate::object::managed_fields::is_unchanged(&entry.fields, &live.fields)
+            && live.label(INSTALLATION_LABEL) == Some(&self.installation.0)
+            && live.label(APP_LABEL) == Some(&self.application.hash())
+            && Owner::of(&entry.key, live).is_some_and(|owner| owner.is(self.installation, self.application))
+    }
+
+    /// What to do about an object that exists.
+    pub fn difference(&self, key: &ObjectKey, live: &Live) -> Difference {
+        let (origin, resource_version) = match self.judge(key, live) {
+            Ownership::Theirs(owner) => return Difference::Theirs(owner),
+            _ if live.is_terminating() => {
+                return Difference::Blocked("it is terminating; it is made anew once gone".into());
+            }
+            Ownership::Ours(origin) => (origin, None),
+            Ownership::Free(origin) => (origin, Some(live.resource_version.clone())),
+        };
+        let epoch = Owner::of(key, live).map_or(0, |owner| owner.epoch);
+        Difference::Outdated(Existing { uid: live.uid.clone(), resource_version, origin, epoch })
+    }
+}

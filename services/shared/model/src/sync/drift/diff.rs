@@ -1,0 +1,104 @@
+//! What a sync would change in one object, for a person.
+
+use std::{collections::BTreeSet, sync::LazyLock, time::Duration};
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::substance;
+use crate::{ObjectKey, base::kinds};
+
+/// The places in a URL that hold credentials, each with what is shown there. The rest of the text must stay readable.
+static URL_CREDENTIALS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
+    let patterns = [
+        // A password that was not escaped may hold a slash, but `host:5000/image@sha256` holds no password.
+        (r#"://[^\s/:@"']*:(?:\d*[^\s\d/"'][^\s"']*|\d*)@"#, "://***@"),
+        // A token may stand in place of the user.
+        (r#"(https?://)[^\s/"']+@"#, "${1}***@"),
+        (r#"(?i)([?&][\w-]*(?:token|password|secret|key|sig|signature)=)[^\s&"']+"#, "${1}***"),
+    ];
+    patterns.into_iter().filter_map(|(pattern, hidden)| Some((Regex::new(pattern).ok()?, hidden))).collect()
+});
+
+/// `None` if they are the same. Null stands for an object that does not exist.
+pub fn unified_diff(key: &ObjectKey, live: &Value, desired: &Value) -> Option<String> {
+    let (mut live, mut desired) = (substance(live), substance(desired));
+    if live == desired {
+        return None;
+    }
+    if key.is(kinds::SECRET) {
+        // Not only `data`: a misspelt field holds the same values, and tools keep a copy of the whole in an annotation.
+        let names: BTreeSet<_> =
+            [&live, &desired].iter().filter_map(|it| it.as_object()).flat_map(|it| it.keys().cloned()).collect();
+        for name in names
+            .iter()
+            .filter(|name| !["apiVersion", "kind", "metadata", "type", "immutable"].contains(&name.as_str()))
+        {
+            hide(live.get_mut(name), desired.get_mut(name));
+        }
+        hide(live.pointer_mut("/metadata/annotations"), desired.pointer_mut("/metadata/annotations"));
+    }
+    hide_url_passwords(&mut live, &mut desired);
+    let [live, desired] = [live, desired]
+        .map(|it| if it.is_null() { String::new() } else { serde_saphyr::to_string(&it).unwrap_or_default() });
+    let diff = similar::TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&live, &desired);
+    let name = key.to_string().replace(' ', "/");
+    Some(diff.unified_diff().header(&format!("live/{name}"), &format!("git/{name}")).to_string())
+}
+
+/// Hides a value, or each value of a map, and still shows which of them differ.
+fn hide(live: Option<&mut Value>, desired: Option<&mut Value>) {
+    let others = [desired.as_deref().cloned(), live.as_deref().cloned()];
+    for ((own, when), other) in [(live, "before"), (desired, "after")].into_iter().zip(others) {
+        let mask = |value: &mut Value, other: Option<&Value>| {
+            *value =
+                if other.is_some_and(|it| it != value) { format!("*** ({when})") } else { "***".to_owned() }.into();
+        };
+        match own {
+            Some(Value::Object(map)) => {
+                map.iter_mut().for_each(|(name, it)| mask(it, other.as_ref().and_then(|other| other.get(name))))
+            }
+            Some(value) => mask(value, other.as_ref()),
+            None => {}
+        }
+    }
+}
+
+/// Hides the credentials in every URL, such as a child Application's `repoURL`, and still shows if only they differ.
+fn hide_url_passwords(live: &mut Value, desired: &mut Value) {
+    let differed = live != desired;
+    let mut absent = Value::Null;
+    match (&mut *live, &mut *desired) {
+        (Value::Object(before), Value::Object(after)) => {
+            for (name, value) in before.iter_mut() {
+                hide_url_passwords(value, after.get_mut(name).unwrap_or(&mut absent));
+            }
+            for (_, value) in after.iter_mut().filter(|(name, _)| !before.contains_key(*name)) {
+                hide_all_url_passwords(value);
+            }
+        }
+        (Value::Array(before), Value::Array(after)) if before.len() == after.len() => {
+            before.iter_mut().zip(after).for_each(|(before, after)| hide_url_passwords(before, after));
+        }
+        _ => {
+            hide_all_url_passwords(live);
+            hide_all_url_passwords(desired);
+            if let (true, Value::String(text)) = (differed && live == desired, desired) {
+                text.push_str(" (with other credentials)");
+            }
+        }
+    }
+}
+
+fn hide_all_url_passwords(value: &mut Value) {
+    match value {
+        Value::String(text) if text.contains("://") => {
+            for (pattern, hidden) in URL_CREDENTIALS.iter() {
+                *text = pattern.replace_all(text, *hidden).into_owned();
+            }
+        }
+        Value::Object(fields) => fields.values_mut().for_each(hide_all_url_passwords),
+        Value::Array(elements) => elements.iter_mut().for_each(hide_all_url_passwords),
+        _ => {}
+    }
+}

@@ -1,0 +1,8 @@
+//! Every decision of a sync. Start at [`gate`] for whether it may go ahead, and at [`steps`] for what it does next.
+
+pub mod apply;
+pub mod comparison;
+pub mod drift;
+pub mod operation;
+pub mod ownership;
+pub mod policy;

@@ -1,0 +1,54 @@
+//! The syncs that a rollback can go back to.
+
+use jiff::Timestamp;
+
+use super::whole_seconds;
+use crate::{
+    Problem, Reason,
+    api::{ApplicationSpec, Deployed, InventorySpec, Operation, Progress, Source},
+    base::url::public_url,
+};
+
+const DEFAULT_LIMIT: u32 = 10;
+/// Inline values can be large, and the entries need the room more.
+const MAX_BYTES: usize = 128 << 10;
+
+impl InventorySpec {
+    pub fn remember(&mut self, operation: &Operation, sources: &[Source], spec: &ApplicationSpec, now: Timestamp) {
+        if operation.is_partial() || self.history.last().is_some_and(|last| last.number == operation.number) {
+            return;
+        }
+        self.history.push(Deployed {
+            number: operation.number,
+            revision: operation.revision.clone(),
+            at: Some(whole_seconds(now)),
+            sources: sources.iter().map(|it| Source { repo_url: public_url(&it.repo_url), ..it.clone() }).collect(),
+            rollback: operation.request.as_ref().and_then(|request| request.rollback),
+        });
+        let limit = spec.revision_history_limit.unwrap_or(DEFAULT_LIMIT) as usize;
+        while self.history.len() > limit || serde_json::to_vec(&self.history).is_ok_and(|json| json.len() > MAX_BYTES) {
+            self.history.remove(0);
+        }
+    }
+
+    /// The sources and revision of the last whole sync that succeeded.
+    pub fn last_synced(&self, spec: &ApplicationSpec) -> Option<(Vec<Source>, &str)> {
+        let remembered = self.history.last().and_then(|last| self.recall(last.number, spec).ok());
+        // With `revisionHistoryLimit: 0` only the revision is known.
+        let succeeded = self.operation.as_ref().filter(|operation| operation.progress == Progress::Succeeded);
+        remembered.or_else(|| Some((spec.sources().to_vec(), succeeded?.revision.as_str())))
+    }
+
+    /// The sources and revision of an earlier sync. A URL gets its credentials back from the spec.
+    pub fn recall(&self, number: u32, spec: &ApplicationSpec) -> Result<(Vec<Source>, &str), Problem> {
+        let name = &self.application.name;
+        let missing =
+            || Reason::NotFound.because(format!("no sync {number} is on record; see `unmoor app history {name}`"));
+        let deployed = self.history.iter().find(|it| it.number == number).ok_or_else(missing)?;
+        let restore = |old: &Source| {
+            let current = spec.sources().iter().find(|it| public_url(&it.repo_url) == old.repo_url);
+            Source { repo_url: current.unwrap_or(old).repo_url.clone(), ..old.clone() }
+        };
+        Ok((deployed.sources.iter().map(restore).collect(), &deployed.revision))
+    }
+}

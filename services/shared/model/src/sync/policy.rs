@@ -1,0 +1,164 @@
+//! What the sync policy allows a pass to do, and how what is left undone is reported.
+
+use std::collections::{BTreeSet, HashSet};
+
+use crate::{
+    ObjectKey, Problem, Reason,
+    api::{Application, InventorySpec, Operation, Progress, SyncRequest},
+    base::text::some_of,
+    inventory::{Applied, Change, Difference},
+    render::manifest::Manifest,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Permission {
+    /// What Git has changed may be applied.
+    pub applies: bool,
+    pub repairs: Repairs,
+    pub prunes: bool,
+    /// A person asked for the prune.
+    pub is_requested: bool,
+    /// `dependsOn` holds the sync back, so the cluster is to stay as the last sync left it.
+    pub is_held: bool,
+}
+
+/// Whether what has changed on the cluster may be put back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Repairs {
+    #[default]
+    No,
+    /// By `selfHeal`, and so with a back-off.
+    Patiently,
+    /// A person asked or, as in Argo CD, there is a new commit.
+    Now,
+}
+
+impl Permission {
+    /// `request` is the pending one, unless it is void.
+    pub fn of(application: &Application, request: Option<&SyncRequest>, revision: &str) -> Self {
+        if application.spec.suspend {
+            return Self::default();
+        }
+        let automated = application.spec.sync_policy.automation();
+        let is_new_commit = application.status.as_ref().is_none_or(|status| status.sync.revision != revision);
+        let is_requested = request.is_some_and(|request| request.prune);
+        let repairs = match automated {
+            _ if request.is_some() => Repairs::Now,
+            Some(_) if is_new_commit => Repairs::Now,
+            Some(automated) if automated.self_heal => Repairs::Patiently,
+            _ => Repairs::No,
+        };
+        let prunes = is_requested || application.spec.sync_policy.prunes();
+        Self { applies: request.is_some() || automated.is_some(), repairs, prunes, is_requested, is_held: false }
+    }
+
+    /// What is left of it under this sync, given the one on record and whether the dependencies are ready.
+    pub fn during(mut self, operation: Option<&Operation>, recorded: Option<&Operation>, may_apply: bool) -> Self {
+        match operation.map(|it| it.progress) {
+            _ if !may_apply => return Self { is_held: true, ..Self::default() },
+            // A wave cannot become healthy while its objects are missing, but it may wait long, and must not fight.
+            Some(Progress::Running) if operation == recorded => self.repairs = Repairs::Patiently,
+            // Or a manifest that never applies would turn `selfHeal` on.
+            Some(Progress::Running) if operation.is_some_and(|it| it.retries > 0) => {}
+            Some(Progress::Running) => self.repairs = Repairs::Now,
+            Some(Progress::Failing | Progress::Retrying | Progress::Failed) => {
+                (self.applies, self.prunes) = (false, false);
+                self.repairs = self.repairs.min(Repairs::Patiently);
+            }
+            Some(Progress::Succeeded) | None => {}
+        }
+        self
+    }
+
+    pub fn allows(self, change: &Change) -> bool {
+        change.can_be_applied() && if change.is_drift { self.repairs != Repairs::No } else { self.applies }
+    }
+}
+
+impl SyncRequest {
+    /// Whether it holds at this revision.
+    pub fn is_for(&self, revision: &str) -> bool {
+        self.revision.is_empty() || self.revision == revision
+    }
+
+    pub fn covers(&self, key: &ObjectKey) -> bool {
+        self.objects.is_empty() || self.objects.contains(key)
+    }
+}
+
+/// The one of `known` that a person means by `Kind/name`, `Kind.group/namespace/name`, or Argo CD's `group:Kind:name`.
+pub fn chosen<'a>(typed: &str, known: impl Iterator<Item = &'a ObjectKey>) -> Result<ObjectKey, Problem> {
+    let (group, kind, name) = match (typed.split_once('/'), typed.splitn(3, ':').collect::<Vec<_>>().as_slice()) {
+        (_, [group, kind, name]) if !group.contains('/') => (Some(*group), *kind, *name),
+        (Some((kind, name)), _) => {
+            kind.split_once('.').map_or((None, kind, name), |(kind, group)| (Some(group), kind, name))
+        }
+        _ => return Err(Reason::InvalidRequest.because(format!("write {typed:?} as KIND/NAME"))),
+    };
+    let is_meant = |key: &&ObjectKey| {
+        let is_named = key.name == name || name.split_once('/') == Some((&key.namespace, &key.name));
+        is_named && key.kind.eq_ignore_ascii_case(kind) && group.is_none_or(|group| key.group == group)
+    };
+    match Vec::from_iter(known.filter(is_meant).collect::<BTreeSet<_>>()).as_slice() {
+        [only] => Ok((*only).clone()),
+        [] => Err(Reason::NotFound.because(format!("{typed:?} is none of the Application's objects"))),
+        several => Err(Reason::InvalidRequest
+            .because(format!("{typed:?} could mean {}; write KIND.GROUP/NAMESPACE/NAME", some_of(several, " or ")))),
+    }
+}
+
+/// What the server has refused. It fails the attempt.
+pub fn refusal(results: &[(&Manifest, Applied)]) -> Option<Problem> {
+    cannot_apply(results.iter().filter_map(|(manifest, applied)| match applied {
+        Applied::Refused(why) if manifest.location.is_empty() => Some((&manifest.key, why.clone())),
+        Applied::Refused(why) => Some((&manifest.key, format!("in {}: {why}", manifest.location))),
+        _ => None,
+    }))
+}
+
+/// What could not be read or applied just now. That is no verdict on the manifests, so it uses up no retry.
+pub fn delay<'a>(
+    changes: impl Iterator<Item = &'a Change<'a>>,
+    results: &'a [(&Manifest, Applied)],
+) -> Option<Problem> {
+    let failed = results.iter().filter_map(|(manifest, applied)| match applied {
+        Applied::Deferred(why) | Applied::Unanswered(why) => Some((&manifest.key, why)),
+        _ => None,
+    });
+    cannot_apply(failed.chain(changes.filter_map(|change| match &change.difference {
+        Difference::Blocked(why) => Some((&change.manifest.key, why)),
+        _ => None,
+    })))
+}
+
+fn cannot_apply<'a>(causes: impl Iterator<Item = (&'a ObjectKey, impl std::fmt::Display)>) -> Option<Problem> {
+    let all = some_of(causes.map(|(key, why)| format!("{key}: {why}")), "; ");
+    (!all.is_empty()).then(|| Reason::ApplyFailed.because(format!("cannot apply {all}")))
+}
+
+/// Why the cluster still differs from Git, though nothing has failed.
+pub fn shortfall(
+    application: &Application,
+    unapplied: &[&Change],
+    inventory: &InventorySpec,
+    wanted: &HashSet<&ObjectKey>,
+) -> Option<Problem> {
+    if inventory.open_claims().next().is_some() {
+        let claims = inventory.open_claims().map(|claim| format!("{} belongs to {}", claim.key, claim.owner));
+        return Some(Reason::OwnedByAnother.because(format!("not applied: {}", some_of(claims, "; "))));
+    }
+    let differing = some_of(unapplied.iter().map(|change| &change.manifest.key), ", ");
+    let surplus = some_of(inventory.surplus(wanted).map(|entry| &entry.key), ", ");
+    let (what, flag) = match (differing.as_str(), surplus.as_str()) {
+        ("", "") => return None,
+        (_, "") => (format!("to apply: {differing}"), ""),
+        ("", _) => (format!("to prune: {surplus}"), " --prune"),
+        _ => (format!("to apply: {differing}; to prune: {surplus}"), " --prune"),
+    };
+    let name = &inventory.application;
+    Some(match application.spec.suspend {
+        true => Reason::Suspended.because(format!("{what}; the Application is suspended")),
+        false => Reason::OutOfSync
+            .because(format!("{what}; run `unmoor app sync {} -n {}{flag}`", name.name, name.namespace)),
+    })
+}
