@@ -96,6 +96,8 @@ async fn credentials_for_two_namespaces_deploy_repair_find_and_delete() {
         cluster.until(name, "repaired", |now| now["data"]["key"] == "value").await;
     }
     assert!(!site.services.log().contains("cannot watch"));
+    let tree = site.cli_says("app tree shop", &["/b Healthy", "credentials cannot list"]).await;
+    assert!(tree.lines().count() < 10, "{tree}");
 
     site.push("outside", &[config_map("c").within("default")]);
     site.create("outside", json!({})).await;

@@ -24,7 +24,10 @@ use unmoor_model::{
         metadata::{Live, Sighting},
     },
     render::manifest::{Manifest, Stage},
-    sync::{apply::is_about_immutability, ownership::Applicant},
+    sync::{
+        apply::{ThreeWayMerge, is_about_immutability},
+        ownership::Applicant,
+    },
 };
 
 use crate::Reconciler;
@@ -170,7 +173,7 @@ impl<'a> Applier<'a> {
             match self.send(&path, manifest, existing.clone(), live.as_deref()).await {
                 Ok(done) => return done,
                 Err(error) if error.is_conflict() => {}
-                Err(error) if existing.is_some() && may_need_new_object(manifest, &error) => {
+                Err(error) if self.needs_new_object(manifest, live.as_deref(), &error).await => {
                     let refuse = |hint: String| Applied::Refused(format!("{error}; {hint}"));
                     return self
                         .may_recreate(change, existing, live.as_deref())
@@ -194,6 +197,33 @@ impl<'a> Applier<'a> {
         Applied::Deferred("it keeps changing".into())
     }
 
+    /// Whether the refusal is about changing the object, and not about what the object would then hold.
+    async fn needs_new_object(&self, manifest: &Manifest, live: Option<&Value>, error: &Error) -> bool {
+        if error.code() != Some(422) {
+            return false;
+        }
+        if is_about_immutability(&error.to_string()) {
+            return true;
+        }
+        // A custom resource words immutability as it likes. It is that if the very same object could be created.
+        let Some(live) = live.filter(|_| manifest.recreates && error.causes().next().is_some()) else { return false };
+        let merge = ThreeWayMerge { live, wanted: &manifest.body(), previous: &Value::Null, causes: &[] };
+        self.could_create(manifest, &merge.as_new_object()).await.is_ok()
+    }
+
+    /// A dry run of creating `body`, which has the name of an object that exists.
+    async fn could_create(&self, manifest: &Manifest, body: &Value) -> Result<(), String> {
+        let served = self.target.served(&manifest.key.group_kind(), Some(&manifest.version)).await.ok().flatten();
+        let served = served.ok_or("its kind cannot be looked up")?;
+        // The server validates before it finds the name taken. A Service's ports and addresses are taken too.
+        match self.writer.rehearse_create(&Path::of_kind(&served, &manifest.key.namespace), body).await {
+            Err(error) if !error.is_conflict() && !error.to_string().contains("already allocated") => {
+                Err(format!("a new one would be refused too: {error}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Whether an object may be deleted to change an immutable field, or else what a person can do.
     async fn may_recreate(
         &self,
@@ -215,15 +245,7 @@ impl<'a> Applier<'a> {
         let (existing, live) = ours.ok_or_else(|| refuse("it was not made by this Application".to_owned()))?;
         forbids_replacement(key, &live, existing.origin, self.control_namespace)
             .map_or(Ok(()), |why| Err(refuse(why)))?;
-        let served = self.target.served(&key.group_kind(), Some(&manifest.version)).await.ok().flatten();
-        let served = served.ok_or_else(|| refuse("its kind cannot be looked up".to_owned()))?;
-        // The server validates before it finds the name taken. A Service's ports and addresses are taken too.
-        match self.writer.rehearse_create(&Path::of_kind(&served, &key.namespace), &manifest.body()).await {
-            Err(error) if !error.is_conflict() && !error.to_string().contains("already allocated") => {
-                Err(refuse(format!("a new one would be refused too: {error}")))
-            }
-            _ => Ok(()),
-        }
+        self.could_create(manifest, &manifest.body()).await.map_err(refuse)
     }
 
     async fn send(
@@ -323,11 +345,4 @@ fn unsent(error: &Error, why: String) -> Applied {
     } else {
         Applied::Deferred(why)
     }
-}
-
-/// Custom resources word immutability as they like. For a manifest that asks to be recreated, any refused field may be
-/// immutable, and a dry run of the creation then decides.
-fn may_need_new_object(manifest: &Manifest, error: &Error) -> bool {
-    let blames_a_field = error.causes().next().is_some();
-    error.code() == Some(422) && (is_about_immutability(&error.to_string()) || (manifest.recreates && blames_a_field))
 }

@@ -37,7 +37,7 @@ pub async fn wave_health(
                 continue;
             }
             Some(Sighting::Present(object)) => Health::in_a_wave(key, object),
-            Some(Sighting::Gone) if manifest.expires() => continue,
+            Some(Sighting::Gone) if manifest.expires() && cached.status == HealthState::Healthy => continue,
             Some(Sighting::Gone) => HealthState::Missing.because("it has been deleted"),
             Some(Sighting::Unknown(why)) => HealthState::Unknown.because(why),
         };

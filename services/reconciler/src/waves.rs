@@ -260,6 +260,9 @@ impl<'a> Waves<'a> {
                 spec.note_claims(&wanted, changes);
             }
             spec.settle(&self.results[self.stored.unwrap_or(0)..], &self.unsent_before);
+            spec.note_failed_jobs(|key| {
+                self.comparison.health([key].into_iter(), &self.results).status == HealthState::Degraded
+            });
             spec.note_pending_children(changes, &self.results);
             self.note_operation(spec, ahead);
             spec.write_ahead(ahead)

@@ -54,7 +54,7 @@ fn namespaces_to_watch(target: &Target, served: &Served, inventories: &[Arc<Inve
 }
 
 impl Watcher {
-    fn inventories_on(&self, identity: &ClusterId) -> Vec<Arc<Inventory>> {
+    pub(crate) fn inventories_on(&self, identity: &ClusterId) -> Vec<Arc<Inventory>> {
         self.inventories.select(|inventory| inventory.spec.cluster.identity == *identity)
     }
 

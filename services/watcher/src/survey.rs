@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 use unmoor_kube::{Seen, Target, watch_kind_in};
 use unmoor_model::{
     GroupKind, Problem,
-    base::kinds::Served,
+    base::{kinds::Served, text::counted},
     cluster::lookup::Registration,
     object::graph::{Graph, Summary},
 };
@@ -64,6 +64,8 @@ impl Picture {
 
 pub struct Survey {
     pub target: Arc<Target>,
+    /// Empty for the whole cluster.
+    namespaces: Vec<String>,
     pub picture: watch::Sender<Picture>,
     watches: tokio::sync::Mutex<HashMap<GroupKind, (Served, AbortOnDropHandle<()>)>>,
     asked: Mutex<Instant>,
@@ -74,11 +76,21 @@ impl Watcher {
     pub(crate) async fn survey(&self, cluster: &Registration) -> Result<Arc<Survey>, Problem> {
         let (at, target) = (cluster.usable()?, self.shell.targets.get(cluster).await?);
         target.confirm(&at).await?;
+        // A listed namespace that does not exist yet refuses every watch, so only those in use are watched.
+        let inventories = self.inventories_on(&at.identity);
+        let is_used = |name: &&String| {
+            inventories.iter().flat_map(|it| &it.spec.entries).any(|entry| entry.key.namespace == **name)
+        };
+        let used: Vec<_> = target.namespaces.iter().filter(is_used).cloned().collect();
+        let namespaces = if used.is_empty() { target.namespaces.clone() } else { used };
         let survey = {
             let mut surveys = self.surveys.lock();
-            let running = surveys.remove(&at).filter(|survey| Arc::ptr_eq(&survey.target, &target));
+            let running = surveys
+                .remove(&at)
+                .filter(|survey| Arc::ptr_eq(&survey.target, &target) && survey.namespaces == namespaces);
             let new = || Survey {
                 target,
+                namespaces,
                 picture: watch::Sender::default(),
                 watches: Default::default(),
                 asked: Instant::now().into(),
@@ -102,6 +114,14 @@ impl Watcher {
 }
 
 impl Survey {
+    /// What is not in view. Credentials that are limited to namespaces cannot list most kinds, so that is said once.
+    pub fn gaps(&self, picture: &Picture) -> Vec<String> {
+        match picture.gaps() {
+            gaps if self.namespaces.is_empty() || gaps.is_empty() => gaps,
+            gaps => vec![format!("{} that the Cluster's credentials cannot list", counted(gaps.len(), "kind"))],
+        }
+    }
+
     /// Starts a watch for each new kind, stops those of kinds that have gone, and tries the broken ones again now.
     async fn follow_discovery(&self) -> Result<(), unmoor_kube::Error> {
         let (catalog, mut watches) = (self.target.current_catalog().await?, self.watches.lock().await);
@@ -131,12 +151,11 @@ impl Survey {
     }
 
     fn start(&self, served: Served) -> AbortOnDropHandle<()> {
-        let (target, picture) = (self.target.clone(), self.picture.clone());
+        let (target, namespaces, picture) = (self.target.clone(), self.namespaces.clone(), self.picture.clone());
         picture.send_modify(|picture| picture.unlist(&served.kind, None));
         AbortOnDropHandle::new(tokio::spawn(async move {
             let see = |seen| picture.send_modify(|picture| picture.see(&served.kind, seen));
-            watch_kind_in(&target.api, &served, (&target.namespaces, ""), |object| Summary::of(&served, object), see)
-                .await;
+            watch_kind_in(&target.api, &served, (&namespaces, ""), |object| Summary::of(&served, object), see).await;
         }))
     }
 }

@@ -27,7 +27,7 @@ fn tree(inventory: &InventorySpec, picture: &Picture) -> Vec<Node> {
             (None, None) if entry.uid.is_none() => {
                 absent.push(unseen(entry, HealthState::Unknown.because("it is being applied")))
             }
-            (None, None) if entry.expires && !entry.checksum.is_empty() => {
+            (None, None) if entry.expires && !entry.failed && !entry.checksum.is_empty() => {
                 absent.push(unseen(entry, HealthState::Healthy.because("it has finished, and its TTL has removed it")))
             }
             (None, None) => {
@@ -56,7 +56,7 @@ impl Watcher {
             let (nodes, mut gaps) = match survey.await {
                 Ok(survey) => {
                     let picture = survey.picture.borrow();
-                    (tree(inventory, &picture), picture.gaps())
+                    (tree(inventory, &picture), survey.gaps(&picture))
                 }
                 Err(problem) => {
                     let unknown = |entry| unseen(entry, HealthState::Unknown.because("its cluster cannot be asked"));
@@ -91,6 +91,6 @@ impl Watcher {
             reply.applications.extend(application.filter(|it| !reply.applications.contains(it)));
             reply.nodes.push(Node { applied: owner.is_some(), ..(&node).into() });
         }
-        Ok(TraceObjectResponse { gaps: picture.gaps(), ..reply })
+        Ok(TraceObjectResponse { gaps: survey.gaps(&picture), ..reply })
     }
 }

@@ -110,3 +110,21 @@ async fn a_role_goes_before_its_binding_and_an_account_before_its_token() {
     site.edge.until("secret/a", "filled", |now| now["data"]["token"].is_string()).await;
     assert_eq!(site.edge_proxy.take_calls().iter().filter(|call| call.is_write()).count(), 4);
 }
+
+#[tokio::test]
+async fn someone_elses_value_that_is_out_of_range_is_neither_removed_nor_a_reason_to_recreate() {
+    let site = Site::start().await;
+    let limited = |cpu: &str| {
+        let mut web = deployment("web").annotated("argocd.argoproj.io/sync-options", "Force=true,Replace=true");
+        web["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"limits": {"cpu": cpu}});
+        web
+    };
+    site.deploy("shop", &[limited("2")]).await;
+    let requests = "/spec/template/spec/containers/0/resources/requests";
+    let edited = site.edge.patch("deploy/web", json!([{"op": "add", "path": requests, "value": {"cpu": "1"}}])).await;
+
+    site.update("shop", &[limited("500m")]).await;
+
+    site.reports_that("uapp/shop", "ApplyFailed", &["less than or equal to cpu limit"]).await;
+    assert_eq!(site.edge.get("deploy/web").await["spec"], edited["spec"]);
+}

@@ -53,10 +53,14 @@ async fn a_job_that_its_ttl_removes_runs_again_only_for_a_new_manifest_or_a_pers
 }
 
 #[tokio::test]
-async fn a_job_that_failed_its_wave_is_not_taken_for_done_once_it_is_removed() {
+async fn a_job_that_failed_is_not_taken_for_done_once_it_is_removed() {
+    tokio::join!(failed_job_runs_again(&[]), failed_job_runs_again(&["after"]));
+}
+
+async fn failed_job_runs_again(in_next_wave: &[&str]) {
     let site = Site::start().await;
     let job = job("once").with(json!({"spec": {"ttlSecondsAfterFinished": 2_000_000_000}}));
-    site.push("shop", &[job, config_map("after").in_wave(1)]);
+    site.push("shop", &Vec::from_iter(in_next_wave.iter().map(|name| config_map(name).in_wave(1)).chain([job])));
     site.create("shop", json!({})).await;
     let failed = site.edge.end_job("once", false).await;
     site.reports("uapp/shop", "Degraded").await;

@@ -5,7 +5,11 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::process::Command;
 
-use super::{disk, keys::Keys, process::Process};
+use super::{
+    disk,
+    keys::Keys,
+    process::{Failure, Process},
+};
 
 /// A listing of about half a million refs or files.
 const MAX_OUTPUT_BYTES: usize = 64 << 20;
@@ -58,10 +62,14 @@ impl Git {
 
     /// What the command printed, or what it complained of, without credentials.
     pub async fn run(&self, arguments: &[&str], deadline: Duration) -> Result<String, String> {
+        self.try_run(arguments, deadline).await.map_err(|failure| self.keys.lock().tell(failure))
+    }
+
+    /// The same, with a failure that may still hold a credential.
+    pub async fn try_run(&self, arguments: &[&str], deadline: Duration) -> Result<String, Failure> {
         let keys = self.keys.lock().clone();
-        let process =
-            Process::spawn(self.command(arguments).envs(keys.git_variables(&[]))).map_err(|it| it.to_string())?;
-        let output = process.output("", MAX_OUTPUT_BYTES, deadline).await.map_err(|failure| keys.tell(failure))?;
+        let process = Process::spawn(self.command(arguments).envs(keys.git_variables(&[])))?;
+        let output = process.output("", MAX_OUTPUT_BYTES, deadline).await?;
         Ok(String::from_utf8_lossy(&output).into_owned())
     }
 }

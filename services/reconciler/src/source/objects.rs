@@ -8,7 +8,10 @@ use unmoor_model::{
     render::source::tree::{Blob, Node, Tree},
 };
 
-use super::{git::Git, process::Process};
+use super::{
+    git::Git,
+    process::{Failure, Process},
+};
 
 const DEADLINE: Duration = Duration::from_mins(1);
 /// Linux stores no longer target for a symlink.
@@ -30,10 +33,11 @@ pub struct Objects(tokio::sync::Mutex<Option<Process>>);
 
 impl Objects {
     pub async fn tree(&self, git: &Git, commit: &str) -> Result<Tree, Problem> {
-        let listing = git
-            .run(&["ls-tree", "-r", "-l", "-z", "--full-tree", commit], DEADLINE)
-            .await
-            .map_err(|why| damaged(git, why))?;
+        let listing = git.try_run(&["ls-tree", "-r", "-l", "-z", "--full-tree", commit], DEADLINE).await;
+        let listing = listing.map_err(|failure| match failure {
+            Failure::Refused(why) => damaged(git, why),
+            limit => broken(limit),
+        })?;
         let mut nodes = Vec::new();
         for (facts, path) in listing.split('\0').filter_map(|line| line.split_once('\t')) {
             let [mode, _, id, size] = facts.split_whitespace().collect::<Vec<_>>()[..] else {

@@ -127,6 +127,9 @@ pub struct Entry {
     /// The object is a Job with a TTL, so its absence means that it has finished.
     #[serde(default, skip_serializing_if = "is_default")]
     pub expires: bool,
+    /// The Job with a TTL was seen to fail, so its absence does not mean that it is done.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: bool,
     /// For a child Application or ApplicationSet, its generation after the last apply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub generation: i64,

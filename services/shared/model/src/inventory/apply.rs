@@ -119,6 +119,14 @@ impl InventorySpec {
         !surplus.is_empty() && trial.check_room(wanted, changes, hooks).is_ok()
     }
 
+    /// Remembers which of the Jobs with a TTL have failed, since Kubernetes will remove them with their status.
+    pub fn note_failed_jobs(&mut self, has_failed: impl Fn(&ObjectKey) -> bool) {
+        self.entries
+            .iter_mut()
+            .filter(|entry| entry.expires && has_failed(&entry.key))
+            .for_each(|entry| entry.failed = true);
+    }
+
     /// Records how the applies ended. `unsent_before` are the keys for which no earlier write can be on its way.
     pub fn settle(&mut self, results: &[(&Manifest, Applied)], unsent_before: &HashSet<&ObjectKey>) {
         self.edit_entries(|entries| {
@@ -128,7 +136,7 @@ impl InventorySpec {
                     Applied::Done(Written { uid, origin, epoch, fields, generation, .. }) => {
                         let entry = entries.entry(key.clone()).or_insert_with(|| Entry { key, ..Entry::default() });
                         (entry.uid, entry.origin, entry.wave) = (Some(uid.clone()), *origin, manifest.wave.number);
-                        (entry.role, entry.expires) = (manifest.role, manifest.expires());
+                        (entry.role, entry.expires, entry.failed) = (manifest.role, manifest.expires(), false);
                         (entry.epoch, entry.checksum) = (entry.epoch.max(*epoch), manifest.checksum.clone());
                         entry.fields.clone_from(fields);
                         entry.generation = if entry.key.is_child() { *generation } else { 0 };

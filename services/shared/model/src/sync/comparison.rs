@@ -104,7 +104,9 @@ impl Applicant<'_> {
             let is_drift = entry.is_some_and(|entry| self.has_applied(manifest, entry));
             let difference = match sightings.get(&manifest.key) {
                 None if is_drift => return None,
-                Some(Sighting::Gone) if is_drift && manifest.expires() => return None,
+                Some(Sighting::Gone) if is_drift && manifest.expires() && !entry.is_some_and(|it| it.failed) => {
+                    return None;
+                }
                 None | Some(Sighting::Gone) => Difference::Absent,
                 Some(Sighting::Unknown(why)) => Difference::Blocked(format!("it cannot be read: {why}")),
                 Some(Sighting::Present(live)) if is_drift && entry.is_some_and(|it| self.is_intact(it, live)) => {

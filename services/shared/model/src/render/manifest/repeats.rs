@@ -68,7 +68,7 @@ fn without_repeats(list: &str, elements: Vec<Value>, repeated: &mut Vec<String>)
                 repeated.push(format!("{list} has {key} more than once, and the last one is used"));
             }
             // `$(NAME)` is expanded only after NAME is defined.
-            if referenced.contains(key) {
+            if referenced.contains(key) && !text(&element["value"]).contains("$(") {
                 position = earlier_position;
             }
         }

@@ -9,6 +9,8 @@ use super::is_about_immutability;
 pub struct Cause {
     /// The field's path without indexes. Those count in the server's merged object, which Unmoor never sees.
     path: String,
+    /// The field is inside an element of a list.
+    is_in_list: bool,
     message: String,
 }
 
@@ -17,7 +19,7 @@ impl Cause {
     pub fn new(field: &str, message: &str) -> Option<Self> {
         let path: String = field.split('[').map(|part| part.split_once(']').map_or(part, |(_, after)| after)).collect();
         let is_curable = path.starts_with("spec") && !is_about_immutability(message);
-        is_curable.then(|| Self { path, message: message.to_owned() })
+        is_curable.then(|| Self { path, is_in_list: field.contains('['), message: message.to_owned() })
     }
 
     /// The field of the map at `parent` that the cause is about. It is empty if the cause is about the map itself.
@@ -35,15 +37,21 @@ impl Cause {
         wanted: &Map<String, Value>,
     ) -> bool {
         let Some(blamed) = self.field_in(parent) else { return false };
+        // Before the last colon the message quotes the value, with the names of fields that are not at fault.
+        let detail = self.message.rsplit(": ").next().unwrap_or_default();
         if blamed == name {
-            return true;
+            // A value that is merely out of range, such as someone's request above Git's limit, is theirs to change.
+            let is_excluded = ["may not be specified", "may not be used", "must not be set", "only allowed for"]
+                .iter()
+                .any(|wording| detail.contains(wording));
+            // Without the index, the element that is meant is one that Git changes.
+            let is_changed = wanted.iter().any(|(field, value)| live.get(field) != Some(value));
+            return (is_excluded || self.message.starts_with("Forbidden")) && (is_changed || !self.is_in_list);
         }
 
         // Where only one of several fields may be set, the server may blame the one that Git adds, or their parent.
         let is_added = |field: &str| wanted.contains_key(field) && !live.contains_key(field);
         let blames_addition = is_added(blamed) || (blamed.is_empty() && wanted.keys().any(|field| is_added(field)));
-        // Before the last colon the message quotes the value, with the names of fields that are not at fault.
-        let detail = self.message.rsplit(": ").next().unwrap_or_default();
         let is_named = detail.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == name);
         let allows_one = ["more than 1", "more than one"].iter().any(|wording| detail.contains(wording));
         blames_addition && (is_named || (allows_one && live[name].is_object()))

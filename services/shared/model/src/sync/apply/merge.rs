@@ -57,6 +57,18 @@ impl<'a> Place<'a> {
 impl ThreeWayMerge<'_> {
     /// The object as `kubectl apply` would leave it. `None` if a server-side apply can reach that by itself.
     pub fn result(&self) -> Option<Value> {
+        let (merged, is_needed) = self.merge();
+        is_needed.then_some(merged)
+    }
+
+    /// The same object as the body of a creation, with the fields that others have set.
+    pub fn as_new_object(&self) -> Value {
+        let mut object = self.merge().0;
+        object["metadata"] = self.wanted["metadata"].clone();
+        object
+    }
+
+    fn merge(&self) -> (Value, bool) {
         let is_controller = |entry: &&Value| entry["subresource"].is_string();
         let top = Place {
             path: String::new(),
@@ -67,7 +79,7 @@ impl ThreeWayMerge<'_> {
         };
         let mut walk = Walk { causes: self.causes, is_needed: false };
         let merged = walk.value(&top, self.live, self.wanted);
-        walk.is_needed.then_some(merged)
+        (merged, walk.is_needed)
     }
 }
 

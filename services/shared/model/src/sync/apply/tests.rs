@@ -66,6 +66,7 @@ fn a_refusal_removes_what_it_blames_and_nothing_that_is_immutable() {
         Some(json!({"strategy": {"type": "Recreate"}, "volumeName": "pv"}))
     );
     assert_eq!(blame("spec.volumeName", "Invalid value: field is immutable"), None);
+    assert_eq!(blame("spec.strategy.rollingUpdate", "Invalid value: \"1\": must be less than or equal to 0"), None);
     assert_eq!(blame("spec.strategy.type", "Unsupported value"), None);
 }
 

@@ -11,10 +11,10 @@ use crate::{ObjectKey, base::kinds};
 /// The places in a URL that hold credentials, each with what is shown there. The rest of the text must stay readable.
 static URL_CREDENTIALS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
     let patterns = [
-        // A password that was not escaped may hold a slash, but `host:5000/image@sha256` holds no password.
-        (r#"://[^\s/:@"']*:(?:\d*[^\s\d/"'][^\s"']*|\d*)@"#, "://***@"),
+        // A password that was not escaped may hold a slash or an apostrophe.
+        (r#"://[^\s/:@"]*:[^\s"]*@"#, "://***@"),
         // A token may stand in place of the user.
-        (r#"(https?://)[^\s/"']+@"#, "${1}***@"),
+        (r#"(https?://)[^\s/"]+@"#, "${1}***@"),
         (r#"(?i)([?&][\w-]*(?:token|password|secret|key|sig|signature)=)[^\s&"']+"#, "${1}***"),
     ];
     patterns.into_iter().filter_map(|(pattern, hidden)| Some((Regex::new(pattern).ok()?, hidden))).collect()
@@ -93,9 +93,13 @@ fn hide_url_passwords(live: &mut Value, desired: &mut Value) {
 fn hide_all_url_passwords(value: &mut Value) {
     match value {
         Value::String(text) if text.contains("://") => {
-            for (pattern, hidden) in URL_CREDENTIALS.iter() {
-                *text = pattern.replace_all(text, *hidden).into_owned();
-            }
+            // The `@` in `registry:5000/image@sha256:…` ends no password.
+            let hide = |part: &str| {
+                let replace =
+                    |text: String, (pattern, hidden): &(Regex, &str)| pattern.replace_all(&text, *hidden).into_owned();
+                URL_CREDENTIALS.iter().fold(part.to_owned(), replace)
+            };
+            *text = text.split("@sha256:").map(hide).collect::<Vec<_>>().join("@sha256:");
         }
         Value::Object(fields) => fields.values_mut().for_each(hide_all_url_passwords),
         Value::Array(elements) => elements.iter_mut().for_each(hide_all_url_passwords),

@@ -65,7 +65,7 @@ fn repairs_back_off_and_peace_forgives() {
 fn a_diff_hides_the_credentials_in_urls_and_nothing_else() {
     let child = |password: &str| {
         let urls = [
-            format!("https://me:{password}@git.example/a"),
+            format!("https://me:123/'{password}@git.example/a"),
             format!("https://{password}@git.example"),
             format!("https://x/?ref=v1&private_token={password}"),
         ];

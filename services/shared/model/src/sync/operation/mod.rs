@@ -84,16 +84,10 @@ impl InventorySpec {
         (is_its_own && !refreshes && policy.automation().is_none()).then_some(&operation.revision)
     }
 
-    /// A Job that its TTL has removed counts as done. This forgets that such Jobs were applied when they are to run
-    /// again: for a person's new sync, and after one of them has failed a sync.
+    /// A Job that its TTL has removed counts as done. For a person's new sync, this forgets that such Jobs were applied.
     pub fn reopen_expiring_jobs(&mut self, render: &Render, request: Option<&SyncRequest>) {
-        let last = self.operation.as_ref();
-        let new_request = request.filter(|_| last.is_none_or(|last| last.request.as_ref() != request));
-        let failure = last.and_then(|last| last.failure.as_ref()).filter(|it| it.reason == Reason::Degraded.as_str());
-        let runs_again = |key: &ObjectKey| {
-            new_request.is_some_and(|request| request.covers(key))
-                || failure.is_some_and(|failure| failure.message.contains(&format!("{key}:")))
-        };
+        let is_new = self.operation.as_ref().is_none_or(|last| last.request.as_ref() != request);
+        let runs_again = |key: &ObjectKey| is_new && request.is_some_and(|request| request.covers(key));
         for manifest in render.manifests.iter().filter(|manifest| runs_again(&manifest.key) && manifest.expires()) {
             self.entries.iter_mut().filter(|entry| entry.key == manifest.key).for_each(|entry| entry.checksum.clear());
         }
