@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
-use unmoor_kube::{Api, Patch, Path, Seen, Target, watch_kind};
+use unmoor_kube::{Api, Patch, Path, Target, WatchEvent, watch_kind};
 use unmoor_model::{GroupKind, api, base::json::text};
 use unmoor_sandbox::{ControlPlane, Sandbox, argocd};
 
@@ -140,13 +140,13 @@ impl Roll {
             };
             let see = |seen| {
                 sender.send_modify(|words| match seen {
-                    Seen::Changed((name, word)) => words.set(name, Some(word)),
-                    Seen::Deleted((name, _)) => words.set(name, None),
-                    Seen::Listed(all) => {
+                    WatchEvent::Changed((name, word)) => words.set(name, Some(word)),
+                    WatchEvent::Deleted((name, _)) => words.set(name, None),
+                    WatchEvent::Listed(all) => {
                         *words = Words { is_listed: true, ..Words::default() };
                         Vec::into_iter(all).for_each(|(name, word)| words.set(name, Some(word)));
                     }
-                    Seen::Listing | Seen::Broken(_) => words.is_listed = false,
+                    WatchEvent::Listing | WatchEvent::Broken(_) => words.is_listed = false,
                 });
             };
             watch_kind(&api, &served, (&namespace, ""), convert, see).await;

@@ -51,8 +51,8 @@ async fn a_sync_gives_way_to_many_releases_for_two_seconds_at_most() {
     let (slow, began) = (Path::namespaces().join("slow"), Instant::now());
     tokio::select! {
         biased;
-        _ = futures::future::join_all((0..20).map(|_| hub.express.get(&slow, View::Metadata))) => panic!("it waited for all"),
-        () = hub.give_way() => assert!(began.elapsed() >= Duration::from_secs(2)),
+        _ = futures::future::join_all((0..20).map(|_| hub.priority_client.get(&slow, View::Metadata))) => panic!("it waited for all"),
+        () = hub.yield_to_finalizers() => assert!(began.elapsed() >= Duration::from_secs(2)),
     }
 }
 

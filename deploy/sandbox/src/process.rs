@@ -43,12 +43,12 @@ impl Process {
     /// Starts the program, arguments and variables of `command`. Its output is appended to `log`.
     pub fn start(command: &Command, log: &Path) -> anyhow::Result<Self> {
         let output = File::options().create(true).append(true).open(log)?;
-        let mut shell = Command::new("sh");
-        shell.args(["-c", TETHER, "sh"]).arg(command.get_program()).args(command.get_args());
+        let mut runtime = Command::new("sh");
+        runtime.args(["-c", TETHER, "sh"]).arg(command.get_program()).args(command.get_args());
         // The tests need a large stack; what they start must do with the usual one.
-        shell.env_remove("RUST_MIN_STACK");
-        shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        Ok(Self { child: Tethered::spawn(shell.stdout(output.try_clone()?).stderr(output))?, log: log.to_owned() })
+        runtime.env_remove("RUST_MIN_STACK");
+        runtime.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        Ok(Self { child: Tethered::spawn(runtime.stdout(output.try_clone()?).stderr(output))?, log: log.to_owned() })
     }
 
     /// Signals the program, and not its tether.

@@ -18,13 +18,13 @@ use crate::Registry;
 
 impl Registry {
     /// Adds or removes the finalizer. Returns what a drain still waits for.
-    pub(crate) async fn tend_drain(&self, cluster: &Arc<Cluster>) -> Result<Option<Problem>, Problem> {
-        let hub = &self.shell.hub;
+    pub(crate) async fn reconcile_drain(&self, cluster: &Arc<Cluster>) -> Result<Option<Problem>, Problem> {
+        let hub = &self.runtime.hub;
         let drains = cluster.spec.deletion_policy == ClusterDeletionPolicy::Drain;
         if drains && !cluster.is_terminating() {
             return self.clusters.add_finalizer(cluster, DRAIN_FINALIZER).await.map(|_| None);
         }
-        if cluster.is_draining() && !hub.is_leaving().await? {
+        if cluster.is_draining() && !hub.is_uninstalling().await? {
             let (registration, now) = (self.registration(cluster), Timestamp::now());
             let since = cluster.metadata.deletion_timestamp.as_ref().map_or(now, |since| since.0);
             let mut open = self.inventories().await?;
@@ -41,16 +41,16 @@ impl Registry {
             let is_same = it.metadata.generation == cluster.metadata.generation;
             is_same && (name == DRAIN_FINALIZER || (it.is_terminating() && is_argocd_finalizer(name)))
         };
-        self.clusters.remove_finalizers(&hub.express, cluster, goes).await.map(|_| None)
+        self.clusters.remove_finalizers(&hub.priority_client, cluster, goes).await.map(|_| None)
     }
 
     pub(crate) async fn inventories(&self) -> Result<Vec<Arc<Inventory>>, Problem> {
-        Store::new(&self.shell.hub.api, &self.shell.hub.namespace, drop).fetch_all().await
+        Store::new(&self.runtime.hub.api, &self.runtime.hub.namespace, drop).fetch_all().await
     }
 
     /// Deletes the kubeconfig if Unmoor wrote it for this Cluster, and no other uses it.
     pub(crate) async fn discard_secret(&self, cluster: &Cluster) -> Result<(), Problem> {
-        let (hub, name) = (&self.shell.hub, &cluster.spec.kubeconfig_secret_ref.name);
+        let (hub, name) = (&self.runtime.hub, &cluster.spec.kubeconfig_secret_ref.name);
         let shares =
             |other: &Arc<Cluster>| other.name() != cluster.name() && other.spec.kubeconfig_secret_ref.name == *name;
         if !is_dns_name(name) || self.clusters.all().iter().any(shares) {

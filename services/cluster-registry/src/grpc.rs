@@ -23,15 +23,15 @@ pub struct Api(pub Arc<Registry>);
 
 impl Api {
     async fn allow(&self, caller: &Caller, verb: &str, name: &str) -> Result<(), tonic::Status> {
-        caller.may::<api::Cluster>(verb, &self.0.shell.hub.namespace, name).await.map_err(status_of)
+        caller.may::<api::Cluster>(verb, &self.0.runtime.hub.namespace, name).await.map_err(status_of)
     }
 
     fn audit(&self, caller: &Caller, verb: &str, name: &str) {
-        self.0.shell.audit(caller, Event::of_cluster("cluster.requested", name, format!("{verb} Cluster {name}")));
+        self.0.runtime.audit(caller, Event::of_cluster("cluster.requested", name, format!("{verb} Cluster {name}")));
     }
 
     async fn list(&self, caller: Caller, request: ListClustersRequest) -> Result<ListClustersResponse, Problem> {
-        let (hub, selector) = (&self.0.shell.hub, LabelSelector::parse(&request.selector)?);
+        let (hub, selector) = (&self.0.runtime.hub, LabelSelector::parse(&request.selector)?);
         let mut fleet = match (caller.sees::<api::Cluster>(&hub.namespace).await?, request.live) {
             (false, _) => Vec::new(),
             (true, true) => self.0.live_fleet().await?,
@@ -69,7 +69,7 @@ impl ClusterService for Api {
                 .collect()
         };
         let feed = self.0.feed.follow(list, move |cluster| selector.matches(&cluster.labels)).map_err(status_of)?;
-        let control = self.0.shell.hub.namespace.clone();
+        let control = self.0.runtime.hub.namespace.clone();
         let show = move |news| {
             let (caller, control) = (caller.clone(), control.clone());
             async move {

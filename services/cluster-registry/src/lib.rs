@@ -1,10 +1,10 @@
 //! Says which clusters exist, who they are, and whether they answer. No other service interprets a Cluster.
 
-mod attend;
 mod contact;
 mod drain;
 mod grpc;
 mod lookup;
+mod reconcile;
 mod register;
 mod rotation;
 mod sources;
@@ -23,18 +23,18 @@ use unmoor_model::{
     },
 };
 use unmoor_proto::v1::cluster_service_server::ClusterServiceServer;
-use unmoor_runtime::{Queue, Shell};
+use unmoor_runtime::{Queue, Runtime};
 
-use crate::contact::Contact;
+use crate::contact::Probe;
 pub use crate::sources::Sources;
 
 struct Registry {
-    shell: Arc<Shell>,
+    runtime: Arc<Runtime>,
     clusters: Store<Cluster>,
     queue: Arc<Queue<String>>,
     sources: Sources,
     origins: Arc<Queue<Origin>>,
-    contacts: Mutex<HashMap<String, Contact>>,
+    contacts: Mutex<HashMap<String, Probe>>,
     /// Of the Secrets in the control namespace, by name. Empty while their watch is broken.
     secret_versions: Mutex<HashMap<String, String>>,
     /// What the bus was last told of each cluster.
@@ -44,7 +44,7 @@ struct Registry {
     live_list: Fresh<Vec<Arc<Cluster>>, Problem>,
 }
 
-pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder, sources: Sources) {
+pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, sources: Sources) {
     let (queue, origins) = (Queue::new(), Queue::new());
     let (waker, for_origins) = (queue.clone(), origins.clone());
     let on_change = move |change: Change<Cluster>| {
@@ -60,8 +60,8 @@ pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder, sources: Sour
         }
     };
     let registry = Arc::new(Registry {
-        shell: shell.clone(),
-        clusters: Store::new(&shell.hub.api.separate_lane(), &shell.hub.namespace, on_change),
+        runtime: runtime.clone(),
+        clusters: Store::new(&runtime.hub.api.separate_lane(), &runtime.hub.namespace, on_change),
         queue,
         sources,
         origins,
@@ -71,13 +71,15 @@ pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder, sources: Sour
         feed: unmoor_runtime::Feed::default(),
         live_list: Fresh::default(),
     });
-    shell.mirror(&registry, |it| &it.clusters);
-    shell.spawn_with("the watch of Secrets", &registry, |it| async move { it.follow_rotation().await });
+    runtime.mirror(&registry, |it| &it.clusters);
+    runtime.spawn_with("the watch of Secrets", &registry, |it| async move { it.follow_rotation().await });
     registry.clusters.ready().await;
     let span = |name: &String| tracing::info_span!("attend", cluster = name);
-    shell.spawn("the probes", registry.queue.run(&registry, span, Registry::attend));
+    runtime.spawn("the probes", registry.queue.run(&registry, span, Registry::reconcile));
     registry.follow_sources();
     let counted = registry.clone();
-    shell.metrics.counts("unmoor_clusters", "Registered clusters, by state", "state", move || counted.count_by_state());
+    runtime
+        .metrics
+        .counts("unmoor_clusters", "Registered clusters, by state", "state", move || counted.count_by_state());
     routes.add_service(ClusterServiceServer::new(grpc::Api(registry)));
 }

@@ -25,9 +25,9 @@ impl Registry {
             (Some(Ok(found)), Some(pinned)) => (*found != pinned).then(|| lookup::replaced(name, &pinned, found)),
             _ => Some(lookup::connecting(name)),
         };
-        let line = contact.as_ref().and_then(|contact| contact.line.as_ref());
+        let connection = contact.as_ref().and_then(|contact| contact.connection.as_ref());
         let secret = cluster.spec.kubeconfig_secret_ref.clone();
-        let version = line.map(|line| line.credentials_version.clone()).unwrap_or_default();
+        let version = connection.map(|connection| connection.credentials_version.clone()).unwrap_or_default();
         Registration {
             name: name.to_owned(),
             server: cluster.annotation(SERVER_ANNOTATION).unwrap_or_default().to_owned(),
@@ -50,7 +50,7 @@ impl Registry {
         let hub = Registration {
             name: IN_CLUSTER.to_owned(),
             server: IN_CLUSTER_SERVER.to_owned(),
-            identity: Some(self.shell.hub.identity.clone()),
+            identity: Some(self.runtime.hub.identity.clone()),
             ..Registration::default()
         };
         clusters.iter().filter(|it| it.is_registered()).map(|it| self.registration(it)).chain([hub]).collect()

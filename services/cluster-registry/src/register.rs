@@ -31,7 +31,7 @@ fn check_name(name: &str) -> Result<(), Problem> {
 impl Registry {
     async fn existing(&self, name: &str) -> Result<Arc<Cluster>, Problem> {
         check_name(name)?;
-        let found = self.clusters.fetch(&self.shell.hub.namespace, name).await?;
+        let found = self.clusters.fetch(&self.runtime.hub.namespace, name).await?;
         found.ok_or_else(|| Reason::ClusterNotFound.because(format!("no Cluster with name {name} is registered")))
     }
 
@@ -43,7 +43,7 @@ impl Registry {
     }
 
     pub(crate) async fn register(&self, request: RegisterClusterRequest) -> Result<Registration, Problem> {
-        let (hub, name) = (&self.shell.hub, &request.name);
+        let (hub, name) = (&self.runtime.hub, &request.name);
         check_name(name)?;
         let credentials = request.credentials.filter(|it| is_dns_name(&it.secret));
         let credentials =
@@ -103,7 +103,7 @@ impl Registry {
     pub(crate) async fn unregister(&self, cluster: &Arc<Cluster>) -> Result<(), Problem> {
         if cluster.spec.deletion_policy == ClusterDeletionPolicy::Drain {
             // The finalizer may not be on yet, if the policy was set a moment ago.
-            self.tend_drain(cluster).await?;
+            self.reconcile_drain(cluster).await?;
             return self.clusters.delete(cluster).await;
         }
         self.clusters.delete(cluster).await?;
@@ -111,7 +111,7 @@ impl Registry {
     }
 
     async fn dependents(&self, cluster: &Registration) -> Result<Vec<Dependent>, Problem> {
-        let hub = &self.shell.hub;
+        let hub = &self.runtime.hub;
         let applications = Store::<Application>::new(&hub.api, &hub.application_scope, drop);
         let sets = Store::<ApplicationSet>::new(&hub.api, &hub.application_scope, drop);
         let (applications, sets, inventories, mut others) =

@@ -1,6 +1,6 @@
 //! Follows the kubeconfig Secrets, so that a change is probed at once and no other probe need read one.
 
-use unmoor_kube::{Seen, secret_version, watch_kind};
+use unmoor_kube::{WatchEvent, secret_version, watch_kind};
 use unmoor_model::{
     api::Stored,
     base::kinds::{self, Served},
@@ -12,18 +12,18 @@ use crate::Registry;
 impl Registry {
     /// Only metadata is watched.
     pub(crate) async fn follow_rotation(&self) {
-        let hub = &self.shell.hub;
+        let hub = &self.runtime.hub;
         let (version, plural) = ("v1".to_owned(), "secrets".to_owned());
         let secrets = Served { kind: kinds::SECRET.into(), version, plural, ..Served::default() };
         let convert = |secret: &_| Live::of(secret).map(|live| (live.name.clone(), secret_version(&live)));
         watch_kind(&hub.api, &secrets, (&hub.namespace, ""), convert, |seen| match seen {
-            Seen::Listing | Seen::Broken(_) => self.secret_versions.lock().clear(),
-            Seen::Listed(all) => *self.secret_versions.lock() = all.into_iter().collect(),
-            Seen::Changed((name, version)) => {
+            WatchEvent::Listing | WatchEvent::Broken(_) => self.secret_versions.lock().clear(),
+            WatchEvent::Listed(all) => *self.secret_versions.lock() = all.into_iter().collect(),
+            WatchEvent::Changed((name, version)) => {
                 self.secret_versions.lock().insert(name.clone(), version);
                 self.probe_users_of(&name);
             }
-            Seen::Deleted((name, _)) => {
+            WatchEvent::Deleted((name, _)) => {
                 self.secret_versions.lock().remove(&name);
                 self.probe_users_of(&name);
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use unmoor_kube::{Patch, Path, Seen, View};
+use unmoor_kube::{Patch, Path, View, WatchEvent};
 use unmoor_model::{
     GroupKind, Problem, Reason,
     api::{API_VERSION, Cluster, SECRET_TYPE_LABEL, Stored},
@@ -14,7 +14,7 @@ use unmoor_model::{
     },
     object::metadata::Live,
 };
-use unmoor_runtime::{Next, RESYNC};
+use unmoor_runtime::{Action, RESYNC};
 
 use crate::Registry;
 
@@ -35,7 +35,7 @@ fn kind_of(provider: Provider) -> GroupKind {
 impl Registry {
     pub(crate) fn follow_sources(self: &Arc<Self>) {
         let span = |origin: &Origin| tracing::info_span!("register", source = %origin);
-        self.shell.spawn("the self-registration", self.origins.run(self, span, Self::follow));
+        self.runtime.spawn("the self-registration", self.origins.run(self, span, Self::follow));
         for (provider, namespace) in self.sources.0.clone() {
             let labels =
                 if provider == Provider::ArgoCd { format!("{SECRET_TYPE_LABEL}=cluster") } else { String::new() };
@@ -44,7 +44,7 @@ impl Registry {
             for (kind, labels, suffix) in [own].into_iter().chain((provider == Provider::ClusterApi).then_some(secrets))
             {
                 let namespace = namespace.clone();
-                self.shell.spawn_with("a watch of cluster sources", self, |it| async move {
+                self.runtime.spawn_with("a watch of cluster sources", self, |it| async move {
                     it.watch(provider, &kind, (&namespace, &labels), suffix).await;
                 });
             }
@@ -58,35 +58,35 @@ impl Registry {
             Some(Origin { provider, name: live.name.strip_suffix(suffix)?.to_owned(), namespace: live.namespace })
         };
         loop {
-            let watching = self.shell.hub.target.follow_kind(kind, scope, origin, |seen| match seen {
-                Seen::Changed(origin) | Seen::Deleted(origin) => self.origins.add(origin),
-                Seen::Listed(origins) => {
+            let watching = self.runtime.hub.target.follow_kind(kind, scope, origin, |seen| match seen {
+                WatchEvent::Changed(origin) | WatchEvent::Deleted(origin) => self.origins.add(origin),
+                WatchEvent::Listed(origins) => {
                     let known = self.clusters.all().into_iter().filter_map(|it| Some(Provenance::of(&it)?.origin));
                     origins.into_iter().chain(known).for_each(|origin| self.origins.add(origin));
                 }
-                Seen::Broken(error) => tracing::warn!("{}", error.on_hub(format_args!("watch {kind}"))),
-                Seen::Listing => {}
+                WatchEvent::Broken(error) => tracing::warn!("{}", error.on_hub(format_args!("watch {kind}"))),
+                WatchEvent::Listing => {}
             });
             // Its next list nominates the origins that have come into this replica's share.
-            tokio::select! { () = watching => {}, () = self.shell.replicas.changed() => {} }
+            tokio::select! { () = watching => {}, () = self.runtime.replicas.changed() => {} }
         }
     }
 
-    async fn follow(self: Arc<Self>, origin: Origin) -> Next {
+    async fn follow(self: Arc<Self>, origin: Origin) -> Action {
         if !self.sources.cover(&origin) {
-            return Next::Rest;
+            return Action::AwaitChange;
         }
-        if !self.shell.replicas.owns(&origin.to_string()) {
-            return Next::Rest;
+        if !self.runtime.replicas.owns(&origin.to_string()) {
+            return Action::AwaitChange;
         }
         self.mirror_source(&origin).await.unwrap_or_else(|problem| {
             tracing::warn!("{origin} is not registered as it stands: {problem}");
-            Next::Retry(RESYNC)
+            Action::RetryWithBackoff(RESYNC)
         })
     }
 
-    async fn mirror_source(&self, origin: &Origin) -> Result<Next, Problem> {
-        let (hub, provider) = (&self.shell.hub, origin.provider);
+    async fn mirror_source(&self, origin: &Origin) -> Result<Action, Problem> {
+        let (hub, provider) = (&self.runtime.hub, origin.provider);
         let key = kind_of(provider).named(&origin.namespace, &origin.name);
         // Not `Target::read`: a CRD that is missing, as during a restore, says nothing about the clusters.
         let read = async { hub.api.get(&hub.target.path(&key).await?, View::Whole).await };
@@ -103,10 +103,12 @@ impl Registry {
                 self.unregister(&cluster).await?;
             }
         }
-        let Some(((live, source), name)) = source.zip(name) else { return Ok(Next::Rest) };
+        let Some(((live, source), name)) = source.zip(name) else { return Ok(Action::AwaitChange) };
         let namespaces = provider.namespaces(&source);
         let kubeconfig = self.kubeconfig_of(origin, source).await?;
-        self.write_registration(origin, &name, &live, &kubeconfig, &namespaces).await.map(|()| Next::After(RESYNC))
+        self.write_registration(origin, &name, &live, &kubeconfig, &namespaces)
+            .await
+            .map(|()| Action::RequeueAfter(RESYNC))
     }
 
     fn has_trouble(&self, cluster: &Cluster, reason: Reason) -> bool {
@@ -116,7 +118,7 @@ impl Registry {
     async fn kubeconfig_of(&self, origin: &Origin, mut secret: Value) -> Result<String, Problem> {
         if origin.provider == Provider::ClusterApi {
             let name = format!("{}{KUBECONFIG_SUFFIX}", origin.name);
-            let found = self.shell.hub.api.get(&Path::secrets(&origin.namespace).join(&name), View::Whole).await;
+            let found = self.runtime.hub.api.get(&Path::secrets(&origin.namespace).join(&name), View::Whole).await;
             let found = found.map_err(|error| error.on_hub(format_args!("read Secret {name}")))?;
             secret =
                 found.ok_or_else(|| Reason::InvalidKubeconfig.because(format!("there is no Secret {name} yet")))?;
@@ -132,7 +134,7 @@ impl Registry {
         kubeconfig: &str,
         namespaces: &[String],
     ) -> Result<(), Problem> {
-        let hub = &self.shell.hub;
+        let hub = &self.runtime.hub;
         let (labels, mut annotations) = (descriptive(&source.labels), descriptive(&source.annotations));
         let described = json!([labels, annotations]).to_string() + &namespaces.join(",");
         let version = digest(&[&source.uid.0, kubeconfig, &described], 8);

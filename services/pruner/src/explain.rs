@@ -11,7 +11,7 @@ use unmoor_model::{
         plan::{self, Fate, Hold},
         why::{Cause, Controller, Explanation},
     },
-    object::metadata::Sighting,
+    object::metadata::Observed,
 };
 use unmoor_proto::v1::{ApplicationRef, ExplainRequest};
 
@@ -28,12 +28,12 @@ impl Pruner {
     pub(crate) async fn why(&self, caller: &Caller, request: ExplainRequest) -> Result<Explanation, Problem> {
         let ExplainRequest { cluster, kind, namespace, name } = request;
         if !cluster.is_empty() {
-            caller.may::<Cluster>("get", &self.shell.hub.namespace, &cluster).await?;
+            caller.may::<Cluster>("get", &self.runtime.hub.namespace, &cluster).await?;
             let selector = Selector::Name(cluster);
             let target = self.reach(&self.fleet.confirm(&selector).await.required(&selector)?.usable()?).await?;
             return target.explain(&kind, &namespace, &name).await;
         }
-        let mut name = self.shell.application(Some(ApplicationRef { namespace, name }))?;
+        let mut name = self.runtime.application(Some(ApplicationRef { namespace, name }))?;
         let (mut chain, mut seen) = (Vec::new(), HashSet::new());
         while seen.insert(name.clone()) {
             match caller.may_on("get", &name).await {
@@ -51,7 +51,7 @@ impl Pruner {
 
     async fn examine(&self, name: &AppRef, chain: &mut Vec<String>) -> Result<Lead, Problem> {
         let application = self.applications.fetch(&name.namespace, &name.name).await?;
-        let mut inventories = self.inventories.of(&self.shell.hub.namespace, name);
+        let mut inventories = self.inventories.of(&self.runtime.hub.namespace, name);
         inventories.retain(|inventory| !inventory.spec.is_empty());
         inventories.sort_by_key(|inventory| !inventory.spec.has_work());
         let since = application.as_ref().and_then(|it| it.metadata.deletion_timestamp.as_ref());
@@ -76,7 +76,7 @@ impl Pruner {
                 Cause::Finalizer { object, name: finalizer.clone(), index: 0, controller }
             }
             (_, Some(inventory)) if let Some(delegate) = inventory.spec.delegate().filter(|_| since.is_some()) => {
-                let (hub, chain) = (&self.shell.hub.target, std::mem::take(chain));
+                let (hub, chain) = (&self.runtime.hub.target, std::mem::take(chain));
                 return Ok(Lead::Found(hub.investigate(delegate.deployer.clone(), chain, false).await));
             }
             (_, Some(inventory)) if inventory.spec.has_work() => {
@@ -95,7 +95,7 @@ impl Pruner {
         let (spec, mut facts) = (&inventory.spec, self.no_facts());
         chain.push(format!(
             "it waits for {} on Cluster {}",
-            counted(spec.condemned().count(), "object"),
+            counted(spec.entries_with_intent().count(), "object"),
             spec.cluster.name
         ));
         let found = |cause: Cause, chain: &mut Vec<String>| Ok(Lead::Found(cause.conclude(std::mem::take(chain))));
@@ -108,9 +108,9 @@ impl Pruner {
         if let Some(hook) = plan::due_hooks(&verdicts, spec, &facts).first() {
             let key = hook.instance(&spec.teardown_run(hook.phase)).key;
             let state = match target.read(&key, View::Whole).await {
-                Sighting::Present(object) => Health::of(&key.group_kind(), &object).message,
-                Sighting::Gone => "it has not been created".to_owned(),
-                Sighting::Unknown(why) => why,
+                Observed::Present(object) => Health::of(&key.group_kind(), &object).message,
+                Observed::Gone => "it has not been created".to_owned(),
+                Observed::Unknown(why) => why,
             };
             chain.push(format!("the {:?} hook {key} must succeed first", hook.phase));
             return found(Cause::Hook { object: key, state, inventory: inventory.name().to_owned() }, chain);
@@ -137,10 +137,12 @@ impl Pruner {
                     return Ok(Lead::Application(other.clone()));
                 }
             }
-            Hold::Terminating if key.is(kinds::APPLICATION) && spec.cluster.identity == self.shell.hub.identity => {
+            Hold::Terminating if key.is(kinds::APPLICATION) && spec.cluster.identity == self.runtime.hub.identity => {
                 return Ok(Lead::Application(AppRef::new(&key.namespace, &key.name)));
             }
-            Hold::Terminating if key.is(kinds::APPLICATION_SET) && spec.cluster.identity == self.shell.hub.identity => {
+            Hold::Terminating
+                if key.is(kinds::APPLICATION_SET) && spec.cluster.identity == self.runtime.hub.identity =>
+            {
                 let is_its_own = |it: &Application| {
                     it.namespace() == key.namespace && Lineage::of(it).is_some_and(|it| it.set == key.name)
                 };

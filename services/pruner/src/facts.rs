@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use unmoor_kube::{Store, Target};
 use unmoor_model::{
     AppRef, ObjectKey, Problem, Uid,
-    api::{Action, Inventory, InventorySpec, Project, Stored},
+    api::{DeletionAction, Inventory, InventorySpec, Project, Stored},
     deletion::{
         app_tree::{AppTree, Claimant},
         plan::{Facts, Plain},
@@ -38,7 +38,7 @@ impl<'a> Subject<'a> {
 
 impl Pruner {
     pub(crate) fn no_facts(&self) -> Facts {
-        let hub = &self.shell.hub;
+        let hub = &self.runtime.hub;
         Facts {
             installation: hub.installation.clone(),
             hub: hub.identity.clone(),
@@ -50,19 +50,20 @@ impl Pruner {
 
     /// Sightings that cost no read. Each write names the version that the watcher saw, so it fails if the object is
     /// not just so, and only then is it read. A prune reads everything, since its budget counts what exists.
-    pub(crate) async fn presume(&self, spec: &InventorySpec, facts: &mut Facts) {
+    pub(crate) async fn seed_from_watcher(&self, spec: &InventorySpec, facts: &mut Facts) {
         if spec.intent.is_none() {
             return;
         }
         facts.now = Timestamp::now();
-        let recorded: HashMap<_, _> = spec.condemned().filter_map(|it| Some((it.uid.clone()?, &it.key))).collect();
-        for object in self.shell.peers.watched(spec).await {
+        let recorded: HashMap<_, _> =
+            spec.entries_with_intent().filter_map(|it| Some((it.uid.clone()?, &it.key))).collect();
+        for object in self.runtime.peers.watched(spec).await {
             let (uid, key) = (Uid(object.uid), ObjectKey::from(object.object.unwrap_or_default()));
             // Handing a child over rewrites annotations of which the watcher tells nothing.
             if let Some(epoch) = object.plain_at_epoch.filter(|_| recorded.get(&uid) == Some(&&key) && !key.is_child())
             {
                 let plain = Plain { key, uid, resource_version: object.resource_version, epoch };
-                facts.sightings.insert(plain.key.clone(), plain.sighting(&facts.installation, &spec.application));
+                facts.observations.insert(plain.key.clone(), plain.observed(&facts.installation, &spec.application));
             }
         }
     }
@@ -71,7 +72,7 @@ impl Pruner {
     pub(crate) async fn gather(&self, target: &Target, subject: Subject<'_>, facts: &mut Facts) -> Result<(), Problem> {
         let spec = subject.spec;
         // Taken before the reads: an absence counts only if it was seen after a write could still land.
-        if facts.sightings.is_empty() {
+        if facts.observations.is_empty() {
             facts.now = Timestamp::now();
         }
         // A prune's intent is written after its siblings' claims, so a mirror that has the one has the others.
@@ -85,9 +86,9 @@ impl Pruner {
         let claims = claims.into_iter().filter(|(_, claimant)| live.contains(claimant));
         facts.claimants = claims.map(|(key, claimant)| (key, Claimant::Application(claimant))).collect();
 
-        let dependents = neighbours.dependents(spec).filter(|_| spec.action() == Some(Action::Teardown));
+        let dependents = neighbours.dependents(spec).filter(|_| spec.action() == Some(DeletionAction::Teardown));
         let dependents: Vec<_> = dependents.map(|dependent| &dependent.application).collect();
-        let has_children = spec.condemns_part_of_the_tree(&facts.hub, &facts.control_namespace);
+        let has_children = spec.removes_part_of_the_tree(&facts.hub, &facts.control_namespace);
         facts.dependents.clear();
         if has_children || !dependents.is_empty() {
             self.read_applications(dependents.into_iter()).await?;
@@ -98,9 +99,10 @@ impl Pruner {
             }
         }
 
-        let unread = spec.condemned().map(|entry| &entry.key).filter(|key| !facts.sightings.contains_key(key));
-        let sightings = target.sight_all(unread.cloned().collect()).await;
-        facts.sightings.extend(sightings);
+        let unread =
+            spec.entries_with_intent().map(|entry| &entry.key).filter(|key| !facts.observations.contains_key(key));
+        let observations = target.observe_all(unread.cloned().collect()).await;
+        facts.observations.extend(observations);
         Ok(())
     }
 
@@ -129,7 +131,7 @@ impl Pruner {
 
     /// Few plans need the whole tree, so the pruner mirrors neither sets nor Projects, and lists them each time.
     async fn app_tree(&self, subject: Subject<'_>) -> Result<AppTree, Problem> {
-        let hub = &self.shell.hub;
+        let hub = &self.runtime.hub;
         let sets = Store::new(&hub.api, &hub.application_scope, drop);
         let projects = Store::<Project>::new(&hub.api, &hub.namespace, drop);
         let (_, projects, clusters) = tokio::try_join!(sets.fetch_all(), projects.fetch_all(), self.fleet.list_live())?;

@@ -15,7 +15,7 @@ use crate::Pruner;
 impl PrunerService for Pruner {
     async fn prune(&self, request: Request<PruneRequest>) -> Reply<PruneResponse> {
         let (caller, PruneRequest { inventory }) = Caller::and(request)?;
-        caller.may::<Inventory>("update", &self.shell.hub.namespace, &inventory).await.map_err(status_of)?;
+        caller.may::<Inventory>("update", &self.runtime.hub.namespace, &inventory).await.map_err(status_of)?;
         let lines = Pruner::prune(self, &inventory).await;
         reply(lines.map(|lines| PruneResponse { outcomes: unmoor_proto::outcomes(lines) }))
     }
@@ -23,7 +23,7 @@ impl PrunerService for Pruner {
     async fn rebuild(&self, request: Request<RebuildRequest>) -> Reply<RebuildResponse> {
         let (caller, RebuildRequest { inventory }) = Caller::and(request)?;
         let rebuild = async {
-            caller.may::<Inventory>("update", &self.shell.hub.namespace, &inventory).await?;
+            caller.may::<Inventory>("update", &self.runtime.hub.namespace, &inventory).await?;
             let lost = self.inventory(&inventory).await?;
             Pruner::rebuild(self, &*self.reach(&lost.spec.cluster).await?, lost).await
         };

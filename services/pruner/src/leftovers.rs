@@ -13,55 +13,55 @@ use unmoor_model::{
     },
 };
 use unmoor_proto::v1::Event;
-use unmoor_runtime::{Next, REREAD, RESYNC};
+use unmoor_runtime::{Action, REREAD, RESYNC};
 
 use crate::{Pruner, report::Notice};
 
 impl Pruner {
-    pub(crate) fn wake_if_leftover(&self, inventory: &Inventory) {
+    pub(crate) fn enqueue_if_leftover(&self, inventory: &Inventory) {
         if self.applications.has_left(&inventory.spec) || inventory.spec.has_retained() {
             self.queue.add(inventory.name().to_owned());
         }
     }
 
     /// A new claim may be on a container that another Inventory has retained.
-    pub(crate) fn wake_retainers(&self, before: Option<&InventorySpec>, claimant: &InventorySpec) {
+    pub(crate) fn enqueue_retainers(&self, before: Option<&InventorySpec>, claimant: &InventorySpec) {
         if claimant.claims.iter().any(|claim| claim.key.is_container())
             && before.is_none_or(|it| it.claims != claimant.claims)
         {
             let has_retained =
                 |it: &Inventory| it.spec.cluster.identity == claimant.cluster.identity && it.spec.has_retained();
-            self.inventories.select(has_retained).iter().for_each(|inventory| self.wake_if_leftover(inventory));
+            self.inventories.select(has_retained).iter().for_each(|inventory| self.enqueue_if_leftover(inventory));
         }
     }
 
-    pub(crate) async fn tend(self: Arc<Self>, name: String) -> Next {
-        let inventory = self.inventories.get(&self.shell.hub.namespace, &name);
-        let Some(inventory) = inventory.filter(|it| self.shell.replicas.owns(&it.spec.cluster.identity.0)) else {
-            return Next::Rest;
+    pub(crate) async fn reconcile_leftover(self: Arc<Self>, name: String) -> Action {
+        let inventory = self.inventories.get(&self.runtime.hub.namespace, &name);
+        let Some(inventory) = inventory.filter(|it| self.runtime.replicas.owns(&it.spec.cluster.identity.0)) else {
+            return Action::AwaitChange;
         };
         self.do_chore(&inventory).await.unwrap_or_else(|problem| {
             tracing::debug!("{problem}");
-            Next::Retry(REREAD)
+            Action::RetryWithBackoff(REREAD)
         })
     }
 
-    async fn do_chore(&self, inventory: &Arc<Inventory>) -> Result<Next, Problem> {
+    async fn do_chore(&self, inventory: &Arc<Inventory>) -> Result<Action, Problem> {
         let (spec, now) = (&inventory.spec, Timestamp::now());
         let (has_left, has_retained) = (self.applications.has_left(spec), spec.has_retained());
         if !has_left && !has_retained {
-            return Ok(Next::Rest);
+            return Ok(Action::AwaitChange);
         }
         let cluster = self.fleet.locate(&spec.cluster).await;
         let due = if has_left { chore(spec, &cluster, self.retention, now) } else { Chore::Rest };
         match due {
-            Chore::Rest if has_retained && cluster.answers() && !self.shell.hub.is_read_only => {
-                return self.review_retained(inventory).await.map(|()| Next::After(RESYNC));
+            Chore::Rest if has_retained && cluster.answers() && !self.runtime.hub.is_read_only => {
+                return self.review_retained(inventory).await.map(|()| Action::RequeueAfter(RESYNC));
             }
-            Chore::Rest => return Ok(Next::After(REREAD)),
+            Chore::Rest => return Ok(Action::RequeueAfter(REREAD)),
             // A deleted Cluster's releases are under way, and must not compete with this for the hub.
             Chore::StartExpiry if self.fleet_changed_at.lock().elapsed() < REREAD / 2 => {
-                return Ok(Next::After(REREAD / 2));
+                return Ok(Action::RequeueAfter(REREAD / 2));
             }
             Chore::Work => self.work_off(inventory).await?,
             Chore::StartExpiry | Chore::StopExpiry => {
@@ -70,7 +70,7 @@ impl Pruner {
             }
             Chore::Discard | Chore::Expire => self.discard(inventory, now).await?,
         }
-        Ok(Next::Retry(REREAD))
+        Ok(Action::RetryWithBackoff(REREAD))
     }
 
     async fn work_off(&self, inventory: &Arc<Inventory>) -> Result<(), Problem> {
@@ -103,7 +103,7 @@ impl Pruner {
             some_of(spec.entries.iter().map(|entry| &entry.key), ", "),
         );
         tracing::warn!(application = %name, "{message}");
-        self.shell.bus.publish(Event::of_application("inventory.expired", name, &spec.cluster.name, &message));
+        self.runtime.bus.publish(Event::of_application("inventory.expired", name, &spec.cluster.name, &message));
         self.notify(Notice {
             application: name.clone(),
             uid: None,

@@ -3,7 +3,6 @@
 //! The decisions are `unmoor_model::deletion::plan`'s. This crate gathers its facts, acts on its verdicts, and reports.
 
 mod act;
-mod census;
 mod explain;
 mod facts;
 mod grpc;
@@ -11,6 +10,7 @@ mod leftovers;
 mod pass;
 mod preview;
 mod report;
+mod untracked;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -29,10 +29,10 @@ use unmoor_model::{
     deletion::plan::PlatformObject,
 };
 use unmoor_proto::v1::pruner_service_server::PrunerServiceServer;
-use unmoor_runtime::{Fleet, Queue, Shell, metrics::Counters};
+use unmoor_runtime::{Fleet, Queue, Runtime, metrics::Counters};
 
 struct Pruner {
-    shell: Arc<Shell>,
+    runtime: Arc<Runtime>,
     inventories: Store<Inventory>,
     applications: Store<Application>,
     fleet: Fleet,
@@ -42,7 +42,7 @@ struct Pruner {
     retention: Duration,
     platform_objects: Vec<PlatformObject>,
     /// The clusters whose marks have been compared with the record.
-    surveyed: Mutex<HashSet<ClusterId>>,
+    scanned: Mutex<HashSet<ClusterId>>,
     /// By Inventory, the first failure of its last pass, so that a retry does not report it again.
     failures: Mutex<HashMap<String, String>>,
     fleet_changed_at: Mutex<Instant>,
@@ -51,40 +51,44 @@ struct Pruner {
 }
 
 pub async fn start(
-    shell: &Arc<Shell>,
+    runtime: &Arc<Runtime>,
     routes: &mut RoutesBuilder,
     retention: Duration,
     platform_objects: Vec<PlatformObject>,
 ) {
-    let hub = &shell.hub;
+    let hub = &runtime.hub;
     let (notices, unsent) = mpsc::channel(report::MAX_UNSENT);
     let pruner = Arc::new_cyclic(|this| Pruner {
-        shell: shell.clone(),
-        inventories: Store::new(&hub.api, &hub.namespace, unmoor_runtime::calling(this, Pruner::inventory_changed)),
+        runtime: runtime.clone(),
+        inventories: Store::new(
+            &hub.api,
+            &hub.namespace,
+            unmoor_runtime::weak_callback(this, Pruner::inventory_changed),
+        ),
         applications: Store::new(
             &hub.api,
             &hub.application_scope,
-            unmoor_runtime::calling(this, Pruner::application_changed),
+            unmoor_runtime::weak_callback(this, Pruner::application_changed),
         ),
-        fleet: Fleet::new(shell, "pruner", unmoor_runtime::calling(this, Pruner::fleet_changed)),
+        fleet: Fleet::new(runtime, "pruner", unmoor_runtime::weak_callback(this, Pruner::fleet_changed)),
         queue: Queue::new(),
         retention,
         platform_objects,
-        surveyed: Mutex::default(),
+        scanned: Mutex::default(),
         failures: Mutex::default(),
         fleet_changed_at: Mutex::new(Instant::now()),
-        outcomes: shell.metrics.counters("unmoor_pruned_objects", "What the pruner did to objects, by outcome"),
+        outcomes: runtime.metrics.counters("unmoor_pruned_objects", "What the pruner did to objects, by outcome"),
         notices,
     });
-    shell.mirror(&pruner, |it| &it.inventories);
-    shell.mirror(&pruner, |it| &it.applications);
-    shell.spawn_with("the view of the fleet", &pruner, |it| async move { it.fleet.run().await });
-    shell.spawn_with("the Kubernetes Events", &pruner, |it| async move { it.record_events(unsent).await });
+    runtime.mirror(&pruner, |it| &it.inventories);
+    runtime.mirror(&pruner, |it| &it.applications);
+    runtime.spawn_with("the view of the fleet", &pruner, |it| async move { it.fleet.run().await });
+    runtime.spawn_with("the Kubernetes Events", &pruner, |it| async move { it.record_events(unsent).await });
     tokio::join!(pruner.inventories.ready(), pruner.applications.ready());
     let span = |name: &String| tracing::debug_span!("leftover", inventory = name);
-    shell.spawn("the leftovers", pruner.queue.run(&pruner, span, Pruner::tend));
-    shell.on_new_shares(&pruner, Pruner::wake_all);
-    shell.spawn_with("the census", &pruner, |it| async move { it.keep_census().await });
+    runtime.spawn("the leftovers", pruner.queue.run(&pruner, span, Pruner::reconcile_leftover));
+    runtime.on_shard_change(&pruner, Pruner::enqueue_all);
+    runtime.spawn_with("the census", &pruner, |it| async move { it.scan_untracked().await });
     routes.add_service(PrunerServiceServer::from_arc(pruner));
 }
 
@@ -94,12 +98,12 @@ impl Pruner {
             (Some(gone), None) => {
                 self.failures.lock().remove(gone.name());
                 if !gone.spec.is_empty() {
-                    self.surveyed.lock().remove(&gone.spec.cluster.identity);
+                    self.scanned.lock().remove(&gone.spec.cluster.identity);
                 }
             }
             (before, Some(inventory)) => {
-                self.wake_if_leftover(&inventory);
-                self.wake_retainers(before.as_ref().map(|before| &before.spec), &inventory.spec);
+                self.enqueue_if_leftover(&inventory);
+                self.enqueue_retainers(before.as_ref().map(|before| &before.spec), &inventory.spec);
             }
             (None, None) => {}
         }
@@ -107,16 +111,19 @@ impl Pruner {
 
     fn application_changed(&self, change: Change<Application>) {
         let Some(application) = change.latest().map(|it| it.reference()) else { return };
-        self.inventories.of(&self.shell.hub.namespace, &application).iter().for_each(|it| self.wake_if_leftover(it));
+        self.inventories
+            .of(&self.runtime.hub.namespace, &application)
+            .iter()
+            .for_each(|it| self.enqueue_if_leftover(it));
     }
 
     fn fleet_changed(&self, _: HashMap<Selector, Lookup>) {
         *self.fleet_changed_at.lock() = Instant::now();
-        self.wake_all();
+        self.enqueue_all();
     }
 
-    fn wake_all(&self) {
-        self.inventories.all().iter().for_each(|inventory| self.wake_if_leftover(inventory));
+    fn enqueue_all(&self) {
+        self.inventories.all().iter().for_each(|inventory| self.enqueue_if_leftover(inventory));
     }
 
     /// A live read, since the caller may have written the intent a moment ago.
@@ -125,7 +132,7 @@ impl Pruner {
         if !unmoor_model::base::text::is_dns_name(name) {
             return Err(missing());
         }
-        self.inventories.fetch(&self.shell.hub.namespace, name).await?.ok_or_else(missing)
+        self.inventories.fetch(&self.runtime.hub.namespace, name).await?.ok_or_else(missing)
     }
 
     /// A client for the cluster, once it has shown that it is the one on record.
@@ -137,7 +144,7 @@ impl Pruner {
         }
         let registration = lookup.required(&Selector::Name(cluster.name.clone()))?;
         registration.usable()?;
-        let target = self.shell.targets.get(&registration).await?;
+        let target = self.runtime.targets.get(&registration).await?;
         target.confirm(cluster).await?;
         Ok(target)
     }

@@ -43,8 +43,8 @@ struct Round {
 impl Pruner {
     pub(crate) async fn prune(&self, name: &str) -> Result<Vec<Line>, Problem> {
         let inventory = self.inventory(name).await?;
-        if self.shell.hub.is_read_only {
-            let objects = some_of(inventory.spec.condemned().map(|entry| &entry.key), ", ");
+        if self.runtime.hub.is_read_only {
+            let objects = some_of(inventory.spec.entries_with_intent().map(|entry| &entry.key), ", ");
             return Err(Reason::ReadOnly.because(format!("Unmoor runs with --read-only, and so leaves {objects}")));
         }
         self.pass(inventory).await
@@ -71,7 +71,7 @@ impl Pruner {
         report: &mut Report<'_>,
     ) -> Result<(), Problem> {
         let (mut facts, mut retries) = (self.no_facts(), 0);
-        self.presume(&inventory.spec, &mut facts).await;
+        self.seed_from_watcher(&inventory.spec, &mut facts).await;
         while inventory.spec.has_work() && retries < RETRY_ROUNDS {
             let subject = Subject::as_stored(&inventory);
             self.gather(target, subject, &mut facts).await?;
@@ -86,7 +86,7 @@ impl Pruner {
                 break;
             }
             retries = if round.has_deleted || !round.record.settled.is_empty() { 0 } else { retries + 1 };
-            facts.sightings.retain(|key, _| !round.touched.contains(key));
+            facts.observations.retain(|key, _| !round.touched.contains(key));
             facts.dead_webhooks.extend(round.dead_webhooks);
             // Either way the next round begins from the Inventory as it is now, and so honours a withdrawn intent.
             let next = if round.record.is_empty() {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use unmoor_model::{
     AppRef, ObjectKey, Problem,
-    api::{Action, Entry, Inventory, InventorySpec, Prune},
+    api::{DeletionAction, Entry, Inventory, InventorySpec, Prune},
     deletion::{
         outcome::{Line, Outcome},
         plan,
@@ -26,7 +26,10 @@ impl Pruner {
                 let unread = |entry: &Entry| {
                     Line::new(entry, Outcome::Waiting, "it stays on record until its cluster can be asked")
                 };
-                (supposing(stored.spec.clone(), &suppose).condemned().map(unread).collect(), Some(problem.into()))
+                (
+                    supposing(stored.spec.clone(), &suppose).entries_with_intent().map(unread).collect(),
+                    Some(problem.into()),
+                )
             }
         };
         let (application, cluster) = (Some((&stored.spec.application).into()), stored.spec.cluster.name.clone());
@@ -46,15 +49,16 @@ impl Pruner {
         along_with: &[AppRef],
     ) -> Result<Vec<Line>, Problem> {
         let target = self.reach(&stored.spec.cluster).await?;
-        let (found, gaps) = self.sweep(&target, &stored.spec).await;
+        let (found, gaps) = self.list_marked(&target, &stored.spec).await;
         let mut spec = stored.spec.clone();
         spec.take_in(&found);
         let (spec, mut facts) = (supposing(spec, suppose), self.no_facts());
         let subject = Subject { stored, spec: &spec, along_with };
         self.gather(&target, subject, &mut facts).await?;
         // A pass reads a container when its turn comes. A preview must look ahead.
-        let containers =
-            spec.condemned().filter(|entry| entry.key.is_container() && spec.action() != Some(Action::Orphan));
+        let containers = spec
+            .entries_with_intent()
+            .filter(|entry| entry.key.is_container() && spec.action() != Some(DeletionAction::Orphan));
         self.read_containers(&target, subject, containers.map(|entry| entry.key.clone()).collect(), &mut facts).await?;
         let hooks = spec.delete_hooks.iter().filter(|_| spec.intent.is_some()).map(Line::from);
         Ok(hooks.chain(plan::plan(&spec, &facts).iter().map(Line::from)).chain(report::gap(stored, gaps)).collect())
@@ -68,10 +72,12 @@ fn supposing(mut spec: InventorySpec, suppose: &Option<Suppose>) -> InventorySpe
         spec.reopen_retained();
     }
     match suppose {
-        Some(Suppose::Teardown(true)) => spec.condemn(Action::Teardown, "it is ours, and no guard keeps it", since),
-        Some(Suppose::Orphan(true)) => spec.condemn(Action::Orphan, "", since),
+        Some(Suppose::Teardown(true)) => {
+            spec.set_intent(DeletionAction::Teardown, "it is ours, and no guard keeps it", since)
+        }
+        Some(Suppose::Orphan(true)) => spec.set_intent(DeletionAction::Orphan, "", since),
         Some(Suppose::Deletion(true)) => {
-            spec.condemn_without_hooks(spec.deletion.action(), "it is ours, and no guard keeps it", since)
+            spec.set_intent_without_hooks(spec.deletion.action(), "it is ours, and no guard keeps it", since)
         }
         Some(Suppose::Retained(true)) => return spec.only_retained(),
         Some(Suppose::Prune(assumed)) => {

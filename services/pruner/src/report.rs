@@ -152,7 +152,7 @@ impl Drop for Report<'_> {
             let topic = format!("inventory.object-{outcome}");
             self.pruner.outcomes.get_or_create(&vec![("outcome", outcome)]).inc();
             let event = Event::of_application(&topic, &self.application, &self.cluster, message);
-            self.pruner.shell.bus.publish(event.about(&line.key));
+            self.pruner.runtime.bus.publish(event.about(&line.key));
             groups.entry((line.outcome.event_reason(), &line.reason)).or_default().push(line.key.to_string());
         }
         for ((reason, why), keys) in groups {
@@ -187,7 +187,7 @@ impl Pruner {
     }
 
     pub(crate) async fn record_events(&self, mut unsent: mpsc::Receiver<Notice>) {
-        let api = &self.shell.hub.api.separate_lane();
+        let api = &self.runtime.hub.api.separate_lane();
         let record = |notice: Notice| async move {
             let (AppRef { namespace, name }, now) =
                 (&notice.application, Timestamp::now().strftime("%FT%TZ").to_string());

@@ -21,12 +21,12 @@ use unmoor_model::{
     inventory::{Applied, Change, Difference, Existing, Written},
     object::{
         marks::{Owner, SYNC_OPTIONS_ANNOTATION},
-        metadata::{Live, Sighting},
+        metadata::{Live, Observed},
     },
     render::manifest::{Manifest, Stage},
     sync::{
         apply::{ThreeWayMerge, is_about_immutability},
-        ownership::Applicant,
+        ownership::OwnershipContext,
     },
 };
 
@@ -42,7 +42,7 @@ pub struct Applier<'a> {
     pub writer: Api,
     pub spec: &'a ApplicationSpec,
     control_namespace: &'a str,
-    applicant: Applicant<'a>,
+    ownership_context: OwnershipContext<'a>,
     epochs: HashMap<&'a ObjectKey, u32>,
     /// The namespace to create if it is missing.
     namespace: Option<&'a str>,
@@ -64,11 +64,11 @@ impl<'a> Applier<'a> {
             previous: &[],
             writer: target.api.acting_as(&inventory.account),
             spec,
-            control_namespace: &reconciler.shell.hub.namespace,
+            control_namespace: &reconciler.runtime.hub.namespace,
             may_create_namespace: reconciler.rules(&inventory.project).and_then(|rules| {
                 rules.allow_object(&Default::default(), &GroupKind::from(NAMESPACE).named("", namespace))
             }),
-            applicant: reconciler.applicant(spec, inventory),
+            ownership_context: reconciler.ownership_context(spec, inventory),
             epochs: inventory.entries.iter().map(|entry| (&entry.key, entry.epoch)).collect(),
             namespace: (spec.sync_policy.creates_namespace() && !namespace.is_empty()).then_some(namespace),
         }
@@ -109,7 +109,7 @@ impl<'a> Applier<'a> {
     pub async fn apply<'m>(
         mut self,
         due: &[Change<'m>],
-        seen: &BTreeMap<ObjectKey, Sighting<Value>>,
+        seen: &BTreeMap<ObjectKey, Observed<Value>>,
     ) -> Vec<(&'m Manifest, Applied)> {
         let (mut results, mut failed_wave) = (Vec::new(), None);
         for stage in due.chunk_by(|a, b| a.manifest.stage() == b.manifest.stage()) {
@@ -126,7 +126,7 @@ impl<'a> Applier<'a> {
             let (applier, verdict, began) = (&self, &verdict, Instant::now());
             let apply = |index: usize| async move {
                 let change @ Change { manifest, .. } = &stage[index];
-                let live = seen.get(&manifest.key).and_then(Sighting::present);
+                let live = seen.get(&manifest.key).and_then(Observed::present);
                 match verdict {
                     Some(verdict) => (*manifest, verdict.clone()),
                     None => (*manifest, applier.apply_one(change, live, began).await),
@@ -178,20 +178,20 @@ impl<'a> Applier<'a> {
                     return self
                         .may_recreate(change, existing, live.as_deref())
                         .await
-                        .map_or_else(refuse, |()| Applied::Outgrown);
+                        .map_or_else(refuse, |()| Applied::NeedsRecreate);
                 }
                 Err(error) => return self.failure(error).await,
             }
             let found = self.target.read(&manifest.key, View::Whole).await;
             live = found.present().cloned().map(Cow::Owned);
             difference = match found.metadata() {
-                Sighting::Present(live) => self.applicant.difference(&manifest.key, &live),
+                Observed::Present(live) => self.ownership_context.difference(&manifest.key, &live),
                 // The record still has the UID of the one that went, and must lose it before another is made.
-                Sighting::Gone if change.difference != Difference::Absent => {
+                Observed::Gone if change.difference != Difference::Absent => {
                     Difference::Blocked("it has just been deleted".into())
                 }
-                Sighting::Gone => Difference::Absent,
-                Sighting::Unknown(why) => Difference::Blocked(format!("it exists, and cannot be read: {why}")),
+                Observed::Gone => Difference::Absent,
+                Observed::Unknown(why) => Difference::Blocked(format!("it exists, and cannot be read: {why}")),
             };
         }
         Applied::Deferred("it keeps changing".into())
@@ -216,7 +216,7 @@ impl<'a> Applier<'a> {
         let served = self.target.served(&manifest.key.group_kind(), Some(&manifest.version)).await.ok().flatten();
         let served = served.ok_or("its kind cannot be looked up")?;
         // The server validates before it finds the name taken. A Service's ports and addresses are taken too.
-        match self.writer.rehearse_create(&Path::of_kind(&served, &manifest.key.namespace), body).await {
+        match self.writer.dry_run_create(&Path::of_kind(&served, &manifest.key.namespace), body).await {
             Err(error) if !error.is_conflict() && !error.to_string().contains("already allocated") => {
                 Err(format!("a new one would be refused too: {error}"))
             }
@@ -258,7 +258,7 @@ impl<'a> Applier<'a> {
         let (mut body, mut is_as_in_git) = (manifest.body(), true);
         if let Some(live) = live {
             // A tenant could otherwise keep a child's live Project, after its manifest has passed the rules.
-            let is_order = self.applicant.is_tenant && manifest.key.group == GROUP;
+            let is_order = self.ownership_context.is_tenant && manifest.key.group == GROUP;
             self.keep_exempt(
                 &manifest.key,
                 live,
@@ -298,7 +298,8 @@ impl<'a> Applier<'a> {
         let recorded = self.epochs.get(key).copied().unwrap_or(0);
         let (origin, epoch) =
             existing.as_ref().map_or((Origin::Created, recorded), |it| (it.origin, recorded.max(it.epoch)));
-        let (installation, application) = (self.applicant.installation.clone(), self.applicant.application.clone());
+        let (installation, application) =
+            (self.ownership_context.installation.clone(), self.ownership_context.application.clone());
         Owner { installation, application, origin, epoch, object: key.clone() }.stamp(body);
         match existing {
             // No object has this version, so the apply can only create. "Created" is then true without a read.

@@ -7,20 +7,20 @@ use unmoor_model::{
     ObjectKey, Problem,
     api::{Application, ApplicationSpec, Health, HealthState, InventorySpec},
     inventory::{Applied, Change},
-    object::metadata::{Live, Sighting},
+    object::metadata::{Live, Observed},
     render::manifest::Manifest,
-    sync::{comparison::Chance, ownership::Applicant},
+    sync::{comparison::IgnoreRandomValues, ownership::OwnershipContext},
 };
 
 use crate::{Reconciler, apply::Applier, desired::Desired};
 
 pub struct Comparison<'a> {
     pub changes: Vec<Change<'a>>,
-    pub sightings: BTreeMap<ObjectKey, Sighting<Live>>,
+    pub observations: BTreeMap<ObjectKey, Observed<Live>>,
     /// The same objects, whole.
-    pub objects: BTreeMap<ObjectKey, Sighting<Value>>,
+    pub objects: BTreeMap<ObjectKey, Observed<Value>>,
     /// For each object that has drifted, the field managers that changed it.
-    pub rivals: BTreeMap<ObjectKey, Vec<String>>,
+    pub conflicting_managers: BTreeMap<ObjectKey, Vec<String>>,
     /// The manifests of the last sync, for the objects that both Git and someone else have changed since.
     pub previous: Vec<Manifest>,
     /// The Jobs that have been applied, and that their TTL has removed.
@@ -40,10 +40,10 @@ impl Comparison<'_> {
         let of = |key: &ObjectKey| match (results.get(key), self.objects.get(key), self.watched.get(key)) {
             (Some(Applied::Done(written)), ..) => written.health.clone(),
             (Some(Applied::Theirs(owner)), ..) => HealthState::Unknown.because(format!("it belongs to {owner}")),
-            (Some(Applied::Unanswered(why)), ..) | (_, Some(Sighting::Unknown(why)), _) => {
+            (Some(Applied::Unanswered(why)), ..) | (_, Some(Observed::Unknown(why)), _) => {
                 HealthState::Unknown.because(why)
             }
-            (_, Some(Sighting::Present(object)), _) => Health::of(&key.group_kind(), object),
+            (_, Some(Observed::Present(object)), _) => Health::of(&key.group_kind(), object),
             (_, None, Some(health)) => health.clone(),
             _ if self.expired.contains(key) => HealthState::Healthy.because(""),
             _ => HealthState::Missing.because("it has not been applied, or has been deleted"),
@@ -53,15 +53,19 @@ impl Comparison<'_> {
 }
 
 impl Reconciler {
-    pub(crate) fn applicant<'a>(&'a self, spec: &ApplicationSpec, inventory: &'a InventorySpec) -> Applicant<'a> {
-        Applicant {
-            installation: &self.shell.hub.installation,
+    pub(crate) fn ownership_context<'a>(
+        &'a self,
+        spec: &ApplicationSpec,
+        inventory: &'a InventorySpec,
+    ) -> OwnershipContext<'a> {
+        OwnershipContext {
+            installation: &self.runtime.hub.installation,
             application: &inventory.application,
             adopt: spec.adopt,
             is_tenant: !self.rules(&inventory.project).is_ok_and(|rules| rules.administers),
-            chance: Chance::Nowhere,
+            ignore_random_values: IgnoreRandomValues::Never,
             entries: &inventory.entries,
-            sets: match inventory.cluster.identity == self.shell.hub.identity {
+            sets: match inventory.cluster.identity == self.runtime.hub.identity {
                 true => self.sets.store.all().iter().map(|set| set.reference()).collect(),
                 false => BTreeSet::new(),
             },
@@ -94,44 +98,54 @@ impl Reconciler {
         inventory: &InventorySpec,
         reads_new: bool,
     ) -> Result<Comparison<'a>, Problem> {
-        let chance = match desired.request {
-            None => inventory.chance(&desired.render, &desired.digest.inputs, &desired.digest.chart_inputs),
-            Some(_) => Chance::Nowhere,
+        let ignore_random_values = match desired.request {
+            None => {
+                inventory.ignore_random_values(&desired.render, &desired.digest.inputs, &desired.digest.chart_inputs)
+            }
+            Some(_) => IgnoreRandomValues::Never,
         };
-        let applicant = Applicant { chance, ..self.applicant(&application.spec, inventory) };
+        let ownership_context =
+            OwnershipContext { ignore_random_values, ..self.ownership_context(&application.spec, inventory) };
         let watched = self.watched(inventory).await;
-        let doubts = {
+        let keys_to_read = {
             let claimed: HashSet<_> = inventory.claims.iter().map(|claim| &claim.key).collect();
             let is_contested = |key: &ObjectKey| {
-                reads_new || claimed.contains(key) || self.holdings.has(&inventory.cluster.identity, key)
+                reads_new || claimed.contains(key) || self.owned_objects.has(&inventory.cluster.identity, key)
             };
-            applicant
-                .doubts(&desired.render, &watched.keys().cloned().collect(), is_contested)
+            ownership_context
+                .keys_to_read(&desired.render, &watched.keys().cloned().collect(), is_contested)
                 .into_iter()
                 .cloned()
                 .collect::<Vec<_>>()
         };
-        if !doubts.is_empty() || !applicant.compare(&desired.render, &BTreeMap::new()).is_empty() {
+        if !keys_to_read.is_empty() || !ownership_context.compare(&desired.render, &BTreeMap::new()).is_empty() {
             desired.target.confirm(&inventory.cluster).await?;
         }
-        let objects = desired.target.read_all(doubts).await;
-        let sightings = objects.iter().map(|(key, object)| (key.clone(), object.metadata())).collect();
+        let objects = desired.target.read_all(keys_to_read).await;
+        let observations = objects.iter().map(|(key, object)| (key.clone(), object.metadata())).collect();
         let watched = inventory
             .entries
             .iter()
             .filter_map(|it| Some((it.key.clone(), watched.get(it.uid.as_ref()?)?.clone())))
             .collect();
-        let changes = applicant.compare(&desired.render, &sightings);
+        let changes = ownership_context.compare(&desired.render, &observations);
         let is_expired = |manifest: &&Manifest| {
-            objects.get(&manifest.key) == Some(&Sighting::Gone)
+            objects.get(&manifest.key) == Some(&Observed::Gone)
                 && manifest.expires()
                 && !changes.iter().any(|change| change.manifest.key == manifest.key)
         };
         let expired = desired.render.manifests.iter().filter(is_expired).map(|manifest| manifest.key.clone()).collect();
-        let edited = inventory.edited_by_both(&changes, &sightings);
+        let edited = inventory.edited_by_both(&changes, &observations);
         let previous = Box::pin(self.previous_manifests(application, desired, inventory, &edited)).await;
-        let mut comparison =
-            Comparison { changes, sightings, objects, rivals: BTreeMap::new(), previous, expired, watched };
+        let mut comparison = Comparison {
+            changes,
+            observations,
+            objects,
+            conflicting_managers: BTreeMap::new(),
+            previous,
+            expired,
+            watched,
+        };
         Applier::new(self, &application.spec, &desired.target, inventory).confirm_drift(&mut comparison).await;
         Ok(comparison)
     }

@@ -19,7 +19,7 @@ use unmoor_model::{
 
 use crate::{
     Reconciler,
-    source::{Order, Rendered},
+    source::{RenderRequest, Rendered},
 };
 
 pub struct Desired {
@@ -112,12 +112,12 @@ impl Reconciler {
         inventory: &InventorySpec,
         Wanted { sources, pinned, request, fetch, may_be_overtaken }: Wanted<'_>,
     ) -> Result<Desired, Problem> {
-        let (target, spec) = (self.shell.targets.get(cluster).await?, &application.spec);
+        let (target, spec) = (self.runtime.targets.get(cluster).await?, &application.spec);
         let (rules, access) = (self.rules(&spec.project)?, |url: &str| self.access(url, &spec.project));
         let render = async |catalog: Result<Arc<Catalog>, unmoor_kube::Error>, fetch| {
             let catalog = &*catalog.map_err(|error| error.on_cluster(&cluster.name))?;
             let environment = Environment::of(application);
-            let order = Order {
+            let render_request = RenderRequest {
                 sources: &sources,
                 revision: pinned,
                 environment,
@@ -126,10 +126,10 @@ impl Reconciler {
                 access: &access,
                 rules: &rules.edition,
             };
-            let mut rendered = self.sources.render(&order).await?;
+            let mut rendered = self.sources.render(&render_request).await?;
             if let Some(argocd_namespace) = application.annotation(CONVERT_ANNOTATION) {
                 let mut import =
-                    Import { argocd_namespace, control_namespace: &self.shell.hub.namespace, notes: Vec::new() };
+                    Import { argocd_namespace, control_namespace: &self.runtime.hub.namespace, notes: Vec::new() };
                 for documents in &mut rendered.documents {
                     *documents = with_converted_children(documents, &mut import)?.into();
                 }
@@ -147,10 +147,10 @@ impl Reconciler {
             let inputs = rendered.digest.for_inventory(inventory).inputs;
             inventory.operation.as_ref().is_some_and(|last| last.inputs != inputs)
         };
-        let may_sync = spec.sync_policy.automation().is_some() && !spec.suspend && !self.shell.hub.is_read_only;
+        let may_sync = spec.sync_policy.automation().is_some() && !spec.suspend && !self.runtime.hub.is_read_only;
         if may_be_overtaken
             && may_sync
-            && self.shell.replicas.may_be_several()
+            && self.runtime.replicas.may_be_several()
             && found.as_ref().is_ok_and(may_be_behind)
         {
             found = render(target.catalog().await, Some(Instant::now())).await;
@@ -161,7 +161,7 @@ impl Reconciler {
         }
         let (render, rendered) = found?;
         cluster.allow_render(&render)?;
-        rules.allow_render(&render, cluster, inventory.cluster.identity == self.shell.hub.identity)?;
+        rules.allow_render(&render, cluster, inventory.cluster.identity == self.runtime.hub.identity)?;
         Ok(Desired {
             request: request.filter(|request| request.is_for(&rendered.revision)),
             is_pinned: pinned.is_some(),

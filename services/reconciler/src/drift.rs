@@ -9,7 +9,7 @@ use unmoor_model::{
     base::text::some_of,
     inventory::{Change, Difference, Existing},
     render::manifest::Manifest,
-    sync::drift::{autoscales, keep_ignored, rivals},
+    sync::drift::{autoscales, conflicting_managers, keep_ignored},
 };
 
 use crate::{Reconciler, apply::Applier, compare::Comparison};
@@ -39,7 +39,7 @@ impl Applier<'_> {
     }
 
     /// An object, and what applying `manifest` would make of that same version of it, ignored fields aside.
-    pub async fn predict(
+    pub async fn dry_run_apply(
         &self,
         manifest: &Manifest,
         existing: &Existing,
@@ -84,8 +84,9 @@ impl Applier<'_> {
                 else {
                     return Some((change, Vec::new()));
                 };
-                match self.predict(change.manifest, existing, live).await {
-                    Ok((live, predicted)) => rivals(&live, &predicted).map(|rivals| (change, rivals)),
+                match self.dry_run_apply(change.manifest, existing, live).await {
+                    Ok((live, predicted)) => conflicting_managers(&live, &predicted)
+                        .map(|conflicting_managers| (change, conflicting_managers)),
                     Err(error) => Some((
                         Change { difference: Difference::Blocked(format!("it cannot be compared: {error}")), ..change },
                         Vec::new(),
@@ -93,8 +94,8 @@ impl Applier<'_> {
                 }
             });
         }
-        for (change, rivals) in checks.collect::<Vec<_>>().await.into_iter().flatten() {
-            comparison.rivals.insert(change.manifest.key.clone(), rivals);
+        for (change, conflicting_managers) in checks.collect::<Vec<_>>().await.into_iter().flatten() {
+            comparison.conflicting_managers.insert(change.manifest.key.clone(), conflicting_managers);
             comparison.changes.push(change);
         }
     }
@@ -103,15 +104,19 @@ impl Applier<'_> {
 impl Reconciler {
     /// Counts a repair, or says who is in the way if there have been too many.
     pub(crate) fn may_repair(&self, application: &AppRef, comparison: &Comparison) -> Result<(), Problem> {
-        let (mut fights, now) = (self.fights.lock(), Timestamp::now());
-        fights.retain(|_, fight| !fight.is_over(now));
-        let Err(pause) = fights.entry(application.clone()).or_default().repair(now) else { return Ok(()) };
-        let accuse =
-            |Change { manifest: Manifest { key, .. }, difference, .. }: &Change| match comparison.rivals.get(key) {
-                Some(rivals) if !rivals.is_empty() => format!("{} keeps changing {key}", some_of(rivals, " and ")),
-                _ if *difference == Difference::Absent => format!("something keeps deleting {key}"),
-                _ => format!("something keeps removing fields of {key}"),
-            };
+        let (mut self_heal_backoffs, now) = (self.self_heal_backoffs.lock(), Timestamp::now());
+        self_heal_backoffs.retain(|_, backoff| !backoff.is_over(now));
+        let Err(pause) = self_heal_backoffs.entry(application.clone()).or_default().repair(now) else { return Ok(()) };
+        let accuse = |Change { manifest: Manifest { key, .. }, difference, .. }: &Change| match comparison
+            .conflicting_managers
+            .get(key)
+        {
+            Some(conflicting_managers) if !conflicting_managers.is_empty() => {
+                format!("{} keeps changing {key}", some_of(conflicting_managers, " and "))
+            }
+            _ if *difference == Difference::Absent => format!("something keeps deleting {key}"),
+            _ => format!("something keeps removing fields of {key}"),
+        };
         Err(Reason::Contested.because(format!(
             "{}; the next repair waits {} s. Stop it, or add the field to spec.ignoreDifferences",
             some_of(comparison.changes.iter().filter(|it| it.is_drift && it.can_be_applied()).map(accuse), "; "),

@@ -7,15 +7,15 @@ use tokio::time::Instant;
 use unmoor_model::{
     Problem, Reason,
     api::{
-        Action, Application, DeletionPolicy, Inventory, InventorySpec, Pass, Stored, TEARDOWN_FINALIZER, cause,
+        Application, DeletionAction, DeletionPolicy, Inventory, InventorySpec, Pass, Stored, TEARDOWN_FINALIZER, cause,
         is_argocd_finalizer,
     },
     base::text::clipped,
     cluster::lookup::Lookup,
-    deletion::finalizer::{Ending, Placement, end, spared},
+    deletion::finalizer::{FinalizeStep, Placement, finalize, reason_to_skip_teardown},
 };
 use unmoor_proto::v1::Event;
-use unmoor_runtime::{Next, REREAD};
+use unmoor_runtime::{Action, REREAD};
 
 use crate::Reconciler;
 
@@ -23,11 +23,15 @@ use crate::Reconciler;
 const LAST_CHANCE: Duration = Duration::from_secs(5);
 
 impl Reconciler {
-    /// `seen` is when it was known to be terminating.
-    pub(crate) async fn end(&self, application: &Arc<Application>, seen: Instant) -> Result<Next, Problem> {
+    /// `observed_at` is when it was known to be terminating.
+    pub(crate) async fn finalize(
+        &self,
+        application: &Arc<Application>,
+        observed_at: Instant,
+    ) -> Result<Action, Problem> {
         if !application.has_finalizer(TEARDOWN_FINALIZER) {
             self.applications
-                .remove_finalizers(&self.shell.hub.express, application, |_, it| is_argocd_finalizer(it))
+                .remove_finalizers(&self.runtime.hub.priority_client, application, |_, it| is_argocd_finalizer(it))
                 .await?;
             return self.drain_leftovers(&application.reference()).await;
         }
@@ -36,13 +40,21 @@ impl Reconciler {
         };
         let was_overdue = time_left() == Some(Duration::ZERO);
         let limit = if was_overdue { LAST_CHANCE } else { time_left().unwrap_or(Duration::MAX) };
-        let problem = match tokio::time::timeout(limit, Box::pin(self.work_towards_release(application, seen))).await {
-            Ok(Ok(why)) => return self.release(application, &why).await.map(|_| Next::Rest),
-            // Not even a hub that refuses to store the intent may hold it past its deadline. Its objects are then held.
-            _ if was_overdue => return self.release(application, "its deadline has passed").await.map(|_| Next::Rest),
-            Ok(Err(problem)) => problem,
-            Err(_) => return Ok(Next::After(Duration::ZERO)),
-        };
+        let problem =
+            match tokio::time::timeout(limit, Box::pin(self.work_towards_finalizer_removal(application, observed_at)))
+                .await
+            {
+                Ok(Ok(why)) => return self.remove_finalizer(application, &why).await.map(|_| Action::AwaitChange),
+                // Not even a hub that refuses to store the intent may hold it past its deadline. Its objects are then held.
+                _ if was_overdue => {
+                    return self
+                        .remove_finalizer(application, "its deadline has passed")
+                        .await
+                        .map(|_| Action::AwaitChange);
+                }
+                Ok(Err(problem)) => problem,
+                Err(_) => return Ok(Action::RequeueAfter(Duration::ZERO)),
+            };
         if problem.reason != Reason::Superseded {
             let until =
                 application.deadline().map(|it| format!("; it is released at {it} at the latest")).unwrap_or_default();
@@ -52,34 +64,40 @@ impl Reconciler {
                 .await
                 .unwrap_or_else(|problem| tracing::warn!("{problem}"));
         }
-        Ok(Next::Retry(time_left().map_or(REREAD, |left| left.min(REREAD))))
+        Ok(Action::RetryWithBackoff(time_left().map_or(REREAD, |left| left.min(REREAD))))
     }
 
     /// Returns why the finalizer can go, or what it waits for.
-    async fn work_towards_release(&self, application: &Arc<Application>, seen: Instant) -> Result<String, Problem> {
+    async fn work_towards_finalizer_removal(
+        &self,
+        application: &Arc<Application>,
+        observed_at: Instant,
+    ) -> Result<String, Problem> {
         self.honour_cascade_orphan(application).await?;
         let destination = self.destination(application).await;
-        let mut is_leaving = None;
+        let mut is_uninstalling = None;
         if self.may_have_unseen_objects(application, destination.as_ref()).await? {
-            is_leaving = Some(self.shell.hub.was_leaving_at(seen).await?);
-            if is_leaving == Some(false) && application.spec.engine.is_none() {
+            is_uninstalling = Some(self.runtime.hub.was_uninstalling_at(observed_at).await?);
+            if is_uninstalling == Some(false) && application.spec.engine.is_none() {
                 self.replace_lost_record(application).await?;
             }
         }
         if let Some(why) =
-            self.end_delegation(application, &self.own_placements(application, destination.as_ref()).await).await?
+            self.finalize_delegation(application, &self.own_placements(application, destination.as_ref()).await).await?
         {
             return Ok(why);
         }
         let mut has_pruned = false;
         loop {
             let placements = self.own_placements(application, destination.as_ref()).await;
-            let step = end(application, &placements, is_leaving == Some(true), Timestamp::now());
+            let step = finalize(application, &placements, is_uninstalling == Some(true), Timestamp::now());
             match step {
-                Ending::Release(why) => return Ok(why),
+                FinalizeStep::RemoveFinalizer(why) => return Ok(why),
                 // A release needs no such read, which keeps a deleted Cluster's releases to one request each.
-                _ if is_leaving.is_none() => is_leaving = Some(self.shell.hub.was_leaving_at(seen).await?),
-                Ending::RecordIntent(index, action) => {
+                _ if is_uninstalling.is_none() => {
+                    is_uninstalling = Some(self.runtime.hub.was_uninstalling_at(observed_at).await?)
+                }
+                FinalizeStep::RecordIntent(index, action) => {
                     // The mirror may still show an Application that has since been released and succeeded.
                     self.confirm_current(application).await?;
                     let (inventory, now) = (&placements[index].inventory, Timestamp::now());
@@ -87,18 +105,18 @@ impl Reconciler {
                         &format!("Application {}", application.reference()),
                         cause::noted(&**application),
                     );
-                    let condemn = |spec: &mut InventorySpec| {
-                        spec.condemn(action, &cause, now);
+                    let set_intent = |spec: &mut InventorySpec| {
+                        spec.set_intent(action, &cause, now);
                         spec.depends_on = application.dependencies();
                     };
-                    self.inventories.edit_as_judged(inventory, condemn).await?;
+                    self.inventories.edit_as_judged(inventory, set_intent).await?;
                 }
-                Ending::Wait(problem) => return Err(problem),
-                Ending::GiveUp(indices) => return self.give_up(application, &placements, &indices).await,
-                Ending::TearDown(_) if has_pruned => {
+                FinalizeStep::Wait(problem) => return Err(problem),
+                FinalizeStep::GiveUp(indices) => return self.give_up(application, &placements, &indices).await,
+                FinalizeStep::TearDown(_) if has_pruned => {
                     return Err(Reason::Superseded.because("entries were added meanwhile"));
                 }
-                Ending::TearDown(indices) => {
+                FinalizeStep::TearDown(indices) => {
                     let passes: Vec<_> = indices.iter().map(|index| self.tear_down(&placements[*index])).collect();
                     futures::future::join_all(passes).await.into_iter().collect::<Result<(), _>>()?;
                     has_pruned = true;
@@ -110,9 +128,10 @@ impl Reconciler {
     /// `kubectl delete --cascade=orphan` means the policy Orphan. That is written to the spec, since Kubernetes soon
     /// removes its own sign of it. The pass then begins again.
     async fn honour_cascade_orphan(&self, application: &Arc<Application>) -> Result<(), Problem> {
-        let inventories = self.inventories.of(&self.shell.hub.namespace, &application.reference());
+        let inventories = self.inventories.of(&self.runtime.hub.namespace, &application.reference());
         let has_begun = !inventories.is_empty() && inventories.iter().all(|inventory| inventory.spec.intent.is_some());
-        let would_delete = application.spec.deletion.action() == Action::Teardown && spared(application).is_none();
+        let would_delete = application.spec.deletion.action() == DeletionAction::Teardown
+            && reason_to_skip_teardown(application).is_none();
         if has_begun || !would_delete || !self.applications.was_deleted_as_orphan(application).await? {
             return Ok(());
         }
@@ -131,7 +150,7 @@ impl Reconciler {
         application: &Application,
         destination: Option<&Lookup>,
     ) -> Result<bool, Problem> {
-        let (control, used) = (&self.shell.hub.namespace, application.cluster().map(|used| &used.identity));
+        let (control, used) = (&self.runtime.hub.namespace, application.cluster().map(|used| &used.identity));
         let destined =
             destination.and_then(Lookup::found).and_then(|it| it.identity.as_ref()).filter(|it| Some(*it) != used);
         let mut is_lost = false;
@@ -141,7 +160,7 @@ impl Reconciler {
                 is_lost |= self.inventories.fetch(control, &name).await?.is_none() && Some(identity) == used;
             }
         }
-        Ok(is_lost && spared(application).is_none())
+        Ok(is_lost && reason_to_skip_teardown(application).is_none())
     }
 
     async fn replace_lost_record(&self, application: &Application) -> Result<(), Problem> {
@@ -171,7 +190,7 @@ impl Reconciler {
 
     /// Takes our finalizer off, unless the Application has since been deleted: then an intent must come first.
     #[tracing::instrument(skip_all, fields(application = %application.reference(), cluster = application.cluster_name()))]
-    pub(crate) async fn release(
+    pub(crate) async fn remove_finalizer(
         &self,
         application: &Arc<Application>,
         why: &str,
@@ -180,12 +199,12 @@ impl Reconciler {
             let is_ours = name == TEARDOWN_FINALIZER || (it.is_terminating() && is_argocd_finalizer(name));
             is_ours && it.is_terminating() == application.is_terminating()
         };
-        let after = self.applications.remove_finalizers(&self.shell.hub.express, application, goes).await?;
+        let after = self.applications.remove_finalizers(&self.runtime.hub.priority_client, application, goes).await?;
         if after.as_ref().is_none_or(|it| !it.has_finalizer(TEARDOWN_FINALIZER)) {
             tracing::info!("released: {why}");
             self.timings.released(application);
             let cluster = application.cluster_name();
-            self.shell.bus.publish(Event::of_application(
+            self.runtime.bus.publish(Event::of_application(
                 "application.released",
                 &application.reference(),
                 cluster,

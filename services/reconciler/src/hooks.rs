@@ -12,7 +12,7 @@ use unmoor_model::{
         outcome::{Outcome, obstacle},
     },
     inventory::{Applied, Change},
-    object::metadata::Sighting,
+    object::metadata::Observed,
     render::manifest::Manifest,
     sync::operation::hook::{HookState, HookStep, is_at_work},
 };
@@ -65,9 +65,10 @@ impl Reconciler {
             let open = |run: &&mut Run| matches!(run.state, HookState::Pending(_));
             let found =
                 target.read_all(runs.iter_mut().filter(open).map(|run| run.instance.key.clone()).collect()).await;
-            let (applicant, mut entries, mut changes) = (self.applicant(spec, record.spec()), Vec::new(), Vec::new());
+            let (ownership_context, mut entries, mut changes) =
+                (self.ownership_context(spec, record.spec()), Vec::new(), Vec::new());
             for Run { hook, instance, state } in runs.iter_mut().filter(open) {
-                match hook.step(instance, &found[&instance.key], &applicant) {
+                match hook.step(instance, &found[&instance.key], &ownership_context) {
                     HookStep::Report(now, entry) => (*state, _) = (now, entries.extend(entry)),
                     HookStep::Spend(entry) => {
                         *state = HookState::Pending("an earlier one is being deleted".into());
@@ -131,10 +132,10 @@ impl Reconciler {
         let earlier = record.spec().entries.iter().filter(|it| it.role == Role::SyncHook && is_earlier(&it.checksum));
         for (key, found) in target.read_all(earlier.map(|entry| entry.key.clone()).collect()).await {
             let why = match found {
-                Sighting::Present(object) if is_at_work(&key, &object) => {
+                Observed::Present(object) if is_at_work(&key, &object) => {
                     "it is still running; delete it to go on without it".to_owned()
                 }
-                Sighting::Unknown(why) => why,
+                Observed::Unknown(why) => why,
                 _ => continue,
             };
             return Err(Reason::Syncing.because(format!("waiting for the hook {key} of an earlier sync: {why}")));
@@ -153,7 +154,7 @@ impl Reconciler {
             if !lines.iter().any(|line| line.outcome == Outcome::Hook) {
                 return obstacle(&lines, Reason::Deleting).map_or(Ok(()), Err);
             }
-            let (target, inventory) = (self.shell.targets.get(cluster).await?, record.inventory.clone());
+            let (target, inventory) = (self.runtime.targets.get(cluster).await?, record.inventory.clone());
             let run = |hook: &'_ Hook| inventory.spec.teardown_run(hook.phase);
             let mut runs: Vec<_> = inventory.spec.next_delete_hooks().map(|hook| Run::new(hook, &run(hook))).collect();
             self.run_hooks(&ApplicationSpec::default(), &target, &mut record, &mut runs).await?;
@@ -178,8 +179,8 @@ impl Reconciler {
 async fn has_no_place(target: &Target, key: &ObjectKey) -> bool {
     let namespace = GroupKind::from(kinds::NAMESPACE).named("", &key.namespace);
     let is_homeless = !key.namespace.is_empty()
-        && target.sight(&namespace).await.known().is_ok_and(|it| it.is_none_or(|it| it.is_terminating()));
+        && target.observe(&namespace).await.known().is_ok_and(|it| it.is_none_or(|it| it.is_terminating()));
     is_homeless
         || (matches!(target.served(&key.group_kind(), None).await, Ok(None))
-            && target.sight(key).await == Sighting::Gone)
+            && target.observe(key).await == Observed::Gone)
 }

@@ -11,7 +11,7 @@ use unmoor_model::{
     api::{ApplicationSpec, ConfigMap, SECRET_TYPE_LABEL, Secret},
     render::source::access::{Access, CERTIFICATES_CONFIG_MAP, KNOWN_HOSTS_CONFIG_MAP, Keyring},
 };
-use unmoor_runtime::{Shell, calling};
+use unmoor_runtime::{Runtime, weak_callback};
 
 use crate::Reconciler;
 
@@ -24,8 +24,8 @@ pub struct Mirrors {
 impl Mirrors {
     pub fn new(hub: &Hub, reconciler: &Weak<Reconciler>) -> Self {
         let config_map =
-            |name| Store::new(&hub.api, &hub.namespace, calling(reconciler, Reconciler::keys_changed)).only(name);
-        let secrets = Store::new(&hub.api, &hub.namespace, calling(reconciler, Reconciler::keys_changed));
+            |name| Store::new(&hub.api, &hub.namespace, weak_callback(reconciler, Reconciler::keys_changed)).only(name);
+        let secrets = Store::new(&hub.api, &hub.namespace, weak_callback(reconciler, Reconciler::keys_changed));
         Self {
             secrets: secrets.labelled(&format!("{SECRET_TYPE_LABEL} in (repository,repo-creds)")),
             known_hosts: config_map(KNOWN_HOSTS_CONFIG_MAP),
@@ -33,10 +33,10 @@ impl Mirrors {
         }
     }
 
-    pub async fn start(shell: &Shell, reconciler: &Arc<Reconciler>) {
-        shell.mirror(reconciler, |it| &it.keyring.secrets);
-        shell.mirror(reconciler, |it| &it.keyring.known_hosts);
-        shell.mirror(reconciler, |it| &it.keyring.certificates);
+    pub async fn start(runtime: &Runtime, reconciler: &Arc<Reconciler>) {
+        runtime.mirror(reconciler, |it| &it.keyring.secrets);
+        runtime.mirror(reconciler, |it| &it.keyring.known_hosts);
+        runtime.mirror(reconciler, |it| &it.keyring.certificates);
         let Self { secrets, known_hosts, certificates } = &reconciler.keyring;
         tokio::join!(secrets.ready(), known_hosts.ready(), certificates.ready());
     }
@@ -58,7 +58,7 @@ impl Reconciler {
     }
 
     fn keys_changed<K>(&self, _: Change<K>) {
-        self.wake_all();
-        self.wake_sets();
+        self.enqueue_all();
+        self.enqueue_sets();
     }
 }

@@ -9,11 +9,12 @@ mod desired;
 mod drift;
 mod ending;
 mod foreign;
-mod holdings;
 mod hooks;
 mod keyring;
+mod limiter;
 mod live;
 mod metrics;
+mod owned_objects;
 mod peers;
 mod placements;
 mod projects;
@@ -25,7 +26,6 @@ mod sets;
 mod share;
 mod source;
 mod sync;
-mod turns;
 mod wake;
 mod wave_health;
 mod waves;
@@ -41,12 +41,12 @@ use unmoor_kube::Store;
 use unmoor_model::{
     AppRef,
     api::{Application, Inventory, Project, Stored},
-    sync::drift::Fight,
+    sync::drift::SelfHealBackoff,
 };
 use unmoor_proto::v1::{
     application_service_server::ApplicationServiceServer, application_set_service_server::ApplicationSetServiceServer,
 };
-use unmoor_runtime::{Feed, Fleet, Next, Queue, REREAD, RESYNC, Shell, calling};
+use unmoor_runtime::{Action, Feed, Fleet, Queue, REREAD, RESYNC, Runtime, weak_callback};
 
 pub use crate::{
     foreign::Unstick,
@@ -67,73 +67,77 @@ pub struct Options {
 }
 
 struct Reconciler {
-    shell: Arc<Shell>,
+    runtime: Arc<Runtime>,
     applications: Store<Application>,
     inventories: Store<Inventory>,
     projects: Store<Project>,
     rules: projects::Compiled,
     sets: sets::Sets,
-    turns: turns::Turns,
-    holdings: holdings::Holdings,
+    limiter: limiter::ClusterLimiter,
+    owned_objects: owned_objects::OwnedObjectIndex,
     delegates: foreign::Delegates,
     fleet: Fleet,
     keyring: keyring::Mirrors,
     sources: Sources,
     queue: Arc<Queue<AppRef>>,
     deleted_projects: Arc<Queue<String>>,
-    fights: Mutex<HashMap<AppRef, Fight>>,
+    self_heal_backoffs: Mutex<HashMap<AppRef, SelfHealBackoff>>,
     timings: Timings,
     /// Signals each change of an Application to the streams that follow them.
     feed: Feed<AppRef, unmoor_proto::v1::Application>,
 }
 
-pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder, options: Options) -> anyhow::Result<()> {
+pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: Options) -> anyhow::Result<()> {
     let Options { poll, programs, cache, webhook_secret, unstick } = options;
-    let (hub, cache) = (&shell.hub, Disk::open(cache)?);
+    let (hub, cache) = (&runtime.hub, Disk::open(cache)?);
     unmoor_kube::check_crds(hub).await?;
     let reconciler = Arc::new_cyclic(|this| Reconciler {
-        shell: shell.clone(),
-        applications: Store::new(&hub.api, &hub.application_scope, calling(this, Reconciler::application_changed)),
-        inventories: Store::new(&hub.api, &hub.namespace, calling(this, Reconciler::inventory_changed)),
-        projects: Store::new(&hub.api, &hub.namespace, calling(this, Reconciler::project_changed)),
+        runtime: runtime.clone(),
+        applications: Store::new(
+            &hub.api,
+            &hub.application_scope,
+            weak_callback(this, Reconciler::application_changed),
+        ),
+        inventories: Store::new(&hub.api, &hub.namespace, weak_callback(this, Reconciler::inventory_changed)),
+        projects: Store::new(&hub.api, &hub.namespace, weak_callback(this, Reconciler::project_changed)),
         rules: Mutex::default(),
         sets: sets::Sets::new(hub, this),
-        turns: turns::Turns::default(),
-        holdings: holdings::Holdings::default(),
+        limiter: limiter::ClusterLimiter::default(),
+        owned_objects: owned_objects::OwnedObjectIndex::default(),
         delegates: foreign::Delegates::new(this),
-        fleet: Fleet::new(shell, "reconciler", calling(this, Reconciler::fleet_changed)),
+        fleet: Fleet::new(runtime, "reconciler", weak_callback(this, Reconciler::fleet_changed)),
         keyring: keyring::Mirrors::new(hub, this),
-        sources: Sources::new(cache, programs, &shell.metrics, calling(this, Reconciler::repository_changed)),
+        sources: Sources::new(cache, programs, &runtime.metrics, weak_callback(this, Reconciler::repository_changed)),
         queue: Queue::new(),
         deleted_projects: Queue::new(),
-        fights: Mutex::default(),
-        timings: Timings::new(&shell.metrics),
+        self_heal_backoffs: Mutex::default(),
+        timings: Timings::new(&runtime.metrics),
         feed: Feed::default(),
     });
-    shell.mirror(&reconciler, |it| &it.applications);
-    shell.mirror(&reconciler, |it| &it.inventories);
-    shell.mirror(&reconciler, |it| &it.projects);
-    shell.mirror(&reconciler, |it| &it.sets.store);
-    shell.spawn_with("the view of the fleet", &reconciler, |it| async move { it.fleet.run().await });
-    shell.spawn_with("the watcher's events", &reconciler, |it| async move { it.follow_objects().await });
-    shell.spawn_with("the polling", &reconciler, |it| async move { it.poll_repositories(poll).await });
+    runtime.mirror(&reconciler, |it| &it.applications);
+    runtime.mirror(&reconciler, |it| &it.inventories);
+    runtime.mirror(&reconciler, |it| &it.projects);
+    runtime.mirror(&reconciler, |it| &it.sets.store);
+    runtime.spawn_with("the view of the fleet", &reconciler, |it| async move { it.fleet.run().await });
+    runtime.spawn_with("the watcher's events", &reconciler, |it| async move { it.follow_objects().await });
+    runtime.spawn_with("the polling", &reconciler, |it| async move { it.poll_repositories(poll).await });
     tokio::join!(
         reconciler.applications.ready(),
         reconciler.inventories.ready(),
         reconciler.projects.ready(),
         reconciler.sets.store.ready(),
-        keyring::Mirrors::start(shell, &reconciler)
+        keyring::Mirrors::start(runtime, &reconciler)
     );
     let span = |name: &AppRef| tracing::info_span!("reconcile", application = %name, cluster = tracing::field::Empty);
-    shell.spawn("the passes", reconciler.queue.run(&reconciler, span, Reconciler::pass));
+    runtime.spawn("the passes", reconciler.queue.run(&reconciler, span, Reconciler::reconcile));
     let span = |name: &String| tracing::info_span!("release", project = name);
-    shell.spawn(
+    runtime.spawn(
         "the release of Projects",
         reconciler.deleted_projects.run(&reconciler, span, Reconciler::let_project_go),
     );
     sets::start(&reconciler);
-    shell.on_new_shares(&reconciler, Reconciler::shares_changed);
-    shell.spawn_with("the other replicas' webhooks", &reconciler, |it| async move { it.follow_pushes().await });
+    runtime.on_shard_change(&reconciler, Reconciler::shards_changed);
+    runtime.spawn_with("the other replicas' webhooks", &reconciler, |it| async move { it.follow_pushes().await });
     foreign::start_unsticking(&reconciler, unstick);
     metrics::publish(&reconciler);
     *routes =
@@ -144,10 +148,10 @@ pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder, options: Opti
 }
 
 impl Reconciler {
-    async fn pass(self: Arc<Self>, name: AppRef) -> Next {
+    async fn reconcile(self: Arc<Self>, name: AppRef) -> Action {
         let application = self.applications.named(&name);
         if !self.owns(&name, application.as_deref()).await {
-            return application.map_or(Next::Rest, |_| Next::After(RESYNC));
+            return application.map_or(Action::AwaitChange, |_| Action::RequeueAfter(RESYNC));
         }
         application.as_ref().inspect(|it| _ = tracing::Span::current().record("cluster", it.cluster_name()));
         // Passes that have waited for a turn share the reads that were made meanwhile.
@@ -158,10 +162,10 @@ impl Reconciler {
             let Some(application) = self.applications.named(&name) else {
                 return Box::pin(self.drain_leftovers(&name)).await;
             };
-            let seen = if first == Some(edition(&application)) { began } else { Instant::now() };
+            let observed_at = if first == Some(edition(&application)) { began } else { Instant::now() };
             match application.is_terminating() {
-                true => Box::pin(self.end(&application, seen)).await,
-                false => Box::pin(self.tend(application, seen)).await,
+                true => Box::pin(self.finalize(&application, observed_at)).await,
+                false => Box::pin(self.reconcile_live(application, observed_at)).await,
             }
         };
         let cluster = if let Some(application) = &application { self.destination(application).await } else { None };
@@ -172,7 +176,7 @@ impl Reconciler {
                 // Teardowns queue apart, so that a mass sync does not use up their time.
                 let queue = if is_ending { format!("{cluster}/ending") } else { cluster };
                 let left = application.and_then(|it| it.deadline()).map(|it| it.duration_since(Timestamp::now()));
-                self.turns
+                self.limiter
                     .take(&queue, left.map_or(Duration::from_hours(1), |it| it.try_into().unwrap_or_default()), work)
                     .await
             }
@@ -180,7 +184,7 @@ impl Reconciler {
         };
         next.unwrap_or_else(|problem| {
             tracing::warn!("{problem}");
-            Next::Retry(REREAD)
+            Action::RetryWithBackoff(REREAD)
         })
     }
 }

@@ -20,29 +20,35 @@ use unmoor_model::{
     },
 };
 use unmoor_proto::v1::Event;
-use unmoor_runtime::{Next, REREAD, RESYNC};
+use unmoor_runtime::{Action, REREAD, RESYNC};
 
 use crate::{Reconciler, sync::Findings};
 
 const SLOW_RETRY: Duration = Duration::from_mins(1);
 
-fn next_after(reason: Option<Reason>) -> Next {
+fn next_after(reason: Option<Reason>) -> Action {
     use Reason::*;
     match reason {
         None
         | Some(OutOfSync | Suspended | InvalidSpec | ClusterNotFound | SyncFailed | ApprovalRequired | ReadOnly) => {
-            Next::After(RESYNC)
+            Action::RequeueAfter(RESYNC)
         }
-        Some(InvalidManifest | RenderFailed | PathNotFound | TooLarge) => Next::After(RESYNC),
-        Some(RepositoryUnavailable | RevisionNotFound | AmbiguousRevision | ApplyFailed) => Next::Retry(SLOW_RETRY),
-        Some(Progressing | Degraded | EngineFailed) => Next::After(SLOW_RETRY),
-        Some(_) => Next::Retry(REREAD),
+        Some(InvalidManifest | RenderFailed | PathNotFound | TooLarge) => Action::RequeueAfter(RESYNC),
+        Some(RepositoryUnavailable | RevisionNotFound | AmbiguousRevision | ApplyFailed) => {
+            Action::RetryWithBackoff(SLOW_RETRY)
+        }
+        Some(Progressing | Degraded | EngineFailed) => Action::RequeueAfter(SLOW_RETRY),
+        Some(_) => Action::RetryWithBackoff(REREAD),
     }
 }
 
 impl Reconciler {
-    /// `seen` is when it was known to be as it is. A fetch that began later is fresh enough, whoever asked for it.
-    pub(crate) async fn tend(&self, application: Arc<Application>, seen: Instant) -> Result<Next, Problem> {
+    /// `observed_at` is when it was known to be as it is. A fetch that began later is fresh enough, whoever asked for it.
+    pub(crate) async fn reconcile_live(
+        &self,
+        application: Arc<Application>,
+        observed_at: Instant,
+    ) -> Result<Action, Problem> {
         let began = Timestamp::now();
         self.note_deletion(&application, &application.spec.deletion_on_record()).await?;
         let destination = self.destination(&application).await;
@@ -52,7 +58,7 @@ impl Reconciler {
             destination.as_ref().filter(|_| admitted.is_ok()),
             &self.own_placements(&application, destination.as_ref()).await,
         );
-        let current = self.hold_or_release(&application, wanted).await?;
+        let current = self.reconcile_finalizer(&application, wanted).await?;
         let is_as_seen = |it: &Arc<Application>| {
             it.metadata.generation == application.metadata.generation
                 && [REFRESH_ANNOTATION, SYNC_ANNOTATION]
@@ -61,24 +67,24 @@ impl Reconciler {
                 && !it.is_terminating()
         };
         let Some(application) = current.filter(is_as_seen) else {
-            return Ok(Next::Retry(REREAD));
+            return Ok(Action::RetryWithBackoff(REREAD));
         };
         let mut findings = Findings { status: application.status.clone().unwrap_or_default(), ..Findings::default() };
         (findings.status.sync.status, findings.status.health) = (SyncState::Unknown, Health::default());
         let has_hooks_left = self.run_leftover_hooks(&placements).await;
         let converge = async {
             self.drain(&placements).await?;
-            self.tend_delegates(&self.placements(&application.reference(), destination.as_ref()).await).await?;
+            self.reconcile_delegates(&self.placements(&application.reference(), destination.as_ref()).await).await?;
             let cluster = self.cluster_for(&application, admitted, destination, &placements).await?;
-            self.shell.hub.give_way().await;
-            self.deploy(&application, &cluster, application.wants_fetch().then_some(seen), &mut findings).await
+            self.runtime.hub.yield_to_finalizers().await;
+            self.deploy(&application, &cluster, application.wants_fetch().then_some(observed_at), &mut findings).await
         };
         let problem = converge.await.err();
         let reason = problem.as_ref().map(|problem| problem.reason);
         // The registry says "connecting" for a moment after it restarts, which is no news about the Application.
         let is_settled = application.current_status().is_some() && application.cluster().is_some();
         if reason == Some(Reason::Superseded) || (reason == Some(Reason::ClusterConnecting) && is_settled) {
-            return Ok(Next::Retry(REREAD));
+            return Ok(Action::RetryWithBackoff(REREAD));
         }
         let Findings { mut status, has_applied, again_in, synced, warnings } = findings;
         status.observed_refresh = application.annotation(REFRESH_ANNOTATION).map(str::to_owned);
@@ -90,14 +96,14 @@ impl Reconciler {
         if let Some(request) = application.pending_request().filter(is_over) {
             status.last_request = Some(SyncResult { id: request.id, succeeded: has_applied });
         }
-        self.shell.hub.give_way().await;
+        self.runtime.hub.yield_to_finalizers().await;
         let node = Node::Application(application.reference());
-        let alone = HubState { applications: vec![application.clone()], ..self.shell.hub.empty_state() };
+        let alone = HubState { applications: vec![application.clone()], ..self.runtime.hub.empty_state() };
         let parents_synced = self.parents_synced(&node, &*application, alone);
         self.report(&application, status, problem.as_ref(), &warnings, Pass { began, synced, parents_synced }).await?;
         self.retire_request(&application).await?;
         let soonest = again_in.into_iter().chain(has_hooks_left.then_some(REREAD)).min();
-        Ok(soonest.map_or(next_after(reason), |pause| Next::After(pause.min(RESYNC))))
+        Ok(soonest.map_or(next_after(reason), |pause| Action::RequeueAfter(pause.min(RESYNC))))
     }
 
     /// `None` if the spec names no valid destination.
@@ -105,14 +111,14 @@ impl Reconciler {
         Some(self.fleet.resolve(&application.spec.destination.selector().ok()?).await)
     }
 
-    async fn hold_or_release(
+    async fn reconcile_finalizer(
         &self,
         application: &Arc<Application>,
         wanted: Option<bool>,
     ) -> Result<Option<Arc<Application>>, Problem> {
         match (wanted, application.has_finalizer(TEARDOWN_FINALIZER)) {
             (Some(true), false) => self.applications.add_finalizer(application, TEARDOWN_FINALIZER).await,
-            (Some(false), true) => self.release(application, "its Cluster is not registered").await,
+            (Some(false), true) => self.remove_finalizer(application, "its Cluster is not registered").await,
             _ => Ok(Some(application.clone())),
         }
     }
@@ -213,7 +219,7 @@ impl Reconciler {
         };
         tracing::info!("{message}");
         let cluster = status.cluster.map(|cluster| cluster.name).unwrap_or_default();
-        self.shell.bus.publish(Event::of_application(topic, &application.reference(), &cluster, message));
+        self.runtime.bus.publish(Event::of_application(topic, &application.reference(), &cluster, message));
         Ok(())
     }
 
@@ -222,6 +228,6 @@ impl Reconciler {
         let Some(current) = self.applications.named(&application.reference()) else { return Ok(()) };
         let is_answered = |it: &Application| it.annotation(SYNC_ANNOTATION).is_some() && it.pending_request().is_none();
         let removal = |it: &Application| is_answered(it).then(|| json!({"annotations": {SYNC_ANNOTATION: null}}));
-        self.applications.edit_metadata(&self.shell.hub.api, &current, removal).await.map(drop)
+        self.applications.edit_metadata(&self.runtime.hub.api, &current, removal).await.map(drop)
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use unmoor_model::{
     AppRef, Reason,
-    api::{Action, Application, HealthState, Stored, SyncState, TEARDOWN_FINALIZER},
+    api::{Application, DeletionAction, HealthState, Stored, SyncState, TEARDOWN_FINALIZER},
 };
 use unmoor_runtime::{
     RESYNC,
@@ -55,7 +55,7 @@ fn tally<T: PartialEq + std::fmt::Debug>(all: impl IntoIterator<Item = T>, found
 }
 
 pub fn publish(reconciler: &Arc<Reconciler>) {
-    let metrics = &reconciler.shell.metrics;
+    let metrics = &reconciler.runtime.metrics;
     let gauge = |name, help, read: fn(&[Arc<Application>]) -> f64| {
         let reconciler = reconciler.clone();
         metrics.gauge(name, help, move || read(&reconciler.applications.all()));
@@ -100,6 +100,7 @@ pub fn publish(reconciler: &Arc<Reconciler>) {
     counts("unmoor_leftovers", "Inventories that no Application uses, by state", "state", |it| {
         let actions: Vec<_> = it.leftovers().iter().map(|(_, summary)| summary.action).collect();
         let held = ("Held".to_owned(), actions.iter().filter(|action| action.is_none()).count());
-        [vec![held], tally([Action::Teardown, Action::Orphan], actions.into_iter().flatten().collect())].concat()
+        [vec![held], tally([DeletionAction::Teardown, DeletionAction::Orphan], actions.into_iter().flatten().collect())]
+            .concat()
     });
 }

@@ -20,7 +20,7 @@ const PRUNER_DEADLINE: Duration = Duration::from_mins(3);
 
 impl Reconciler {
     fn pruner(&self) -> PrunerServiceClient<Channel> {
-        PrunerServiceClient::new(self.shell.peers.pruner.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+        PrunerServiceClient::new(self.runtime.peers.pruner.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     pub(crate) async fn prune(&self, inventory: &Inventory) -> Result<Vec<Line>, Problem> {
@@ -50,7 +50,7 @@ impl Reconciler {
     /// The health of each object whose fields the watcher shows as we left them. Without the watcher there are none,
     /// and each object is read from the cluster.
     pub(crate) async fn watched(&self, inventory: &InventorySpec) -> HashMap<Uid, Health> {
-        let listed = self.shell.peers.watched(inventory).await;
+        let listed = self.runtime.peers.watched(inventory).await;
         let recorded: HashMap<_, _> =
             inventory.entries.iter().filter_map(|entry| Some((&entry.uid.as_ref()?.0, &entry.fields))).collect();
         let intact = listed.into_iter().filter(|object| {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use unmoor_model::{
     AppRef, Problem,
-    api::{Action, Application, Deletion, Inventory, Selector, cause},
+    api::{Application, Deletion, DeletionAction, Inventory, Selector, cause},
     cluster::lookup::{self, Lookup},
     deletion::finalizer::Placement,
 };
-use unmoor_runtime::{Next, REREAD, RESYNC};
+use unmoor_runtime::{Action, REREAD, RESYNC};
 
 use crate::Reconciler;
 
@@ -17,7 +17,7 @@ impl Reconciler {
     /// `destination` speaks for the Inventory of its identity, which may have been deployed under another name.
     pub(crate) async fn placements(&self, name: &AppRef, destination: Option<&Lookup>) -> Vec<Placement> {
         let mut placements = Vec::new();
-        for inventory in self.inventories.of(&self.shell.hub.namespace, name) {
+        for inventory in self.inventories.of(&self.runtime.hub.namespace, name) {
             let recorded = &inventory.spec.cluster;
             let is_it =
                 |it: &&Lookup| it.found().is_some_and(|found| found.identity.as_ref() == Some(&recorded.identity));
@@ -43,7 +43,7 @@ impl Reconciler {
 
     /// Keeps the deletion policy on record current, whatever else is wrong: a drain or a leftover goes by it.
     pub(crate) async fn note_deletion(&self, application: &Application, deletion: &Deletion) -> Result<(), Problem> {
-        for inventory in self.inventories.of(&self.shell.hub.namespace, &application.reference()) {
+        for inventory in self.inventories.of(&self.runtime.hub.namespace, &application.reference()) {
             if inventory.spec.is_bound_to(application)
                 && inventory.spec.deletion != *deletion
                 && application.spec.unreadable.is_none()
@@ -54,20 +54,25 @@ impl Reconciler {
         Ok(())
     }
 
-    pub(crate) async fn condemn(&self, inventory: &Arc<Inventory>, action: Action, cause: &str) -> Result<(), Problem> {
+    pub(crate) async fn set_intent(
+        &self,
+        inventory: &Arc<Inventory>,
+        action: DeletionAction,
+        cause: &str,
+    ) -> Result<(), Problem> {
         let now = Timestamp::now();
-        self.inventories.edit_as_judged(inventory, |spec| spec.condemn_without_hooks(action, cause, now)).await
+        self.inventories.edit_as_judged(inventory, |spec| spec.set_intent_without_hooks(action, cause, now)).await
     }
 
     /// Writes the intent on each Inventory whose Cluster drains.
     pub(crate) async fn drain(&self, placements: &[Placement]) -> Result<(), Problem> {
         for Placement { inventory, cluster } in placements.iter().filter(|it| it.inventory.spec.intent.is_none()) {
             let drains = cluster.found().is_some_and(|it| it.draining && lookup::carries(it, &inventory.spec));
-            if drains && !self.shell.hub.is_leaving().await? {
+            if drains && !self.runtime.hub.is_uninstalling().await? {
                 let what = format!("Cluster {}, whose deletionPolicy is Drain,", inventory.spec.cluster.name);
                 let cause =
                     cause::was_deleted(&what, cluster.found().and_then(|cluster| cluster.deletion_cause.clone()));
-                self.condemn(inventory, inventory.spec.deletion.action(), &cause).await?;
+                self.set_intent(inventory, inventory.spec.deletion.action(), &cause).await?;
             }
         }
         Ok(())
@@ -88,18 +93,18 @@ impl Reconciler {
         any_left
     }
 
-    pub(crate) async fn drain_leftovers(&self, name: &AppRef) -> Result<Next, Problem> {
+    pub(crate) async fn drain_leftovers(&self, name: &AppRef) -> Result<Action, Problem> {
         let placements = self.placements(name, None).await;
         self.drain(&placements).await?;
-        self.tend_delegates(&self.placements(name, None).await).await?;
+        self.reconcile_delegates(&self.placements(name, None).await).await?;
         if self.run_leftover_hooks(&placements).await {
-            return Ok(Next::Retry(REREAD));
+            return Ok(Action::RetryWithBackoff(REREAD));
         }
         // Asking again keeps the registry's answer current, so that a later drain is noticed.
         Ok(if placements.iter().any(|it| it.inventory.spec.intent.is_none()) {
-            Next::After(RESYNC)
+            Action::RequeueAfter(RESYNC)
         } else {
-            Next::Rest
+            Action::AwaitChange
         })
     }
 }

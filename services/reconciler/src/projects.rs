@@ -12,7 +12,7 @@ use unmoor_model::{
     project::Rules,
     render::source::access::Access,
 };
-use unmoor_runtime::{Next, REREAD};
+use unmoor_runtime::{Action, REREAD};
 
 use crate::Reconciler;
 
@@ -21,7 +21,7 @@ pub type Compiled = Mutex<HashMap<String, (Arc<Project>, Result<Arc<Rules>, Prob
 
 impl Reconciler {
     pub(crate) fn rules(&self, name: &str) -> Result<Arc<Rules>, Problem> {
-        let control = &self.shell.hub.namespace;
+        let control = &self.runtime.hub.namespace;
         let missing =
             || Reason::ProjectNotFound.because(format!("there is no Project {name:?} in the namespace {control}"));
         let (project, mut compiled) = (self.projects.get(control, name).ok_or_else(missing)?, self.rules.lock());
@@ -48,7 +48,7 @@ impl Reconciler {
         let rules = self.rules(&application.spec.project)?;
         rules.allow_destination(cluster, &application.spec.destination.namespace)?;
         let project_of_child = |key: &ObjectKey| match (key.group.as_str(), key.kind.as_str()) {
-            _ if inventory.cluster.identity != self.shell.hub.identity => None,
+            _ if inventory.cluster.identity != self.runtime.hub.identity => None,
             kinds::APPLICATION => Some(self.applications.get(&key.namespace, &key.name)?.spec.project.clone()),
             kinds::APPLICATION_SET => self.sets.store.get(&key.namespace, &key.name)?.spec.project(),
             _ => None,
@@ -66,17 +66,19 @@ impl Reconciler {
     pub(crate) fn project_changed(&self, change: Change<Project>) {
         let Some(name) = change.latest().map(|it| it.name().to_owned()) else { return };
         self.rules.lock().remove(&name);
-        self.wake_where(|application| application.spec.project == name);
-        self.wake_sets();
+        self.enqueue_matching(|application| application.spec.project == name);
+        self.enqueue_sets();
         if change.after.is_some_and(|it| it.is_terminating()) {
             self.deleted_projects.add(name);
         }
     }
 
-    pub(crate) async fn let_project_go(self: Arc<Self>, name: String) -> Next {
-        let Some(project) = self.projects.get(&self.shell.hub.namespace, &name) else { return Next::Rest };
+    pub(crate) async fn let_project_go(self: Arc<Self>, name: String) -> Action {
+        let Some(project) = self.projects.get(&self.runtime.hub.namespace, &name) else { return Action::AwaitChange };
         let goes = |it: &Project, finalizer: &str| it.is_terminating() && is_argocd_finalizer(finalizer);
-        let removed = self.projects.remove_finalizers(&self.shell.hub.express, &project, goes).await;
-        removed.inspect_err(|problem| tracing::warn!("{problem}")).map_or(Next::Retry(REREAD), |_| Next::Rest)
+        let removed = self.projects.remove_finalizers(&self.runtime.hub.priority_client, &project, goes).await;
+        removed
+            .inspect_err(|problem| tracing::warn!("{problem}"))
+            .map_or(Action::RetryWithBackoff(REREAD), |_| Action::AwaitChange)
     }
 }

@@ -34,12 +34,12 @@ impl Reconciler {
             return Ok(());
         }
         if prunes {
-            self.condemn_surplus(application, desired, &wanted, record, permission).await?;
+            self.set_prune_intents(application, desired, &wanted, record, permission).await?;
         }
         obstacle(&record.prune().await?, Reason::Pruning).map_or(Ok(()), Err)
     }
 
-    async fn condemn_surplus(
+    async fn set_prune_intents(
         &self,
         application: &Application,
         desired: &Desired,
@@ -62,7 +62,7 @@ impl Reconciler {
             prune.cause = self.blame(&tree, &deleter).await;
             self.confirm_current(application).await?;
         }
-        let condemn = |spec: &mut InventorySpec| {
+        let set_intent = |spec: &mut InventorySpec| {
             if permission.prunes {
                 spec.mark_stale(wanted, prune.clone());
             }
@@ -71,7 +71,7 @@ impl Reconciler {
                 prune.has_handed_over |= !hand_overs.is_empty();
             }
         };
-        record.edit(condemn).await?;
+        record.edit(set_intent).await?;
         self.hand_over_children(&hand_overs).await
     }
 
@@ -130,7 +130,7 @@ impl Reconciler {
                 continue;
             }
             let mut assumed = old.spec.clone();
-            assumed.condemn_without_hooks(action, &cause, Timestamp::now());
+            assumed.set_intent_without_hooks(action, &cause, Timestamp::now());
             let tree = self.tree_with(&assumed).await?;
             let deleter = Deleter {
                 node: Node::Application(application.reference()),
@@ -148,7 +148,7 @@ impl Reconciler {
             }
             let commits = self.blame(&tree, &deleter).await;
             let cause = if commits.is_empty() { cause.clone() } else { format!("{cause}, after {commits}") };
-            self.condemn(&old, action, &cause).await?;
+            self.set_intent(&old, action, &cause).await?;
         }
         Ok(())
     }

@@ -30,7 +30,7 @@ impl Reconciler {
         let was_used = application.cluster().is_some_and(|used| used.identity == cluster.identity);
         let incomplete = was_used && application.spec.engine.is_none();
         let blank = InventorySpec { incomplete, ..InventorySpec::new(application.reference(), cluster) };
-        let blank = Inventory::holding(blank, &self.shell.hub.namespace);
+        let blank = Inventory::holding(blank, &self.runtime.hub.namespace);
         let stored = match self.inventories.get(blank.namespace(), blank.name()) {
             None if was_used => self.inventories.fetch(blank.namespace(), blank.name()).await?,
             stored => stored,
@@ -76,13 +76,13 @@ impl Record<'_> {
         cluster: &Registration,
         account: &str,
     ) -> Result<(), Problem> {
-        let is_reviving = self.spec().intent.is_some();
-        if is_reviving {
+        let withdraws_intent = self.spec().intent.is_some();
+        if withdraws_intent {
             self.reconciler.confirm_current(application).await?;
         }
         let describe = |spec: &mut InventorySpec| {
-            if is_reviving || spec.intent.is_none() {
-                spec.revive();
+            if withdraws_intent || spec.intent.is_none() {
+                spec.withdraw_intent();
             }
             spec.switch_account(&application.spec.project, account);
             spec.describe(application, cluster);

@@ -14,8 +14,8 @@ use unmoor_model::{
     cluster::lookup::Registration,
     inventory::{Applied, Change},
     sync::{
-        operation::Occasion,
-        policy::{self, Permission, Repairs},
+        operation::SyncTrigger,
+        policy::{self, Permission, SelfHeal},
     },
 };
 use unmoor_runtime::REREAD;
@@ -50,13 +50,13 @@ impl Reconciler {
         findings.warnings = self.credential_warnings(&application.spec);
         let desired = self.desired(application, cluster, record.spec(), request, fetch).await?;
         findings.warnings.extend(desired.render.warnings.iter().cloned());
-        if self.shell.hub.is_read_only {
+        if self.runtime.hub.is_read_only {
             return self.only_look(application, &desired, record, &mut findings.status).await;
         }
         let wanted = desired.render.keys();
         if record.is_stored() {
             let reopen = |spec: &mut InventorySpec| {
-                spec.reprieve(&wanted, policy.prunes());
+                spec.withdraw_entry_intents(&wanted, policy.prunes());
                 spec.reopen_expiring_jobs(&desired.render, desired.request.as_ref());
             };
             record.edit(reopen).await?;
@@ -65,7 +65,7 @@ impl Reconciler {
         let mut permission = Permission::of(application, desired.request.as_ref(), &desired.revision);
         let (operation, gate) = self.operation(application, &desired, &comparison, record, permission);
         permission = permission.during(operation.as_ref(), record.spec().operation.as_ref(), gate.is_ok());
-        let (due, fight) = self.due(application, &desired, &comparison, permission);
+        let (due, contested) = self.due(application, &desired, &comparison, permission);
 
         if permission.applies && operation.as_ref().is_some_and(|it| it.progress == Progress::Running) {
             let keys =
@@ -118,7 +118,7 @@ impl Reconciler {
             findings.status.sync.status = SyncState::Synced;
             findings.synced = (!has_withdrawn_claims).then(|| commits(&desired.sources, &desired.revision));
         }
-        progress.and(pruned).and(fight)?;
+        progress.and(pruned).and(contested)?;
         if let Some(number) = rollback {
             return Err(Reason::OutOfSync.because(format!("rolled back to sync {number}, at {}", desired.revision)));
         }
@@ -162,7 +162,7 @@ impl Reconciler {
             || desired.render.unserved.is_some()
             || (permission.prunes && inventory.surplus(&wanted).any(|entry| entry.intent.is_none()));
         let (revision, inputs, request) = (&desired.revision, &desired.digest.inputs, desired.request.as_ref());
-        let operation = inventory.operation_on(&Occasion {
+        let operation = inventory.operation_on(&SyncTrigger {
             application,
             request,
             revision,
@@ -197,11 +197,11 @@ impl Reconciler {
             .filter(|it| permission.allows(it) && desired.covers(&it.manifest.key))
             .cloned()
             .collect();
-        let mut fight = Ok(());
-        if permission.repairs == Repairs::Patiently && due.iter().any(|change| change.is_drift) {
-            fight = self.may_repair(&application.reference(), comparison);
-            due.retain(|change| fight.is_ok() || !change.is_drift);
+        let mut contested = Ok(());
+        if permission.repairs == SelfHeal::WithBackoff && due.iter().any(|change| change.is_drift) {
+            contested = self.may_repair(&application.reference(), comparison);
+            due.retain(|change| contested.is_ok() || !change.is_drift);
         }
-        (due, fight)
+        (due, contested)
     }
 }

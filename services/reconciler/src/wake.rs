@@ -14,13 +14,13 @@ use crate::Reconciler;
 impl Reconciler {
     pub(crate) fn application_changed(&self, change: Change<Application>) {
         self.feed.signal();
-        self.wake_set_of(&change);
+        self.enqueue_sets_of(&change);
         let Some(name) = change.latest().map(|it| it.reference()) else { return };
         let life = |it: &Arc<Application>| (it.uid(), it.is_terminating());
         let wishes = |it: &Arc<Application>| {
             let annotations = [REFRESH_ANNOTATION, SYNC_ANNOTATION].map(|name| it.annotation(name).map(str::to_owned));
             // The cluster in its status says which replica has it.
-            let share = it.cluster().filter(|_| self.shell.replicas.may_be_several()).cloned();
+            let share = it.cluster().filter(|_| self.runtime.replicas.may_be_several()).cloned();
             let passed_on =
                 it.spec.engine.as_ref().map(|_| (it.metadata.labels.clone(), it.metadata.annotations.clone()));
             (it.metadata.generation, it.metadata.finalizers.clone(), annotations, share, passed_on)
@@ -30,7 +30,7 @@ impl Reconciler {
             it.status.as_ref().filter(|_| it.is_dependable()).map(|it| it.sync.revision.clone())
         };
         if after.and_then(good_at).is_some_and(|commit| before.and_then(good_at) != Some(commit)) {
-            self.wake_where(|other| !other.spec.depends_on.is_empty() && other.dependencies().contains(&name));
+            self.enqueue_matching(|other| !other.spec.depends_on.is_empty() && other.dependencies().contains(&name));
         }
         if before.is_some() && after.is_some() && before.map(life) != after.map(life) {
             // Deletion cancels a running sync.
@@ -42,7 +42,7 @@ impl Reconciler {
 
     pub(crate) fn inventory_changed(&self, change: Change<Inventory>) {
         if !change.is_repeat {
-            self.holdings.note(&change);
+            self.owned_objects.note(&change);
         }
         if let Some(inventory) = change.latest().filter(|_| !change.is_own) {
             self.queue.add(inventory.spec.application.clone());
@@ -72,15 +72,15 @@ impl Reconciler {
     }
 
     pub(crate) fn repository_changed(&self, url: String) {
-        self.wake_where(|application| application.spec.sources().iter().any(|source| source.repo_url == url));
-        self.wake_sets_on(&url);
+        self.enqueue_matching(|application| application.spec.sources().iter().any(|source| source.repo_url == url));
+        self.enqueue_sets_on(&url);
     }
 
-    pub(crate) fn wake_all(&self) {
-        self.wake_where(|_| true);
+    pub(crate) fn enqueue_all(&self) {
+        self.enqueue_matching(|_| true);
     }
 
-    pub(crate) fn wake_where(&self, is_concerned: impl Fn(&Application) -> bool) {
+    pub(crate) fn enqueue_matching(&self, is_concerned: impl Fn(&Application) -> bool) {
         self.applications.select(is_concerned).iter().for_each(|it| self.queue.add(it.reference()));
     }
 
@@ -89,10 +89,10 @@ impl Reconciler {
             match event.map(|event| AppRef::from(event.application.unwrap_or_default())) {
                 Some(name) if self.applications.named(&name).is_some() => self.queue.add(name),
                 Some(_) => {}
-                None => self.wake_all(),
+                None => self.enqueue_all(),
             }
         };
-        self.shell.bus.listen("reconciler", "object.>", hear).await;
+        self.runtime.bus.listen("reconciler", "object.>", hear).await;
     }
 
     pub(crate) async fn poll_repositories(&self, period: Duration) {

@@ -8,7 +8,7 @@ use unmoor_model::{
     inventory::Applied,
     object::{
         health::{has_state, storage_class_awaited_by},
-        metadata::Sighting,
+        metadata::Observed,
     },
     render::manifest::Manifest,
 };
@@ -33,13 +33,13 @@ pub async fn wave_health(
     for manifest @ Manifest { key, .. } in awaited {
         let health = match found.get(key) {
             None => continue,
-            Some(Sighting::Present(claim)) if key.is(kinds::VOLUME_CLAIM) && waits_for_pod(target, claim).await => {
+            Some(Observed::Present(claim)) if key.is(kinds::VOLUME_CLAIM) && waits_for_pod(target, claim).await => {
                 continue;
             }
-            Some(Sighting::Present(object)) => Health::in_a_wave(key, object),
-            Some(Sighting::Gone) if manifest.expires() && cached.status == HealthState::Healthy => continue,
-            Some(Sighting::Gone) => HealthState::Missing.because("it has been deleted"),
-            Some(Sighting::Unknown(why)) => HealthState::Unknown.because(why),
+            Some(Observed::Present(object)) => Health::in_a_wave(key, object),
+            Some(Observed::Gone) if manifest.expires() && cached.status == HealthState::Healthy => continue,
+            Some(Observed::Gone) => HealthState::Missing.because("it has been deleted"),
+            Some(Observed::Unknown(why)) => HealthState::Unknown.because(why),
         };
         parts.push((key, health));
     }

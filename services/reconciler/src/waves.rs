@@ -78,7 +78,7 @@ impl<'a> Waves<'a> {
         due: Vec<Change<'a>>,
     ) -> Result<Result<(), Problem>, Problem> {
         self.unsent_before = record.spec().never_sent(&due);
-        let mut waiting = match self.climb(record, due).await {
+        let mut waiting = match self.run_waves(record, due).await {
             Ok(()) => None,
             Err(Halt::Wait(problem))
                 if problem.reason == Reason::Superseded
@@ -122,7 +122,7 @@ impl<'a> Waves<'a> {
         self.desired.render.unserved.is_none() && !self.unapplied().iter().any(is_open)
     }
 
-    async fn climb(&mut self, record: &mut Record<'_>, mut due: Vec<Change<'a>>) -> Result<(), Halt> {
+    async fn run_waves(&mut self, record: &mut Record<'_>, mut due: Vec<Change<'a>>) -> Result<(), Halt> {
         let render = &self.desired.render;
         let blocked = self.comparison.changes.iter().filter(|it| matches!(it.difference, Difference::Blocked(_)));
         due.extend(blocked.filter(|it| self.desired.covers(&it.manifest.key)).cloned());
@@ -163,8 +163,9 @@ impl<'a> Waves<'a> {
         let results = &self.results[before..];
         policy::refusal(results).map_or(Ok(()), |problem| Err(Halt::Fail(problem)))?;
         policy::delay(changes.iter(), results).map_or(Ok(()), Err)?;
-        let outgrown = results.iter().find(|(_, applied)| *applied == Applied::Outgrown);
-        outgrown.map_or(Ok(()), |(it, _)| Err(Reason::Syncing.because(format!("{} is being recreated", it.key)).into()))
+        let recreated = results.iter().find(|(_, applied)| *applied == Applied::NeedsRecreate);
+        recreated
+            .map_or(Ok(()), |(it, _)| Err(Reason::Syncing.because(format!("{} is being recreated", it.key)).into()))
     }
 
     /// Runs the hooks of a wave whose objects are applied, and waits for its health if anything comes after it.
@@ -248,14 +249,14 @@ impl<'a> Waves<'a> {
 
     /// Puts the pass so far on record, and the entries of what is about to be applied.
     async fn store(&mut self, record: &mut Record<'_>, ahead: &[Change<'a>]) -> Result<(), Problem> {
-        let (Comparison { changes, sightings, .. }, wanted) = (self.comparison, self.desired.render.keys());
+        let (Comparison { changes, observations, .. }, wanted) = (self.comparison, self.desired.render.keys());
         // While the sync is held back, a missing object that Git has dropped is still repaired, and so keeps its entry.
-        let gone = if self.permission.is_held { &BTreeMap::new() } else { sightings };
+        let gone = if self.permission.is_held { &BTreeMap::new() } else { observations };
         let lapsed = self.stored.is_none().then(|| record.spec().lapsed(&wanted, changes, gone));
         let edit = |spec: &mut InventorySpec| {
             if let Some(lapsed) = &lapsed {
                 spec.drop_entries(lapsed);
-                spec.catch_up_epochs(sightings);
+                spec.catch_up_epochs(observations);
                 spec.note_baseline(&wanted);
                 spec.note_claims(&wanted, changes);
             }
@@ -267,7 +268,7 @@ impl<'a> Waves<'a> {
             self.note_operation(spec, ahead);
             spec.write_ahead(ahead)
         };
-        self.reconciler.shell.hub.give_way().await;
+        self.reconciler.runtime.hub.yield_to_finalizers().await;
         record.try_edit(edit).await?;
         self.stored = Some(self.results.len());
         Ok(())
@@ -291,7 +292,7 @@ impl<'a> Waves<'a> {
             return;
         };
         if !matches!(operation.progress, Progress::Running | Progress::Failing) && !operation.is_partial() {
-            inventory.spend_hooks(operation, render);
+            inventory.mark_hooks_for_deletion(operation, render);
         }
         if operation.progress == Progress::Succeeded {
             inventory.remember(operation, sources, &self.application.spec, Timestamp::now());

@@ -10,7 +10,7 @@ use unmoor_runtime::{
     grpc::{self, Reply, Streamed, reply},
 };
 
-use crate::{Watcher, view::Glance};
+use crate::{Watcher, view::ObjectSummary};
 
 /// Replicas that disagree about the shares must not pass a call back and forth.
 const PASSED_ON: &str = "unmoor-passed-on";
@@ -19,7 +19,7 @@ impl Watcher {
     /// Asks the replica that watches this cluster.
     async fn pass_on(&self, url: &str, request: ListObjectsRequest) -> Result<ListObjectsResponse, Problem> {
         let known = self.replicas.lock().get(url).cloned();
-        let channel = known.map_or_else(|| grpc::peer(url, &self.shell.identity), Ok);
+        let channel = known.map_or_else(|| grpc::peer(url, &self.runtime.identity), Ok);
         let channel = channel.map_err(|error| Reason::ServiceUnavailable.because(error))?;
         self.replicas.lock().insert(url.to_owned(), channel.clone());
         let mut request = Request::new(request);
@@ -35,12 +35,12 @@ impl WatcherService for Watcher {
     async fn list_objects(&self, request: Request<ListObjectsRequest>) -> Reply<ListObjectsResponse> {
         let was_passed_on = request.metadata().contains_key(PASSED_ON);
         let (caller, request) = Caller::and(request)?;
-        let application = self.shell.application(request.application.clone()).map_err(status_of)?;
+        let application = self.runtime.application(request.application.clone()).map_err(status_of)?;
         caller.may_on("get", &application).await.map_err(status_of)?;
-        if let Some(url) = self.shell.replicas.other_owner(&request.cluster_identity).filter(|_| !was_passed_on) {
+        if let Some(url) = self.runtime.replicas.other_owner(&request.cluster_identity).filter(|_| !was_passed_on) {
             return reply(self.pass_on(&url, request).await);
         }
-        let object = |it: &Glance| WatchedObject {
+        let object = |it: &ObjectSummary| WatchedObject {
             object: Some((&it.key).into()),
             uid: it.uid.0.clone(),
             health: Some(it.health.clone().into()),
@@ -57,14 +57,14 @@ impl WatcherService for Watcher {
 
     async fn get_tree(&self, request: Request<GetTreeRequest>) -> Reply<Self::GetTreeStream> {
         let (caller, request) = Caller::and(request)?;
-        let application = self.shell.application(request.application).map_err(status_of)?;
+        let application = self.runtime.application(request.application).map_err(status_of)?;
         caller.may_on("get", &application).await.map_err(status_of)?;
         reply(self.trees(&application).await.map(|parts| stream::iter(parts).map(Ok).boxed()))
     }
 
     async fn trace_object(&self, request: Request<TraceObjectRequest>) -> Reply<TraceObjectResponse> {
         let (caller, request) = Caller::and(request)?;
-        caller.may::<api::Cluster>("get", &self.shell.hub.namespace, &request.cluster).await.map_err(status_of)?;
+        caller.may::<api::Cluster>("get", &self.runtime.hub.namespace, &request.cluster).await.map_err(status_of)?;
         reply(self.trace(request).await)
     }
 }

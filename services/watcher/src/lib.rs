@@ -5,9 +5,9 @@
 //! Everything else on a cluster is watched only while someone asks for trees.
 
 mod grpc;
-mod supervise;
-mod survey;
+mod reconcile;
 mod tree;
+mod tree_cache;
 mod view;
 
 use std::{collections::HashMap, sync::Arc};
@@ -20,47 +20,47 @@ use unmoor_model::{
     api::{ClusterRef, Inventory},
 };
 use unmoor_proto::v1::watcher_service_server::WatcherServiceServer;
-use unmoor_runtime::{Fleet, Queue, Shell, grpc::Channel};
+use unmoor_runtime::{Fleet, Queue, Runtime, grpc::Channel};
 
-use crate::{supervise::Watches, survey::Survey};
+use crate::{reconcile::Watches, tree_cache::TreeCache};
 
 struct Watcher {
-    shell: Arc<Shell>,
+    runtime: Arc<Runtime>,
     inventories: Store<Inventory>,
     fleet: Fleet,
     clusters: Mutex<HashMap<ClusterId, Watches>>,
-    surveys: Mutex<HashMap<ClusterRef, Arc<Survey>>>,
+    tree_caches: Mutex<HashMap<ClusterRef, Arc<TreeCache>>>,
     queue: Arc<Queue<ClusterId>>,
     /// The other replicas, by URL.
     replicas: Mutex<HashMap<String, Channel>>,
 }
 
-pub async fn start(shell: &Arc<Shell>, routes: &mut RoutesBuilder) {
+pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder) {
     let queue = Queue::new();
     let for_fleet = queue.clone();
     let watcher = Arc::new_cyclic(|this| Watcher {
-        shell: shell.clone(),
+        runtime: runtime.clone(),
         inventories: Store::new(
-            &shell.hub.api,
-            &shell.hub.namespace,
-            unmoor_runtime::calling(this, Watcher::inventory_changed),
+            &runtime.hub.api,
+            &runtime.hub.namespace,
+            unmoor_runtime::weak_callback(this, Watcher::inventory_changed),
         ),
-        fleet: Fleet::new(shell, "watcher", move |changes| {
+        fleet: Fleet::new(runtime, "watcher", move |changes| {
             let identities = changes.iter().filter_map(|(selector, lookup)| selector.identity(lookup));
             identities.for_each(|identity| for_fleet.add(identity.clone()));
         }),
         clusters: Mutex::default(),
-        surveys: Mutex::default(),
+        tree_caches: Mutex::default(),
         queue: queue.clone(),
         replicas: Mutex::default(),
     });
-    shell.mirror(&watcher, |it| &it.inventories);
-    shell.spawn_with("the view of the fleet", &watcher, |it| async move { it.fleet.run().await });
-    shell.spawn_with("the end of surveys", &watcher, |it| async move { it.end_idle_surveys().await });
+    runtime.mirror(&watcher, |it| &it.inventories);
+    runtime.spawn_with("the view of the fleet", &watcher, |it| async move { it.fleet.run().await });
+    runtime.spawn_with("the end of surveys", &watcher, |it| async move { it.drop_idle_tree_caches().await });
     watcher.inventories.ready().await;
     let span = |_: &ClusterId| tracing::Span::none();
-    shell.spawn("the watches", queue.run(&watcher, span, Watcher::supervise));
-    shell.on_new_shares(&watcher, |it| {
+    runtime.spawn("the watches", queue.run(&watcher, span, Watcher::reconcile));
+    runtime.on_shard_change(&watcher, |it| {
         it.replicas.lock().clear();
         it.inventories.all().iter().for_each(|inventory| it.queue.add(inventory.spec.cluster.identity.clone()));
     });

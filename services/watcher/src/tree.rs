@@ -10,7 +10,7 @@ use unmoor_model::{
 };
 use unmoor_proto::v1::{GetTreeResponse, Node, TraceObjectRequest, TraceObjectResponse};
 
-use crate::{Watcher, survey::Picture};
+use crate::{Watcher, tree_cache::OwnerGraph};
 
 const NODES_A_MESSAGE: usize = 500;
 
@@ -18,10 +18,11 @@ fn unseen(entry: &Entry, health: Health) -> Node {
     Node { object: Some((&entry.key).into()), health: Some(health.into()), applied: true, ..Node::default() }
 }
 
-fn tree(inventory: &InventorySpec, picture: &Picture) -> Vec<Node> {
+fn tree(inventory: &InventorySpec, owner_graph: &OwnerGraph) -> Vec<Node> {
     let (mut roots, mut absent) = (Vec::new(), Vec::new());
     for entry in &inventory.entries {
-        match (entry.uid.as_ref().and_then(|uid| picture.graph.get(uid)), picture.gap(&entry.key.group_kind())) {
+        match (entry.uid.as_ref().and_then(|uid| owner_graph.graph.get(uid)), owner_graph.gap(&entry.key.group_kind()))
+        {
             (Some(summary), _) => roots.push(summary),
             (None, Some(why)) => absent.push(unseen(entry, HealthState::Unknown.because(why))),
             (None, None) if entry.uid.is_none() => {
@@ -36,7 +37,7 @@ fn tree(inventory: &InventorySpec, picture: &Picture) -> Vec<Node> {
         }
     }
     let applied: HashSet<_> = roots.iter().map(|root| &root.uid).collect();
-    let nodes = picture.graph.descendants(roots);
+    let nodes = owner_graph.graph.descendants(roots);
     nodes
         .iter()
         .map(|node| Node { applied: applied.contains(&node.summary.uid), ..node.into() })
@@ -46,17 +47,18 @@ fn tree(inventory: &InventorySpec, picture: &Picture) -> Vec<Node> {
 
 impl Watcher {
     pub(crate) async fn trees(&self, application: &AppRef) -> Result<Vec<GetTreeResponse>, Problem> {
-        let (inventories, mut parts) = (self.inventories.of(&self.shell.hub.namespace, application), Vec::new());
+        let (inventories, mut parts) = (self.inventories.of(&self.runtime.hub.namespace, application), Vec::new());
         if inventories.is_empty() {
             return Err(Reason::NotFound.because(format!("nothing is on record for an Application {application}")));
         }
         for inventory in inventories.iter().map(|inventory| &inventory.spec) {
             let selector = Selector::Name(inventory.cluster.name.clone());
-            let survey = async { self.survey(&self.fleet.locate(&inventory.cluster).await.required(&selector)?).await };
-            let (nodes, mut gaps) = match survey.await {
-                Ok(survey) => {
-                    let picture = survey.picture.borrow();
-                    (tree(inventory, &picture), survey.gaps(&picture))
+            let tree_cache =
+                async { self.tree_cache(&self.fleet.locate(&inventory.cluster).await.required(&selector)?).await };
+            let (nodes, mut gaps) = match tree_cache.await {
+                Ok(tree_cache) => {
+                    let owner_graph = tree_cache.owner_graph.borrow();
+                    (tree(inventory, &owner_graph), tree_cache.gaps(&owner_graph))
                 }
                 Err(problem) => {
                     let unknown = |entry| unseen(entry, HealthState::Unknown.because("its cluster cannot be asked"));
@@ -76,21 +78,21 @@ impl Watcher {
 
     pub(crate) async fn trace(&self, request: TraceObjectRequest) -> Result<TraceObjectResponse, Problem> {
         let selector = Selector::Name(request.cluster);
-        let survey = self.survey(&self.fleet.confirm(&selector).await.required(&selector)?).await?;
-        let (served, key) = survey.target.find(&request.kind, &request.namespace, &request.name).await?;
+        let tree_cache = self.tree_cache(&self.fleet.confirm(&selector).await.required(&selector)?).await?;
+        let (served, key) = tree_cache.target.find(&request.kind, &request.namespace, &request.name).await?;
         let unreadable = |why| Reason::ReadFailed.because(format!("{key} cannot be read: {why}"));
         let view = if unmoor_model::object::health::has_state(&served.kind) { View::Whole } else { View::Metadata };
-        let object = survey.target.read(&key, view).await.known().map_err(unreadable)?;
+        let object = tree_cache.target.read(&key, view).await.known().map_err(unreadable)?;
         let object = object
             .and_then(|it| Summary::of(&served, &it))
             .ok_or_else(|| Reason::NotFound.because(format!("{key} does not exist")))?;
-        let (picture, mut reply) = (survey.picture.borrow(), TraceObjectResponse::default());
-        for node in picture.graph.ancestors(&object) {
-            let owner = node.summary.owner.as_ref().filter(|owner| owner.installation == self.shell.hub.installation);
+        let (owner_graph, mut reply) = (tree_cache.owner_graph.borrow(), TraceObjectResponse::default());
+        for node in owner_graph.graph.ancestors(&object) {
+            let owner = node.summary.owner.as_ref().filter(|owner| owner.installation == self.runtime.hub.installation);
             let application = owner.map(|owner| (&owner.application).into());
             reply.applications.extend(application.filter(|it| !reply.applications.contains(it)));
             reply.nodes.push(Node { applied: owner.is_some(), ..(&node).into() });
         }
-        Ok(TraceObjectResponse { gaps: survey.gaps(&picture), ..reply })
+        Ok(TraceObjectResponse { gaps: tree_cache.gaps(&owner_graph), ..reply })
     }
 }

@@ -13,7 +13,7 @@ use unmoor_model::{
 
 /// All that is kept of an object.
 #[derive(Clone)]
-pub struct Glance {
+pub struct ObjectSummary {
     pub uid: Uid,
     pub key: ObjectKey,
     /// `None` if its marks are gone, or a copy of another object's.
@@ -27,7 +27,7 @@ pub struct Glance {
     edition: String,
 }
 
-impl Glance {
+impl ObjectSummary {
     /// It differs only if the reconciler has reason to look.
     fn substance(&self) -> impl PartialEq {
         (&self.fields, &self.health, &self.edition)
@@ -57,19 +57,19 @@ impl Glance {
 
 #[derive(Default)]
 pub struct View {
-    objects: HashMap<Uid, Glance>,
+    objects: HashMap<Uid, ObjectSummary>,
     by_application: HashMap<AppRef, HashSet<Uid>>,
     /// The watch has failed, and has not listed since.
     pub is_broken: bool,
 }
 
 pub enum Finding {
-    Gone(Glance),
-    Changed(Glance),
+    Gone(ObjectSummary),
+    Changed(ObjectSummary),
 }
 
 impl View {
-    pub fn update(&mut self, now: Glance) -> Option<Finding> {
+    pub fn update(&mut self, now: ObjectSummary) -> Option<Finding> {
         let before = self.remove(&now.uid);
         if let Some(application) = &now.application {
             self.by_application.entry(application.clone()).or_default().insert(now.uid.clone());
@@ -84,16 +84,16 @@ impl View {
         }
     }
 
-    pub fn remove(&mut self, uid: &Uid) -> Option<Glance> {
-        let glance = self.objects.remove(uid)?;
-        let application = glance.application.as_ref()?;
+    pub fn remove(&mut self, uid: &Uid) -> Option<ObjectSummary> {
+        let summary = self.objects.remove(uid)?;
+        let application = summary.application.as_ref()?;
         if self.by_application.get_mut(application).is_some_and(|uids| uids.remove(uid) && uids.is_empty()) {
             self.by_application.remove(application);
         }
-        Some(glance)
+        Some(summary)
     }
 
-    pub fn of(&self, application: &AppRef) -> impl Iterator<Item = &Glance> {
+    pub fn of(&self, application: &AppRef) -> impl Iterator<Item = &ObjectSummary> {
         self.by_application.get(application).into_iter().flatten().filter_map(|uid| self.objects.get(uid))
     }
 }

@@ -103,11 +103,14 @@ impl Browser {
 
     /// Leaves a picture in `target/screenshots`, for people to look at.
     pub async fn screenshot(&self, name: &str) {
-        let picture =
+        let owner_graph =
             self.send("/goog/cdp/execute", json!({"cmd": "Page.captureScreenshot", "params": {}})).await.unwrap();
         let directory = program().with_file_name("../screenshots");
         std::fs::create_dir_all(&directory).unwrap();
-        std::fs::write(directory.join(format!("{name}.png")), BASE64_STANDARD.decode(text(&picture["data"])).unwrap())
-            .unwrap();
+        std::fs::write(
+            directory.join(format!("{name}.png")),
+            BASE64_STANDARD.decode(text(&owner_graph["data"])).unwrap(),
+        )
+        .unwrap();
     }
 }

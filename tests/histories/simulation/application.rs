@@ -12,12 +12,12 @@ use unmoor_model::{
     cluster::lookup::Registration,
     deletion::{
         app_tree::{AppTree, Deleter, HandOver, HubState, Node},
-        finalizer::{self, Ending, Placement},
+        finalizer::{self, FinalizeStep, Placement},
     },
     inventory::{Applied, Change, Difference, Written},
-    object::{marks::Owner, metadata::Sighting},
+    object::{marks::Owner, metadata::Observed},
     render::manifest::Render,
-    sync::{comparison::Chance, ownership::Applicant, policy},
+    sync::{comparison::IgnoreRandomValues, ownership::OwnershipContext, policy},
 };
 
 use crate::world::{Next, Pass, World};
@@ -74,7 +74,7 @@ impl World {
         let (cluster, began) = (self.registration(&application.spec.destination.name), self.now());
         let blank = InventorySpec::new(application.reference(), cluster.usable().unwrap());
         let inventory = self.edit_inventory(&blank, |inventory| {
-            inventory.revive();
+            inventory.withdraw_intent();
             inventory.describe(&application, &cluster);
         });
         let render = match self.commits[self.head()].directories.get(&application.spec.source.path) {
@@ -100,7 +100,7 @@ impl World {
         stage.inventory = self.edit_inventory(&stage.inventory, |_| ());
         stage.step = match stage.step {
             Step::Apply => self.apply_render(&mut stage),
-            Step::Condemn if self.condemn(&stage) => Step::Prune,
+            Step::Condemn if self.set_intent(&stage) => Step::Prune,
             Step::Condemn => return Next::Retry,
             Step::Prune => match self.pruner_round(&stage.inventory) {
                 Ok(()) => Step::Prune,
@@ -117,23 +117,24 @@ impl World {
     fn apply_render(&mut self, stage: &mut Stage) -> Step {
         let (render, cluster) = (stage.render.clone(), stage.inventory.cluster.identity.clone());
         let wanted = render.keys();
-        let inventory = self.edit_inventory(&stage.inventory, |inventory| inventory.reprieve(&wanted, true));
+        let inventory =
+            self.edit_inventory(&stage.inventory, |inventory| inventory.withdraw_entry_intents(&wanted, true));
         let installation = self.hub.installation.clone();
-        let applicant = Applicant {
+        let ownership_context = OwnershipContext {
             installation: &installation,
             application: &inventory.application,
             adopt: false,
             is_tenant: !self.hub.projects[&stage.application.spec.project].administers,
             entries: &inventory.entries,
-            chance: Chance::Nowhere,
+            ignore_random_values: IgnoreRandomValues::Never,
             sets: self.sets.keys().cloned().collect(),
         };
-        let sight = |key| self.live(&cluster, key).map_or(Sighting::Gone, Sighting::Present);
-        let doubts = applicant.doubts(&render, &Default::default(), |_| true);
-        let sightings: BTreeMap<_, _> = doubts.into_iter().map(|key| (key.clone(), sight(key))).collect();
-        let changes = applicant.compare(&render, &sightings);
+        let observe = |key| self.live(&cluster, key).map_or(Observed::Gone, Observed::Present);
+        let keys_to_read = ownership_context.keys_to_read(&render, &Default::default(), |_| true);
+        let observations: BTreeMap<_, _> = keys_to_read.into_iter().map(|key| (key.clone(), observe(key))).collect();
+        let changes = ownership_context.compare(&render, &observations);
         let due: Vec<_> = changes.iter().filter(|change| change.can_be_applied()).cloned().collect();
-        let (lapsed, unsent_before) = (inventory.lapsed(&wanted, &changes, &sightings), inventory.never_sent(&due));
+        let (lapsed, unsent_before) = (inventory.lapsed(&wanted, &changes, &observations), inventory.never_sent(&due));
         let noted = self.edit_inventory(&inventory, |inventory| {
             inventory.drop_entries(&lapsed);
             inventory.note_baseline(&wanted);
@@ -175,7 +176,7 @@ impl World {
     }
 
     /// Returns false if the Application has changed since the pass began.
-    fn condemn(&mut self, stage: &Stage) -> bool {
+    fn set_intent(&mut self, stage: &Stage) -> bool {
         let (wanted, prune) = (stage.render.keys(), Prune::at(&stage.revision, self.now()));
         let mut assumed = stage.inventory.clone();
         assumed.mark_stale(&wanted, prune.clone());
@@ -302,7 +303,7 @@ impl World {
             .filter(|old| old.spec.was_left_for(&stage.inventory))
         {
             let (action, now, mut assumed) = (stage.application.spec.deletion.action(), self.now(), old.spec.clone());
-            assumed.condemn_without_hooks(action, "it has moved", now);
+            assumed.set_intent_without_hooks(action, "it has moved", now);
             let awaited = self.awaited(&self.tree_with(&assumed), &stage.deleter(&old.spec.cluster.identity));
             if let Some(why) = awaited.explain("what is left", "sweep it") {
                 return Some(Reason::Pruning.because(why));
@@ -322,18 +323,18 @@ impl World {
             inventory,
         };
         let (placements, node): (Vec<_>, _) = (own.map(place).collect(), Node::Application(name));
-        match finalizer::end(application, &placements, false, now) {
-            Ending::RecordIntent(index, action) => {
-                drop(self.edit_inventory(&placements[index].inventory.spec, |it| it.condemn(action, "deleted", now)))
+        match finalizer::finalize(application, &placements, false, now) {
+            FinalizeStep::RecordIntent(index, action) => {
+                drop(self.edit_inventory(&placements[index].inventory.spec, |it| it.set_intent(action, "deleted", now)))
             }
-            Ending::TearDown(indices) => {
+            FinalizeStep::TearDown(indices) => {
                 let obstacles: Vec<_> = indices
                     .into_iter()
                     .filter_map(|index| self.pruner_round(&placements[index].inventory.spec).err()?)
                     .collect();
                 return self.conclude(node, obstacles.into_iter().next(), true);
             }
-            Ending::Release(_) => self.remove_finalizer(&node),
+            FinalizeStep::RemoveFinalizer(_) => self.remove_finalizer(&node),
             ending => panic!("{node} has come to {ending:?}: {:?}", self.waits.get(&node)),
         }
         Next::Retry

@@ -9,7 +9,7 @@ use serde_json::json;
 use unmoor_histories::{Object, ROOT, Repository};
 use unmoor_model::{
     AppRef, ClusterId, ObjectKey, Reason, Uid,
-    api::{Action, InventorySpec, Stored},
+    api::{DeletionAction, InventorySpec, Stored},
     appset::{APPROVED_ANNOTATION, Approvals},
     deletion::{
         app_tree::{AppTree, Node},
@@ -47,7 +47,7 @@ impl World {
         let mut inventories = Vec::from_iter(pruning.cloned());
         for inventory in along_with.iter().flat_map(|name| self.inventories_of(name)) {
             let mut assumed = inventory.spec.clone();
-            assumed.condemn(Action::Teardown, "it is a dry run", jiff::Timestamp::UNIX_EPOCH);
+            assumed.set_intent(DeletionAction::Teardown, "it is a dry run", jiff::Timestamp::UNIX_EPOCH);
             inventories.extend(assumed.is_bound_to(&self.applications[&assumed.application]).then_some(assumed));
         }
         for inventory in inventories {

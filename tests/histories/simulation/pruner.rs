@@ -10,7 +10,7 @@ use unmoor_model::{
         plan::{self, Contents, Facts, Fate, RoundRecord, Verdict},
     },
     inventory::neighbours::Neighbours,
-    object::{marks, metadata::Sighting},
+    object::{marks, metadata::Observed},
 };
 
 use crate::world::World;
@@ -33,8 +33,8 @@ impl World {
         };
         let claims = neighbours.claims(inventory).into_iter().filter(|(_, claimant)| is_live(claimant));
         facts.claimants = claims.map(|(key, claimant)| (key, Claimant::Application(claimant))).collect();
-        for key in inventory.condemned().map(|entry| &entry.key) {
-            facts.sightings.insert(key.clone(), self.live(cluster, key).map_or(Sighting::Gone, Sighting::Present));
+        for key in inventory.entries_with_intent().map(|entry| &entry.key) {
+            facts.observations.insert(key.clone(), self.live(cluster, key).map_or(Observed::Gone, Observed::Present));
             if key.is_container() {
                 let inside =
                     self.objects.iter().filter(|((on, other), _)| on == cluster && other.namespace == key.name);
@@ -42,7 +42,7 @@ impl World {
                 facts.contents.insert(key.clone(), Contents { occupants, ..Contents::default() });
             }
         }
-        let has_children = inventory.condemns_part_of_the_tree(&hub.hub, &hub.control_namespace);
+        let has_children = inventory.removes_part_of_the_tree(&hub.hub, &hub.control_namespace);
         if has_children || facts.has_neighbours_in_containers(&inventory.application) {
             let mut state = self.state();
             state.assumed_deleted = along_with.iter().cloned().collect();

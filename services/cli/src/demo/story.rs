@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use serde_json::Value;
 use tokio::{sync::mpsc, time::Instant};
-use unmoor_kube::{Path, Seen, View, watch_kind};
+use unmoor_kube::{Path, View, WatchEvent, watch_kind};
 use unmoor_model::{
     api::{Cluster, DEFAULT_CONTROL_NAMESPACE as CONTROL, TEARDOWN_FINALIZER},
     base::{json::items, kinds},
@@ -145,7 +145,7 @@ async fn time_releases(stage: &Stage, count: usize) -> anyhow::Result<(Duration,
     let served = stage.hub.served(&kinds::APPLICATION.into(), None).await?.context("the hub serves no Applications")?;
     let (ticks, mut seen) = mpsc::unbounded_channel();
     let watching = watch_kind(&stage.hub.api, &served, (CONTROL, ""), Live::of, |event| {
-        if matches!(event, Seen::Listed(_) | Seen::Deleted(_)) {
+        if matches!(event, WatchEvent::Listed(_) | WatchEvent::Deleted(_)) {
             let _ = ticks.send(Instant::now());
         }
     });

@@ -10,7 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tonic::service::RoutesBuilder;
 use unmoor_kube::{AllowedPlugins, Hub, HubOptions};
-use unmoor_runtime::{Bus, Peers, Shell, grpc, interrupted, telemetry, tls::Identity};
+use unmoor_runtime::{Bus, Peers, Runtime, grpc, interrupted, telemetry, tls::Identity};
 use unmoor_sandbox::Nats;
 
 use self::flags::{Common, Service};
@@ -33,9 +33,9 @@ pub async fn all(args: RunArgs) -> anyhow::Result<()> {
     let scheme = if identity.is_some() { "https" } else { "http" };
     let own = grpc::peer(&format!("{scheme}://{}", listener.local_addr()?), &identity)?;
     let peers = Peers { registry: own.clone(), pruner: own.clone(), watcher: own };
-    let shell =
-        Shell::new(hub, Bus::connect(&nats_url, args.common.nats_tls_dir.as_deref()).await?, peers, identity, None);
-    let serving = args.common.serve(&shell, Service::value_variants(), listener, RoutesBuilder::default());
+    let runtime =
+        Runtime::new(hub, Bus::connect(&nats_url, args.common.nats_tls_dir.as_deref()).await?, peers, identity, None);
+    let serving = args.common.serve(&runtime, Service::value_variants(), listener, RoutesBuilder::default());
     let Some(mut nats) = private else { return serving.await };
     tokio::select! {
         result = serving => result,
@@ -55,8 +55,8 @@ pub async fn one(args: ServeArgs) -> anyhow::Result<()> {
     };
     let routes = if args.service == Service::Reconciler { peers.forwarded() } else { RoutesBuilder::default() };
     let bus = Bus::connect(&args.nats_url, args.common.nats_tls_dir.as_deref()).await?;
-    let shell = Shell::new(args.common.connect(&name).await?, bus, peers, identity, args.advertise_url.as_deref());
-    args.common.serve(&shell, &[args.service], listener, routes).await
+    let runtime = Runtime::new(args.common.connect(&name).await?, bus, peers, identity, args.advertise_url.as_deref());
+    args.common.serve(&runtime, &[args.service], listener, routes).await
 }
 
 /// Each watch and each request under way is a connection, so the usual soft limit of 1,024 ends at a few dozen clusters.
@@ -108,27 +108,32 @@ impl Common {
 
     async fn serve(
         &self,
-        shell: &std::sync::Arc<Shell>,
+        runtime: &std::sync::Arc<Runtime>,
         services: &[Service],
         listener: TcpListener,
         mut routes: RoutesBuilder,
     ) -> anyhow::Result<()> {
-        let (hub, address) = (&shell.hub, listener.local_addr()?);
+        let (hub, address) = (&runtime.hub, listener.local_addr()?);
         raise_open_files_limit();
         let start = async {
             for service in services {
                 match service {
                     Service::Reconciler => {
-                        unmoor_reconciler::start(shell, &mut routes, self.reconciler_options()).await?
+                        unmoor_reconciler::start(runtime, &mut routes, self.reconciler_options()).await?
                     }
                     Service::ClusterRegistry => {
-                        unmoor_cluster_registry::start(shell, &mut routes, self.cluster_sources()).await
+                        unmoor_cluster_registry::start(runtime, &mut routes, self.cluster_sources()).await
                     }
                     Service::Pruner => {
-                        unmoor_pruner::start(shell, &mut routes, self.leftover_retention, self.platform_objects.clone())
-                            .await
+                        unmoor_pruner::start(
+                            runtime,
+                            &mut routes,
+                            self.leftover_retention,
+                            self.platform_objects.clone(),
+                        )
+                        .await
                     }
-                    Service::Watcher => unmoor_watcher::start(shell, &mut routes).await,
+                    Service::Watcher => unmoor_watcher::start(runtime, &mut routes).await,
                 }
             }
             tracing::info!(
@@ -140,11 +145,11 @@ impl Common {
             Ok(routes)
         };
         let result = tokio::select! {
-            result = unmoor_runtime::serve(shell, listener, start) => result,
+            result = unmoor_runtime::serve(runtime, listener, start) => result,
             signal = interrupted() => Ok(signal?),
-            task = shell.failure() => bail!("{task} stopped"),
+            task = runtime.failure() => bail!("{task} stopped"),
         };
-        tokio::join!(shell.replicas.leave(), shell.bus.flush());
+        tokio::join!(runtime.replicas.leave(), runtime.bus.flush());
         result
     }
 }

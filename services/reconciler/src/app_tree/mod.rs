@@ -19,13 +19,13 @@ use crate::Reconciler;
 impl Reconciler {
     /// The hub as this replica knows it. A caller adds what it only assumes, and builds an [`AppTree`] of that.
     pub(crate) async fn hub_state(&self) -> Result<HubState, Problem> {
-        let hub = &self.shell.hub;
+        let hub = &self.runtime.hub;
         let mut state = hub.state(&self.applications, &self.sets.store, &self.inventories).await?;
         let holds = |inventory: &Inventory, picks: fn(&Entry) -> bool| {
             inventory.spec.cluster.identity == hub.identity && inventory.spec.entries.iter().any(picks)
         };
         // Another replica writes these, and this one's watch may show a parent's status before its Inventory.
-        if self.shell.replicas.may_be_several() && !self.shell.replicas.owns(&hub.identity.0) {
+        if self.runtime.replicas.may_be_several() && !self.runtime.replicas.owns(&hub.identity.0) {
             for parent in self.inventories.select(|inventory| holds(inventory, |entry| entry.key.is_child())) {
                 state.inventories.extend(self.inventories.fetch(parent.namespace(), parent.name()).await?);
             }
@@ -40,7 +40,7 @@ impl Reconciler {
 
     /// When the parents of a child last had nothing to delete. `state` holds the child, and nothing else yet.
     pub(crate) fn parents_synced(&self, child: &Node, resource: &impl Stored, mut state: HubState) -> Option<LastSync> {
-        let hub = &self.shell.hub;
+        let hub = &self.runtime.hub;
         for parent in named_parents(child, resource) {
             match parent {
                 Node::Set(name) => state.sets.extend(self.sets.store.get(&name.namespace, &name.name)),
@@ -57,7 +57,7 @@ impl Reconciler {
 
     /// Passes each of these children to its new parent.
     pub(crate) async fn hand_over_children(&self, hand_overs: &[HandOver]) -> Result<(), Problem> {
-        if let Some(first) = hand_overs.first().filter(|_| self.shell.hub.is_read_only) {
+        if let Some(first) = hand_overs.first().filter(|_| self.runtime.hub.is_read_only) {
             return Err(
                 Reason::ReadOnly.because(format!("Unmoor runs with --read-only; it would hand {} over", first.child))
             );
@@ -71,7 +71,7 @@ impl Reconciler {
     /// The marks change first, and then the new parent's record. If that second write is lost, the new parent's next
     /// pass finds the child by its marks.
     async fn hand_over_child(&self, hand_over: &HandOver) -> Result<(), Problem> {
-        let (hub, HandOver { child, from, to, .. }) = (&self.shell.hub, hand_over);
+        let (hub, HandOver { child, from, to, .. }) = (&self.runtime.hub, hand_over);
         let path = match child {
             Node::Application(name) => Path::of::<Application>(&name.namespace).join(&name.name),
             Node::Set(name) => Path::of::<ApplicationSet>(&name.namespace).join(&name.name),
@@ -101,7 +101,7 @@ impl Reconciler {
         }
         let message = format!("handed over {key}: {claimant} claims it, and {from} gives it up");
         tracing::info!("{message}");
-        self.shell.bus.publish(
+        self.runtime.bus.publish(
             Event::of_application("inventory.object-handed-over", from.name(), IN_CLUSTER, message).about(&key),
         );
         for node in [from, &claimant] {

@@ -13,7 +13,7 @@ use unmoor_model::{
     },
     cluster::lookup::Registration,
     interop::{
-        delegation::{self, Order, PAUSE_ANNOTATION, Progress, has_all_of, key_for, mirrored},
+        delegation::{self, DelegateTemplate, PAUSE_ANNOTATION, Progress, has_all_of, key_for, mirrored},
         deployed,
     },
     object::metadata::Live,
@@ -30,7 +30,7 @@ impl Reconciler {
         record: &mut Record<'_>,
         findings: &mut Findings,
     ) -> Result<(), Problem> {
-        let (ours, installation) = (application.reference(), &self.shell.hub.installation);
+        let (ours, installation) = (application.reference(), &self.runtime.hub.installation);
         let key = key_for(installation, &ours, &engine.namespace);
         self.allow_delegation(record, &key)?;
         // First, since the render below must use the name that Argo CD will.
@@ -38,7 +38,7 @@ impl Reconciler {
             let has_it = it.metadata.labels.as_ref().and_then(|it| it.get(NAME_LABEL)) == Some(&key.name);
             (!has_it).then(|| json!({"labels": {NAME_LABEL: key.name}}))
         };
-        let labelled = self.applications.edit_metadata(&self.shell.hub.api, application, label).await?;
+        let labelled = self.applications.edit_metadata(&self.runtime.hub.api, application, label).await?;
         let labelled = labelled.filter(|it| it.metadata.generation == application.metadata.generation);
         let application = &labelled.ok_or_else(|| Reason::Superseded.because("it has changed"))?;
         let is_tenant = !self.rules(&application.spec.project)?.administers;
@@ -57,7 +57,7 @@ impl Reconciler {
             }),
         };
         let (project, checked) = (&self.app_project(application, engine).await?, checked.as_deref());
-        let wanted = Order {
+        let wanted = DelegateTemplate {
             application,
             installation,
             key: &key,
@@ -80,7 +80,7 @@ impl Reconciler {
         }
 
         // Argo CD's Application is about to move on from these, and cleans nothing up behind it.
-        for old in self.inventories.of(&self.shell.hub.namespace, &ours) {
+        for old in self.inventories.of(&self.runtime.hub.namespace, &ours) {
             if old.spec.delegate().is_some() && old.spec.cluster.identity != record.spec().cluster.identity {
                 self.inventories
                     .edit_spec(&old, |spec| spec.foreign.iter_mut().for_each(|it| it.is_delegate = false))
@@ -144,7 +144,7 @@ impl Reconciler {
     fn allow_delegation(&self, record: &Record, key: &ObjectKey) -> Result<(), Problem> {
         let (spec, invalid) =
             (record.spec(), |why: &str| Err(Reason::InvalidSpec.because(format!("spec.engine: {why}"))));
-        if self.shell.hub.is_read_only {
+        if self.runtime.hub.is_read_only {
             Err(Reason::ReadOnly.because(format!("Unmoor runs with --read-only; it would keep {key} in step")))
         } else if !spec.account.is_empty() {
             Err(Reason::NotPermitted.because(format!(
@@ -166,7 +166,7 @@ impl Reconciler {
         }
         let path = Path::of_argocd("appprojects", &engine.namespace).join(application.namespace());
         let found = self
-            .shell
+            .runtime
             .hub
             .api
             .get(&path, View::Metadata)

@@ -7,15 +7,15 @@ use serde_json::{Value, json};
 use unmoor_kube::{Patch, Step};
 use unmoor_model::{
     AppRef, ObjectKey, Problem, Reason,
-    api::{Action, Application, Foreign, Inventory, InventorySpec, Stored},
+    api::{Application, DeletionAction, Foreign, Inventory, InventorySpec, Stored},
     base::text::some_of,
     cluster::lookup::Lookup,
     deletion::{
-        finalizer::{Placement, spared},
+        finalizer::{Placement, reason_to_skip_teardown},
         plan::WRITE_WINDOW,
     },
     interop::delegation::{PAUSE_ANNOTATION, complaint, finalizers_for, key_for, resume},
-    object::metadata::{Live, Sighting},
+    object::metadata::{Live, Observed},
 };
 
 use crate::Reconciler;
@@ -23,27 +23,31 @@ use crate::Reconciler;
 impl Reconciler {
     /// The DELETE names the version that has the right finalizers, so nobody can change them in between. Returns Argo
     /// CD's Application if Argo CD still has work to do on it.
-    pub(super) async fn dismiss(
+    pub(super) async fn delete_argocd_app(
         &self,
         ours: &AppRef,
         key: &ObjectKey,
-        action: Action,
+        action: DeletionAction,
     ) -> Result<Option<Value>, Problem> {
         let decide = |found: Option<(&Value, &Live)>| match found.map(|(_, live)| (finalizers_for(action, live), live))
         {
             Some((Some(finalizers), _)) => Step::Write(Patch::Merge, json!({"metadata": {"finalizers": finalizers}})),
-            Some((None, live)) if action == Action::Teardown && live.annotation(PAUSE_ANNOTATION).is_some() => {
+            Some((None, live)) if action == DeletionAction::Teardown && live.annotation(PAUSE_ANNOTATION).is_some() => {
                 Step::Write(Patch::Merge, resume())
             }
             Some((None, live)) if !live.is_terminating() => Step::Delete,
             _ => Step::Nothing,
         };
-        Ok(self.settle_delegate(ours, key, decide).await?.unwrap_or_default().filter(|_| action == Action::Teardown))
+        Ok(self
+            .settle_delegate(ours, key, decide)
+            .await?
+            .unwrap_or_default()
+            .filter(|_| action == DeletionAction::Teardown))
     }
 
     /// Lets Argo CD's Application go, and keeps the list of what it had deployed.
     async fn abandon(&self, inventory: &Arc<Inventory>, key: &ObjectKey, why: &str) -> Result<(), Problem> {
-        self.dismiss(&inventory.spec.application, key, Action::Orphan).await?;
+        self.delete_argocd_app(&inventory.spec.application, key, DeletionAction::Orphan).await?;
         let note = |spec: &mut InventorySpec| {
             spec.foreign.iter_mut().for_each(|foreign| foreign.is_delegate = false);
             (spec.intent, spec.explanation) = (None, why.to_owned());
@@ -66,21 +70,26 @@ impl Reconciler {
         &self,
         inventory: &Arc<Inventory>,
         key: &ObjectKey,
-        action: Action,
+        action: DeletionAction,
     ) -> Result<(), Problem> {
-        if let Some(theirs) = self.dismiss(&inventory.spec.application, key, action).await? {
+        if let Some(theirs) = self.delete_argocd_app(&inventory.spec.application, key, action).await? {
             let says = complaint(&theirs).map(|it| format!(", and says: {it}")).unwrap_or_default();
             return Err(Reason::Deleting.because(format!("Argo CD has not finished deleting {key}{says}")));
         }
         // Argo CD also lets go when it no longer knows the cluster, so its word is not enough.
         let mut left = Vec::from_iter(
-            inventory.spec.foreign.iter().filter(|_| action == Action::Teardown).flat_map(|it| it.objects.clone()),
+            inventory
+                .spec
+                .foreign
+                .iter()
+                .filter(|_| action == DeletionAction::Teardown)
+                .flat_map(|it| it.objects.clone()),
         );
         if let Some(cluster) = self.fleet.locate(&inventory.spec.cluster).await.found().filter(|it| it.usable().is_ok())
         {
-            let sightings = self.shell.targets.get(cluster).await?.sight_all(left).await.into_iter();
-            let stays = |it: &Sighting<Live>| *it != Sighting::Gone && !it.present().is_some_and(Live::is_terminating);
-            left = sightings.filter(|(_, it)| stays(it)).map(|(key, _)| key).collect();
+            let observations = self.runtime.targets.get(cluster).await?.observe_all(left).await.into_iter();
+            let stays = |it: &Observed<Live>| *it != Observed::Gone && !it.present().is_some_and(Live::is_terminating);
+            left = observations.filter(|(_, it)| stays(it)).map(|(key, _)| key).collect();
         }
         let note = |spec: &mut InventorySpec| {
             let remains = |it| Foreign { is_delegate: false, objects: left.clone(), ..it };
@@ -93,7 +102,7 @@ impl Reconciler {
     }
 
     /// For an Application that is not terminating, or is gone: its Cluster may be deleted, or draining.
-    pub(crate) async fn tend_delegates(&self, placements: &[Placement]) -> Result<(), Problem> {
+    pub(crate) async fn reconcile_delegates(&self, placements: &[Placement]) -> Result<(), Problem> {
         for Placement { inventory, cluster } in placements {
             let Some(delegate) = inventory.spec.delegate() else { continue };
             let drains = cluster.found().is_some_and(|it| it.draining) || self.applications.has_left(&inventory.spec);
@@ -109,14 +118,15 @@ impl Reconciler {
     }
 
     /// Returns why the finalizer can go, or `None` if no delegate is left to wait for.
-    pub(crate) async fn end_delegation(
+    pub(crate) async fn finalize_delegation(
         &self,
         application: &Arc<Application>,
         placements: &[Placement],
     ) -> Result<Option<String>, Problem> {
         let (ours, now) = (application.reference(), Timestamp::now());
         let placement = placements.iter().find_map(|it| Some((it, it.inventory.spec.delegate()?)));
-        if (placement.is_none() && application.spec.engine.is_none()) || spared(application).is_some() {
+        if (placement.is_none() && application.spec.engine.is_none()) || reason_to_skip_teardown(application).is_some()
+        {
             return Ok(None);
         }
         let action = application.spec.deletion.action();
@@ -126,10 +136,11 @@ impl Reconciler {
                 .spec
                 .engine
                 .as_ref()
-                .map(|it| key_for(&self.shell.hub.installation, &ours, &it.argocd.namespace));
+                .map(|it| key_for(&self.runtime.hub.installation, &ours, &it.argocd.namespace));
             return match key.filter(|_| application.cluster().is_some() && placements.is_empty()) {
                 Some(key)
-                    if !self.shell.hub.is_leaving().await? && self.dismiss(&ours, &key, action).await?.is_some() =>
+                    if !self.runtime.hub.is_uninstalling().await?
+                        && self.delete_argocd_app(&ours, &key, action).await?.is_some() =>
                 {
                     Err(Reason::Deleting.because(format!("Argo CD has not finished deleting {key}")))
                 }
@@ -142,7 +153,7 @@ impl Reconciler {
         if let Some(why) = lost.or(is_overdue.then_some("its deadline passed before Argo CD had finished")) {
             return self.give_up_on(inventory, key, why).await;
         }
-        if self.shell.hub.is_leaving().await? {
+        if self.runtime.hub.is_uninstalling().await? {
             return Ok(None);
         }
         if inventory.spec.action() != Some(action) {
@@ -162,7 +173,7 @@ impl Reconciler {
                 }
             }
             self.confirm_current(application).await?;
-            self.condemn(inventory, action, &format!("Application {ours} was deleted")).await?;
+            self.set_intent(inventory, action, &format!("Application {ours} was deleted")).await?;
         }
         let is_first =
             |it: &Arc<Application>| it.is_terminating() && it.has_finalizer(unmoor_model::api::TEARDOWN_FINALIZER);
@@ -174,7 +185,7 @@ impl Reconciler {
             .map(|it| (it.reference(), it.dependencies()))
             .collect();
         let first = unmoor_model::api::dependencies::torn_down_before(&ours, &ending);
-        if action == Action::Teardown && !first.is_empty() {
+        if action == DeletionAction::Teardown && !first.is_empty() {
             return Err(Reason::Deleting.because(format!("Application {} is torn down first", some_of(first, ", "))));
         }
         let inventory =

@@ -10,7 +10,7 @@ use std::{collections::HashMap, sync::Weak};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
-use unmoor_kube::{Path, Seen, Step};
+use unmoor_kube::{Path, Step, WatchEvent};
 use unmoor_model::{
     AppRef, ObjectKey, Problem,
     base::ids::digest,
@@ -46,7 +46,7 @@ impl Delegates {
 impl Reconciler {
     async fn follow_delegates(&self, namespace: &str) {
         // Argo CD writes its status at every comparison, and most of those say nothing new.
-        let glance = |object: &Value| {
+        let summary = |object: &Value| {
             let (live, status) = (Live::of(object)?, &object["status"]);
             let fields = json!([
                 object["spec"],
@@ -59,16 +59,16 @@ impl Reconciler {
             ]);
             Some((marked_for(&live)?, digest(&[&fields.to_string(), &format!("{:?}", mirrored(object))], 8)))
         };
-        let (labels, mut known) = (format!("{DELEGATE_LABEL}={}", self.shell.hub.installation), HashMap::new());
-        let see = |seen: Seen<(AppRef, String)>| match seen {
-            Seen::Changed((name, now)) if known.insert(name.clone(), now.clone()).as_ref() != Some(&now) => {
+        let (labels, mut known) = (format!("{DELEGATE_LABEL}={}", self.runtime.hub.installation), HashMap::new());
+        let see = |seen: WatchEvent<(AppRef, String)>| match seen {
+            WatchEvent::Changed((name, now)) if known.insert(name.clone(), now.clone()).as_ref() != Some(&now) => {
                 self.queue.add(name)
             }
-            Seen::Deleted((name, _)) => {
+            WatchEvent::Deleted((name, _)) => {
                 known.remove(&name);
                 self.queue.add(name);
             }
-            Seen::Listed(all) => {
+            WatchEvent::Listed(all) => {
                 known
                     .drain()
                     .map(|(name, _)| name)
@@ -77,7 +77,7 @@ impl Reconciler {
             }
             _ => {}
         };
-        self.shell.hub.target.follow_kind(&ARGOCD_APPLICATION.into(), (namespace, &labels), glance, see).await;
+        self.runtime.hub.target.follow_kind(&ARGOCD_APPLICATION.into(), (namespace, &labels), summary, see).await;
     }
 
     /// Takes steps on Argo CD's Application. One that is not marked for `ours` is left alone, and is the error.
@@ -87,7 +87,7 @@ impl Reconciler {
         key: &ObjectKey,
         decide: impl Fn(Option<(&Value, &Live)>) -> Step,
     ) -> Result<Result<Option<Value>, Stranger>, Problem> {
-        let (hub, expected) = (&self.shell.hub, mark(&self.shell.hub.installation, ours, key));
+        let (hub, expected) = (&self.runtime.hub, mark(&self.runtime.hub.installation, ours, key));
         let is_ours = |object: &Value| object["metadata"]["annotations"][MARK_ANNOTATION] == *expected;
         let guarded = |found: Option<(&Value, &Live)>| {
             if found.is_none_or(|it| is_ours(it.0)) { decide(found) } else { Step::Nothing }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use unmoor_kube::{Patch, Step, Target};
 use unmoor_model::{
     GroupKind, ObjectKey, Problem, Reason,
-    api::{Action, Application, Entry, InventorySpec, Origin, Stored},
+    api::{Application, DeletionAction, Entry, InventorySpec, Origin, Stored},
     base::{json::items, kinds},
     cluster::lookup::Registration,
     interop::{
@@ -44,18 +44,18 @@ impl Reconciler {
         let asked = application.annotation(TAKE_OVER_ANNOTATION).and_then(|it| it.split_once('/'));
         let asked = asked.map(|(namespace, name)| GroupKind::from(ARGOCD_APPLICATION).named(namespace, name));
         let key = record.spec().delegate().map(|it| it.deployer.clone()).or(asked);
-        if self.shell.hub.is_read_only || (key.is_none() && record.spec().foreign.is_none()) {
+        if self.runtime.hub.is_read_only || (key.is_none() && record.spec().foreign.is_none()) {
             return Ok(());
         }
         if let Some(key) = &key {
             self.take_objects(application, key, cluster, record).await?;
-            self.dismiss(&application.reference(), key, Action::Orphan).await?;
+            self.delete_argocd_app(&application.reference(), key, DeletionAction::Orphan).await?;
         }
         record.edit(|spec| spec.foreign = None).await?;
         let done = |it: &Application| {
             it.annotation(TAKE_OVER_ANNOTATION).map(|_| json!({"annotations": {TAKE_OVER_ANNOTATION: null}}))
         };
-        self.applications.edit_metadata(&self.shell.hub.api, application, done).await.map(drop)
+        self.applications.edit_metadata(&self.runtime.hub.api, application, done).await.map(drop)
     }
 
     async fn take_objects(
@@ -69,7 +69,7 @@ impl Reconciler {
         let desired = self.desired(application, cluster, record.spec(), None, Some(Instant::now())).await?;
         desired.target.confirm(&record.spec().cluster).await?;
         let pause = |found: Option<(&Value, &Live)>| match found
-            .map(|(theirs, live)| (theirs, live, finalizers_for(Action::Orphan, live)))
+            .map(|(theirs, live)| (theirs, live, finalizers_for(DeletionAction::Orphan, live)))
         {
             Some((theirs, live, finalizers))
                 if theirs["operation"].is_null()
@@ -124,7 +124,7 @@ impl Reconciler {
         let Some(argocd) = application.annotation(CONVERT_ANNOTATION).filter(|_| key.is(ARGOCD_APPLICATION)) else {
             return Listed { is_hook: resource["hook"] == true && !wanted.contains(&key), key, source: None };
         };
-        let namespace = if key.namespace == argocd { &self.shell.hub.namespace } else { &key.namespace };
+        let namespace = if key.namespace == argocd { &self.runtime.hub.namespace } else { &key.namespace };
         let source = Some(format!("{}/{}", key.namespace, key.name));
         Listed { key: GroupKind::from(kinds::APPLICATION).named(namespace, &key.name), is_hook: false, source }
     }
@@ -137,7 +137,7 @@ impl Reconciler {
         deployer: &ObjectKey,
         listed: &Listed,
     ) -> Result<Option<Entry>, Problem> {
-        let (key, installation) = (&listed.key, self.shell.hub.installation.clone());
+        let (key, installation) = (&listed.key, self.runtime.hub.installation.clone());
         let failed = |error| Reason::ApplyFailed.because(format!("cannot take over {key}: {error}"));
         if target.served(&key.group_kind(), None).await.map_err(failed)?.is_none() {
             return Ok(None);

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use unmoor_kube::{Patch, Seen, Step, View, Whereabouts};
+use unmoor_kube::{ClusterPresence, Patch, Step, View, WatchEvent};
 use unmoor_model::{
     AppRef, ClusterId, GroupKind, ObjectKey, Problem,
     api::{ClusterRef, Foreign, Inventory, InventorySpec, SECRET_TYPE_LABEL},
@@ -14,7 +14,7 @@ use unmoor_model::{
     object::metadata::Live,
 };
 use unmoor_proto::v1::Event;
-use unmoor_runtime::{Next, Queue, REREAD, RESYNC};
+use unmoor_runtime::{Action, Queue, REREAD, RESYNC};
 
 use crate::Reconciler;
 
@@ -33,30 +33,30 @@ struct Unsticker {
 }
 
 pub fn start_unsticking(reconciler: &Arc<Reconciler>, Unstick { namespaces, reports_only }: Unstick) {
-    let (shell, queue) = (&reconciler.shell, Queue::new());
-    let reports_only = reports_only || shell.hub.is_read_only;
+    let (runtime, queue) = (&reconciler.runtime, Queue::new());
+    let reports_only = reports_only || runtime.hub.is_read_only;
     let this =
         Arc::new(Unsticker { reconciler: reconciler.clone(), reports_only, queue, terminating: Mutex::default() });
     let span = |key: &ObjectKey| tracing::info_span!("unstick", object = %key);
-    shell.spawn("the unsticking", this.queue.run(&this, span, Unsticker::pass));
-    shell.on_new_shares(&this, Unsticker::wake_all);
+    runtime.spawn("the unsticking", this.queue.run(&this, span, Unsticker::reconcile));
+    runtime.on_shard_change(&this, Unsticker::enqueue_all);
     for namespace in namespaces {
         for kind in DEPLOYERS.into_iter().chain([kinds::SECRET, CLUSTER_API]) {
             let namespace = namespace.clone();
-            shell.spawn_with("a watch for unsticking", &this, |it| async move { it.watch(kind, &namespace).await });
+            runtime.spawn_with("a watch for unsticking", &this, |it| async move { it.watch(kind, &namespace).await });
         }
     }
 }
 
 impl Unsticker {
-    fn wake_all(&self) {
+    fn enqueue_all(&self) {
         self.terminating.lock().iter().for_each(|key| self.queue.add(key.clone()));
     }
 
     async fn watch(&self, kind: (&str, &str), namespace: &str) {
         let (is_deployer, own) = (DEPLOYERS.contains(&kind), GroupKind::from(kind));
         let labels = if kind == kinds::SECRET { format!("{SECRET_TYPE_LABEL}=cluster") } else { String::new() };
-        let glance = |object: &Value| {
+        let summary = |object: &Value| {
             Live::of(object).map(|live| (own.named(&live.namespace, &live.name), live.is_terminating()))
         };
         let nominate = |(key, is_terminating): (ObjectKey, bool)| {
@@ -65,29 +65,29 @@ impl Unsticker {
             }
         };
         let see = |seen| match seen {
-            Seen::Broken(error) => tracing::warn!("{}", error.on_hub(format_args!("watch {own}"))),
-            Seen::Listed(all) if is_deployer => Vec::into_iter(all).for_each(nominate),
-            Seen::Changed(it) if is_deployer => nominate(it),
-            Seen::Deleted((key, _)) if is_deployer => self.queue.add(key),
-            Seen::Listed(_) | Seen::Deleted(_) | Seen::Changed((_, true)) => self.wake_all(),
-            Seen::Listing | Seen::Changed(_) => {}
+            WatchEvent::Broken(error) => tracing::warn!("{}", error.on_hub(format_args!("watch {own}"))),
+            WatchEvent::Listed(all) if is_deployer => Vec::into_iter(all).for_each(nominate),
+            WatchEvent::Changed(it) if is_deployer => nominate(it),
+            WatchEvent::Deleted((key, _)) if is_deployer => self.queue.add(key),
+            WatchEvent::Listed(_) | WatchEvent::Deleted(_) | WatchEvent::Changed((_, true)) => self.enqueue_all(),
+            WatchEvent::Listing | WatchEvent::Changed(_) => {}
         };
-        self.reconciler.shell.hub.target.follow_kind(&own, (namespace, &labels), glance, see).await;
+        self.reconciler.runtime.hub.target.follow_kind(&own, (namespace, &labels), summary, see).await;
     }
 
-    async fn pass(self: Arc<Self>, key: ObjectKey) -> Next {
+    async fn reconcile(self: Arc<Self>, key: ObjectKey) -> Action {
         self.examine(&key).await.unwrap_or_else(|problem| {
             tracing::warn!("{problem}");
-            Next::Retry(REREAD)
+            Action::RetryWithBackoff(REREAD)
         })
     }
 
-    async fn examine(&self, key: &ObjectKey) -> Result<Next, Problem> {
-        let (shell, failed) =
-            (&self.reconciler.shell, |error: unmoor_kube::Error| error.on_hub(format_args!("unstick {key}")));
-        let (hub, was_terminating) = (&shell.hub, self.terminating.lock().contains(key));
-        if !was_terminating || !shell.replicas.owns(&key.to_string()) {
-            return Ok(Next::Rest);
+    async fn examine(&self, key: &ObjectKey) -> Result<Action, Problem> {
+        let (runtime, failed) =
+            (&self.reconciler.runtime, |error: unmoor_kube::Error| error.on_hub(format_args!("unstick {key}")));
+        let (hub, was_terminating) = (&runtime.hub, self.terminating.lock().contains(key));
+        if !was_terminating || !runtime.replicas.owns(&key.to_string()) {
+            return Ok(Action::AwaitChange);
         }
         let is_held = |live: &Live| live.is_terminating() && live.finalizers.iter().any(|it| is_own_finalizer(key, it));
         let found = hub
@@ -99,19 +99,20 @@ impl Unsticker {
         let Some((live, object)) = found.and_then(|it| Some((Live::of(&it)?, it))).filter(|(live, _)| is_held(live))
         else {
             self.terminating.lock().remove(key);
-            return Ok(Next::Rest);
+            return Ok(Action::AwaitChange);
         };
-        let Whereabouts::Gone(cluster, how) = hub.target.whereabouts(key, &object).await.map_err(failed)? else {
-            return Ok(Next::After(RESYNC));
+        let ClusterPresence::Gone(cluster, how) = hub.target.cluster_presence(key, &object).await.map_err(failed)?
+        else {
+            return Ok(Action::RequeueAfter(RESYNC));
         };
         let (name, why) = (AppRef::new(&key.namespace, &key.name), format!("its cluster {cluster} is gone: {how}"));
         let tell = |topic, message: String| {
             tracing::info!("{message}");
-            shell.bus.publish(Event::of_application(topic, &name, &cluster, message).about(key));
+            runtime.bus.publish(Event::of_application(topic, &name, &cluster, message).about(key));
         };
         if self.reports_only {
             tell("application.stuck", format!("would release {key}, since {why}"));
-            return Ok(Next::Rest);
+            return Ok(Action::AwaitChange);
         }
         // No Cluster has this identity, so nothing can ever act on the record.
         let place = ClusterRef { name: cluster.clone(), identity: ClusterId(format!("unknown-{}", live.uid)) };
@@ -136,8 +137,8 @@ impl Unsticker {
             }
             _ => Step::Nothing,
         };
-        hub.express.settle(&hub.target.path(key).await.map_err(failed)?, release).await.map_err(failed)?;
+        hub.priority_client.settle(&hub.target.path(key).await.map_err(failed)?, release).await.map_err(failed)?;
         tell("application.unstuck", format!("released {key}, since {why}"));
-        Ok(Next::Retry(REREAD))
+        Ok(Action::RetryWithBackoff(REREAD))
     }
 }

@@ -27,7 +27,7 @@ use crate::Reconciler;
 
 impl Reconciler {
     pub(super) async fn requested(&self, named: Option<ApplicationRef>) -> Result<Arc<Application>, Problem> {
-        let (name, scope) = (self.shell.application(named)?, &self.shell.hub.application_scope);
+        let (name, scope) = (self.runtime.application(named)?, &self.runtime.hub.application_scope);
         let found = self.applications.fetch(&name.namespace, &name.name).await?;
         let found = found.filter(|_| scope.is_empty() || *scope == name.namespace);
         found.ok_or_else(|| Reason::NotFound.because(format!("there is no Application {name}")))
@@ -35,7 +35,7 @@ impl Reconciler {
 
     fn used_by(&self, application: &Application) -> Option<Arc<Inventory>> {
         let name = Inventory::name_for(&application.reference(), &application.cluster()?.identity);
-        self.inventories.get(&self.shell.hub.namespace, &name)
+        self.inventories.get(&self.runtime.hub.namespace, &name)
     }
 
     pub(super) fn matching(
@@ -45,7 +45,7 @@ impl Reconciler {
         selector: &LabelSelector,
     ) -> Vec<Arc<Application>> {
         let (namespace, unlabelled) =
-            (if namespace.is_empty() { &self.shell.hub.namespace } else { namespace }, Default::default());
+            (if namespace.is_empty() { &self.runtime.hub.namespace } else { namespace }, Default::default());
         let mut all = self.applications.all();
         all.retain(|it| {
             (all_namespaces || it.namespace() == namespace)
@@ -95,7 +95,7 @@ impl Reconciler {
         let (id, prune, rollback) = (Timestamp::now().to_string(), request.prune, request.rollback);
         let mut sync = SyncRequest { id, prune, revision: request.revision, objects: Vec::new(), rollback };
         if !request.objects.is_empty() || rollback.is_some() {
-            let (_, record, desired) = self.rehearse(&application, Some(&sync)).await?;
+            let (_, record, desired) = self.dry_run(&application, Some(&sync)).await?;
             let known = || {
                 desired
                     .render
@@ -115,7 +115,7 @@ impl Reconciler {
             );
         }
         let annotate = |_: &Application| Some(json!({"annotations": {SYNC_ANNOTATION: json!(sync).to_string()}}));
-        self.applications.edit_metadata(&self.shell.hub.api, &application, annotate).await?;
+        self.applications.edit_metadata(&self.runtime.hub.api, &application, annotate).await?;
         self.queue.add(name);
         Ok(SyncApplicationResponse { sync_id: sync.id, ..Default::default() })
     }
@@ -126,7 +126,7 @@ impl Reconciler {
         request: DeleteApplicationRequest,
     ) -> Result<DeleteApplicationResponse, Problem> {
         let application = self.requested(request.application).await?;
-        let (hub, name) = (&self.shell.hub, application.reference());
+        let (hub, name) = (&self.runtime.hub, application.reference());
         if !request.uid.is_empty() && request.uid != application.uid().0 {
             return Err(Reason::Refused.because(format!("Application {name} has been replaced since it was read")));
         }
@@ -163,7 +163,7 @@ impl Reconciler {
             .filter(|it| it.spec.prune.is_some() && it.spec.intent.is_none())
             .ok_or_else(nothing)?;
         // A commit that no pass has seen yet may have put the objects back, here or in another Application.
-        let (_, _, desired) = self.rehearse(&application, None).await?;
+        let (_, _, desired) = self.dry_run(&application, None).await?;
         let mut wanted = desired.render.keys();
         wanted.extend(
             inventory
@@ -181,11 +181,11 @@ impl Reconciler {
                 teardowns: plans.teardowns,
             });
         }
-        if self.shell.replicas.may_be_several() {
+        if self.runtime.replicas.may_be_several() {
             // The replica that prunes must fetch too.
             let refresh =
                 |_: &Application| Some(json!({"annotations": {REFRESH_ANNOTATION: Timestamp::now().to_string()}}));
-            self.applications.edit_metadata(&self.shell.hub.api, &application, refresh).await?;
+            self.applications.edit_metadata(&self.runtime.hub.api, &application, refresh).await?;
         }
         let still_dropped = inventory
             .spec

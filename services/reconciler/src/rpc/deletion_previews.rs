@@ -11,7 +11,7 @@ use unmoor_model::{
     },
     deletion::{
         app_tree::{AppTree, Awaited, Node},
-        finalizer::spared,
+        finalizer::reason_to_skip_teardown,
         outcome::{Line, Outcome},
     },
 };
@@ -62,7 +62,7 @@ impl Reconciler {
         old: &Inventory,
     ) -> Result<Vec<Preview>, Problem> {
         let mut assumed = old.spec.clone();
-        assumed.condemn_without_hooks(assumed.deletion.action(), "", Timestamp::now());
+        assumed.set_intent_without_hooks(assumed.deletion.action(), "", Timestamp::now());
         let (tree, node) = (self.tree_with(&assumed).await?, Node::Application(application.reference()));
         let removed = tree.removed_below(&node);
         let own = self.preview(old, Suppose::Deletion(true), &applications_among(&removed)).await?;
@@ -95,7 +95,7 @@ impl Reconciler {
                     .push(Preview { is_application_set: true, ..preview_of(name, IN_CLUSTER, tree.plan_of_set(name)) }),
                 Node::Application(name) => {
                     let Some(application) = tree.application(name) else { return Ok(plans) };
-                    for inventory in self.inventories.of(&self.shell.hub.namespace, name) {
+                    for inventory in self.inventories.of(&self.runtime.hub.namespace, name) {
                         if inventory.spec.is_bound_to(application) {
                             match self.preview_end(application, &inventory, along_with).await {
                                 // The Inventory on a cluster that the Application has left may have just been finished.
@@ -117,7 +117,7 @@ impl Reconciler {
         let (drained, mut plans) = (tree.drained_by(own), Vec::new());
         let along_with: Vec<_> = drained.iter().map(|inventory| inventory.application.clone()).collect();
         for spec in drained {
-            let inventory = Inventory::holding(spec.clone(), &self.shell.hub.namespace);
+            let inventory = Inventory::holding(spec.clone(), &self.runtime.hub.namespace);
             plans.push(self.preview(&inventory, Suppose::Deletion(true), &along_with).await?);
         }
         Ok(plans)
@@ -132,7 +132,8 @@ impl Reconciler {
         let spec = &inventory.spec;
         let orphans = application.spec.deletion.policy == DeletionPolicy::Orphan;
         let released = "its Cluster is not registered, so its objects are held";
-        let held = spared(application).or((!application.has_finalizer(TEARDOWN_FINALIZER)).then_some(released));
+        let held = reason_to_skip_teardown(application)
+            .or((!application.has_finalizer(TEARDOWN_FINALIZER)).then_some(released));
         let lines = match (spec.delegate(), held) {
             (Some(delegate), _) => {
                 let (outcome, why) = match orphans || held.is_some() {

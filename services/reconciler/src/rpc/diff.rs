@@ -14,7 +14,7 @@ impl Reconciler {
         request: DiffApplicationRequest,
     ) -> Result<Vec<Result<DiffApplicationResponse, Problem>>, Problem> {
         let application = self.requested(request.application).await?;
-        let (_, record, desired) = self.rehearse(&application, None).await?;
+        let (_, record, desired) = self.dry_run(&application, None).await?;
         let comparison = self.compare(&application, &desired, record.spec(), true).await?;
         let applier =
             &Applier::new(self, &application.spec, &desired.target, record.spec()).remembering(&comparison.previous);
@@ -24,7 +24,7 @@ impl Reconciler {
             pairs.push_back(async move {
                 let pair = match (&change.difference, live) {
                     (Difference::Outdated(existing), Some(live)) => {
-                        applier.predict(manifest, existing, live).await.map_err(|it| it.to_string())
+                        applier.dry_run_apply(manifest, existing, live).await.map_err(|it| it.to_string())
                     }
                     (Difference::Theirs(owner), _) => Err(format!("it belongs to {owner}")),
                     (Difference::Blocked(why), _) => Err(why.clone()),
@@ -35,8 +35,8 @@ impl Reconciler {
         }
         let mut pairs: Vec<_> = pairs.collect().await;
         let surplus = record.spec().surplus(&desired.render.keys()).map(|entry| entry.key.clone()).collect();
-        for (key, sighting) in desired.target.read_all(surplus).await {
-            pairs.push((key, sighting.known().map(|live| (live.unwrap_or_default(), Value::Null))));
+        for (key, observed) in desired.target.read_all(surplus).await {
+            pairs.push((key, observed.known().map(|live| (live.unwrap_or_default(), Value::Null))));
         }
         let (mut diffs, mut failures) = (Vec::new(), Vec::new());
         for (key, pair) in pairs {

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use unmoor_model::{
     Problem, Reason,
-    api::{Action, Application, Inventory, InventorySpec, Stored, cause},
+    api::{Application, DeletionAction, Inventory, InventorySpec, Stored, cause},
     base::text::{counted, some_of},
     deletion::leftover::{Summary, is_used, summary},
 };
@@ -59,9 +59,9 @@ impl Reconciler {
     }
 
     /// Writes an intent, unless a successor has touched the Inventory since it was found unused.
-    async fn condemn_leftover(&self, found: &Found, action: Action, cause: &str) -> Result<(), Problem> {
+    async fn set_leftover_intent(&self, found: &Found, action: DeletionAction, cause: &str) -> Result<(), Problem> {
         let (leftover, now) = (&found.inventory, jiff::Timestamp::now());
-        let condemn = |spec: &mut InventorySpec| {
+        let set_intent = |spec: &mut InventorySpec| {
             if found.is_used {
                 return spec.prune_retained(action, cause, now);
             }
@@ -70,9 +70,9 @@ impl Reconciler {
                 spec.delete_hooks.clear();
             }
             spec.reopen_retained();
-            spec.condemn(action, cause, now);
+            spec.set_intent(action, cause, now);
         };
-        let written = self.inventories.edit_as_judged(leftover, condemn).await;
+        let written = self.inventories.edit_as_judged(leftover, set_intent).await;
         self.queue.add(leftover.spec.application.clone());
         written.map_err(|problem| if problem.reason == Reason::Superseded { changed(leftover) } else { problem })
     }
@@ -114,8 +114,8 @@ impl Reconciler {
         }
         let mut preview = None;
         if request.dry_run {
-            let has_begun =
-                leftover.spec.action() == Some(Action::Teardown) && leftover.spec.deletion.action() == Action::Teardown;
+            let has_begun = leftover.spec.action() == Some(DeletionAction::Teardown)
+                && leftover.spec.deletion.action() == DeletionAction::Teardown;
             let suppose = match has_begun {
                 _ if found.is_used => Suppose::Retained(true),
                 true => Suppose::Deletion(true),
@@ -123,9 +123,9 @@ impl Reconciler {
             };
             preview = Some(self.preview(leftover, suppose, &[]).await?);
         } else {
-            self.condemn_leftover(
+            self.set_leftover_intent(
                 &found,
-                Action::Teardown,
+                DeletionAction::Teardown,
                 &format!("a sweep of the leftover, since {}", cause::requested_by(caller.name())),
             )
             .await?;
@@ -142,7 +142,7 @@ impl Reconciler {
         let found = self.leftover(caller, &request.name, request.dry_run, "forget").await?;
         let leftover = &found.inventory;
         let spec = &if found.is_used { leftover.spec.only_retained() } else { leftover.spec.clone() };
-        let can_remove_marks = spec.action() != Some(Action::Orphan) && spec.has_own_objects();
+        let can_remove_marks = spec.action() != Some(DeletionAction::Orphan) && spec.has_own_objects();
         let removes_marks = found.is_used || (can_remove_marks && self.fleet.locate(&spec.cluster).await.answers());
         let mut preview = None;
         if request.dry_run {
@@ -153,14 +153,14 @@ impl Reconciler {
             preview = Some(plan);
         } else {
             if removes_marks {
-                self.condemn_leftover(&found, Action::Orphan, "a person gave up the leftover").await?;
+                self.set_leftover_intent(&found, DeletionAction::Orphan, "a person gave up the leftover").await?;
             } else if !self.inventories.delete_unchanged(leftover).await? {
                 return Err(changed(leftover));
             }
             let objects = some_of(spec.entries.iter().map(|entry| &entry.key), ", ");
             let message = format!("a person gave up {}: {objects}", counted(spec.entries.len(), "object"));
             tracing::warn!(application = %spec.application, "{message}");
-            self.shell.bus.publish(Event::of_application(
+            self.runtime.bus.publish(Event::of_application(
                 "inventory.forgotten",
                 &spec.application,
                 &spec.cluster.name,

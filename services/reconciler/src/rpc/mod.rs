@@ -36,7 +36,7 @@ impl Api {
         named: &Option<ApplicationRef>,
         deed: &str,
     ) -> Result<(), Status> {
-        let name = self.0.shell.application(named.clone()).map_err(status_of)?;
+        let name = self.0.runtime.application(named.clone()).map_err(status_of)?;
         caller.may_on(verb, &name).await.map_err(status_of)?;
         if verb != "get" {
             self.0.audit(caller, &name, format!("{deed} Application {name}"));
@@ -47,7 +47,7 @@ impl Api {
 
 impl Reconciler {
     fn audit(&self, caller: &Caller, name: &unmoor_model::AppRef, deed: String) {
-        self.shell.audit(caller, Event::of_application("application.requested", name, "", deed));
+        self.runtime.audit(caller, Event::of_application("application.requested", name, "", deed));
     }
 }
 
@@ -98,7 +98,7 @@ impl ApplicationService for Api {
             (None, false) => "sync",
         };
         self.allow(&caller, unless_dry("patch", request.dry_run), &request.application, deed).await?;
-        let own = self.0.shell.application(request.application.clone()).ok().as_ref().map(Into::into);
+        let own = self.0.runtime.application(request.application.clone()).ok().as_ref().map(Into::into);
         let sync = self.0.request_sync(request).await.map_err(status_of)?;
         reply(Ok(SyncApplicationResponse { teardowns: visible(&caller, &own, sync.teardowns).await?, ..sync }))
     }

@@ -15,7 +15,7 @@ use crate::{Reconciler, desired::Desired, record::Record};
 
 impl Reconciler {
     /// What a sync would start from.
-    pub(super) async fn rehearse<'a>(
+    pub(super) async fn dry_run<'a>(
         &'a self,
         application: &'a Application,
         request: Option<&SyncRequest>,
@@ -45,7 +45,7 @@ impl Reconciler {
             let change = ObjectChange { object: Some((&application.key()).into()), action, reason };
             return Ok(SyncApplicationResponse { changes: vec![change], ..Default::default() });
         }
-        let (cluster, record, desired) = self.rehearse(application, Some(request)).await?;
+        let (cluster, record, desired) = self.dry_run(application, Some(request)).await?;
         let comparison = self.compare(application, &desired, record.spec(), true).await?;
         let run = |hook: &Hook| ObjectChange {
             object: Some((&hook.key).into()),
@@ -74,7 +74,7 @@ impl Reconciler {
             let plans = self.preview_prune(application, &desired, &record.inventory, assumed.clone(), &wanted).await?;
             (prune, teardowns) = (Some(plans.prune), plans.teardowns);
         }
-        for old in self.inventories.of(&self.shell.hub.namespace, &assumed.application) {
+        for old in self.inventories.of(&self.runtime.hub.namespace, &assumed.application) {
             if old.spec.cluster.identity != assumed.cluster.identity && old.spec.was_left_for(&assumed) {
                 teardowns.extend(self.preview_move(application, &old).await?);
             }

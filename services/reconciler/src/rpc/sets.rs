@@ -62,7 +62,7 @@ impl Reconciler {
         caller: &Caller,
         request: ListApplicationSetsRequest,
     ) -> Result<ListApplicationSetsResponse, Problem> {
-        let namespace = if request.namespace.is_empty() { &self.shell.hub.namespace } else { &request.namespace };
+        let namespace = if request.namespace.is_empty() { &self.runtime.hub.namespace } else { &request.namespace };
         let mut all = self.sets.store.all();
         all.retain(|it| request.all_namespaces || it.namespace() == namespace);
         let all = caller.visible::<ApplicationSet, _>(all, |it| it.namespace()).await?;
@@ -85,7 +85,7 @@ impl Reconciler {
     }
 
     async fn requested_set(&self, name: &AppRef) -> Result<Option<Arc<ApplicationSet>>, Problem> {
-        let scope = &self.shell.hub.application_scope;
+        let scope = &self.runtime.hub.application_scope;
         if !scope.is_empty() && *scope != name.namespace {
             return Err(missing(name));
         }
@@ -97,7 +97,7 @@ impl Reconciler {
         caller: &Caller,
         request: PlanApplicationSetRequest,
     ) -> Result<PlanApplicationSetResponse, Problem> {
-        let name = self.shell.application(request.application_set)?;
+        let name = self.runtime.application(request.application_set)?;
         caller.may::<ApplicationSet>("get", &name.namespace, &name.name).await?;
         let mut set = self.requested_set(&name).await?;
         if !request.spec_json.is_empty() {
@@ -112,7 +112,7 @@ impl Reconciler {
             supposed.metadata.namespace = Some(name.namespace.clone());
             set = Some(Arc::new(supposed));
         }
-        let (plan, tree) = self.rehearse_set(&set.ok_or_else(|| missing(&name))?).await?;
+        let (plan, tree) = self.dry_run_set(&set.ok_or_else(|| missing(&name))?).await?;
         let mut teardowns = Vec::new();
         if request.with_teardowns {
             let plans = self.preview_removed(&tree, &tree.removed_below(&Node::Set(name))).await?;
@@ -151,10 +151,10 @@ impl Reconciler {
         caller: &Caller,
         request: ApproveApplicationSetRequest,
     ) -> Result<ApproveApplicationSetResponse, Problem> {
-        let name = self.shell.application(request.application_set)?;
+        let name = self.runtime.application(request.application_set)?;
         caller.may::<ApplicationSet>("delete", &name.namespace, &name.name).await?;
         let set = self.requested_set(&name).await?.ok_or_else(|| missing(&name))?;
-        let ((plan, _), mut approvals, mut approved_count) = (self.rehearse_set(&set).await?, Approvals::of(&set), 0);
+        let ((plan, _), mut approvals, mut approved_count) = (self.dry_run_set(&set).await?, Approvals::of(&set), 0);
         self.confirm_set(&set).await?;
         for (fate, live) in plan.fates.values() {
             if let (Fate::Held(_), Some(live)) = (fate, live)
@@ -173,7 +173,7 @@ impl Reconciler {
             (approved_count > 0).then(|| json!({"annotations": {APPROVED_ANNOTATION: approvals.annotation()}}))
         };
         let approved =
-            self.sets.store.edit_metadata(&self.shell.hub.api, &set, approve).await?.ok_or_else(|| missing(&name))?;
+            self.sets.store.edit_metadata(&self.runtime.hub.api, &set, approve).await?.ok_or_else(|| missing(&name))?;
         self.sets.queue.add(name);
         self.await_deletions(&plan, &Approvals::of(&approved)).await;
         Ok(ApproveApplicationSetResponse { approved_count })

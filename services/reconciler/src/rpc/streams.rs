@@ -19,7 +19,8 @@ impl Reconciler {
         request: WatchApplicationsRequest,
     ) -> Result<Streamed<WatchApplicationsResponse>, Problem> {
         let selector = LabelSelector::parse(&request.selector)?;
-        let namespace = if request.namespace.is_empty() { self.shell.hub.namespace.clone() } else { request.namespace };
+        let namespace =
+            if request.namespace.is_empty() { self.runtime.hub.namespace.clone() } else { request.namespace };
         let is_wanted = move |application: &Application| {
             (request.all_namespaces || namespace_of(&application.r#ref) == namespace)
                 && selector.matches(&application.labels)
@@ -51,7 +52,7 @@ impl Reconciler {
         caller: Caller,
         request: StreamEventsRequest,
     ) -> Result<Streamed<StreamEventsResponse>, Problem> {
-        let (control, start) = (self.shell.hub.namespace.clone(), request.start_time.and_then(from_timestamp));
+        let (control, start) = (self.runtime.hub.namespace.clone(), request.start_time.and_then(from_timestamp));
         let show = move |event: Event| {
             let (caller, control) = (caller.clone(), control.clone());
             async move {
@@ -62,7 +63,7 @@ impl Reconciler {
                 Ok(is_shown.then_some(StreamEventsResponse { event: Some(event) }))
             }
         };
-        let events = self.shell.bus.replay(&request.filter, start.map(Into::into), request.follow).await?;
+        let events = self.runtime.bus.replay(&request.filter, start.map(Into::into), request.follow).await?;
         Ok(events.try_filter_map(show).map_err(status_of).boxed())
     }
 }

@@ -14,8 +14,8 @@ use super::pass::all;
 use crate::Reconciler;
 
 impl Reconciler {
-    pub(super) async fn end_set(&self, set: &Arc<ApplicationSet>) -> Result<(), Problem> {
-        if set.has_finalizer(TEARDOWN_FINALIZER) && !self.shell.hub.is_leaving().await? {
+    pub(super) async fn finalize_set(&self, set: &Arc<ApplicationSet>) -> Result<(), Problem> {
+        if set.has_finalizer(TEARDOWN_FINALIZER) && !self.runtime.hub.is_uninstalling().await? {
             self.honour_cascade_orphan_of_set(set).await?;
             self.remove_applications(set).await?;
             // The mirror may lack an Application that was created a moment ago.
@@ -23,7 +23,7 @@ impl Reconciler {
             self.remove_applications(set).await?;
         }
         let goes = |_: &ApplicationSet, name: &str| name == TEARDOWN_FINALIZER || is_argocd_finalizer(name);
-        self.sets.store.remove_finalizers(&self.shell.hub.express, set, goes).await.map(drop)
+        self.sets.store.remove_finalizers(&self.runtime.hub.priority_client, set, goes).await.map(drop)
     }
 
     /// `kubectl delete --cascade=orphan` keeps the Applications. That is written to the spec, since Kubernetes soon
@@ -35,7 +35,7 @@ impl Reconciler {
         let keep = |_: &ApplicationSet| {
             Some(json!({"spec": {"syncPolicy": {"applicationsSync": ApplicationsSync::CreateOnly}}}))
         };
-        self.sets.store.merge(&self.shell.hub.api, set, keep).await?;
+        self.sets.store.merge(&self.runtime.hub.api, set, keep).await?;
         Err(Reason::Superseded.because("it no longer deletes its Applications"))
     }
 

@@ -19,7 +19,7 @@ use unmoor_model::{
     appset::APPROVED_ANNOTATION,
     deletion::app_tree::{Node, named_parents},
 };
-use unmoor_runtime::{Queue, REREAD, calling};
+use unmoor_runtime::{Queue, REREAD, weak_callback};
 
 use crate::Reconciler;
 
@@ -33,7 +33,7 @@ pub struct Sets {
 impl Sets {
     pub fn new(hub: &Hub, reconciler: &Weak<Reconciler>) -> Self {
         Self {
-            store: Store::new(&hub.api, &hub.application_scope, calling(reconciler, Reconciler::set_changed)),
+            store: Store::new(&hub.api, &hub.application_scope, weak_callback(reconciler, Reconciler::set_changed)),
             queue: Queue::new(),
             repositories: Mutex::default(),
         }
@@ -41,10 +41,10 @@ impl Sets {
 }
 
 pub fn start(reconciler: &Arc<Reconciler>) {
-    let shell = &reconciler.shell;
+    let runtime = &reconciler.runtime;
     let span = |name: &AppRef| tracing::info_span!("generate", set = %name);
-    shell.spawn("the ApplicationSets", reconciler.sets.queue.run(reconciler, span, Reconciler::pass_over_set));
-    shell.spawn_with("the sets' view of the fleet", reconciler, |it| async move { it.follow_fleet().await });
+    runtime.spawn("the ApplicationSets", reconciler.sets.queue.run(reconciler, span, Reconciler::reconcile_set));
+    runtime.spawn_with("the sets' view of the fleet", reconciler, |it| async move { it.follow_fleet().await });
 }
 
 impl Reconciler {
@@ -66,7 +66,7 @@ impl Reconciler {
     }
 
     /// Wakes the sets that have generated this Application, that want it, or that are its children.
-    pub(crate) fn wake_set_of(&self, change: &Change<Application>) {
+    pub(crate) fn enqueue_sets_of(&self, change: &Change<Application>) {
         fn essence(it: &Arc<Application>) -> impl PartialEq + '_ {
             // A set that knows of a broken Application beforehand need not wait for it at a later deletion.
             let is_broken = it.current_status().is_some_and(|status| status.sync.status == SyncState::Unknown);
@@ -86,7 +86,7 @@ impl Reconciler {
             before.into_iter().chain(after).filter_map(|it| Lineage::of(it)).map(|lineage| lineage.set).collect();
         let (node, is_on_hub) = (
             Node::Application(application.reference()),
-            application.cluster().is_some_and(|it| it.identity == self.shell.hub.identity),
+            application.cluster().is_some_and(|it| it.identity == self.runtime.hub.identity),
         );
         let is_concerned = |set: &ApplicationSet| {
             let result = set.status.as_ref().and_then(|status| status.result.as_ref());
@@ -99,11 +99,11 @@ impl Reconciler {
         self.sets.store.select(is_concerned).iter().for_each(|set| self.sets.queue.add(set.reference()));
     }
 
-    pub(crate) fn wake_sets(&self) {
+    pub(crate) fn enqueue_sets(&self) {
         self.sets.store.all().iter().for_each(|set| self.sets.queue.add(set.reference()));
     }
 
-    pub(crate) fn wake_sets_on(&self, url: &str) {
+    pub(crate) fn enqueue_sets_on(&self, url: &str) {
         let repositories = self.sets.repositories.lock();
         repositories
             .iter()
@@ -127,11 +127,11 @@ impl Reconciler {
                 let Ok(fleet) = self.fleet.list().await else { continue };
                 let now: Vec<_> = fleet.into_iter().map(|it| (it.uid, it.server, it.labels, it.annotations)).collect();
                 if before.as_ref() != Some(&now) {
-                    self.wake_sets();
+                    self.enqueue_sets();
                 }
                 before = Some(now);
             }
         };
-        tokio::join!(comparing, self.shell.bus.listen("reconciler", "cluster.>", |_| async { heard.notify_one() }));
+        tokio::join!(comparing, self.runtime.bus.listen("reconciler", "cluster.>", |_| async { heard.notify_one() }));
     }
 }

@@ -21,7 +21,7 @@ use unmoor_model::{
     },
     object::metadata::Live,
 };
-use unmoor_runtime::{Next, REREAD, RESYNC};
+use unmoor_runtime::{Action, REREAD, RESYNC};
 
 use super::double_star;
 use crate::Reconciler;
@@ -34,26 +34,28 @@ pub(super) async fn all<T, F: Future<Output = Result<T, Problem>>>(
 }
 
 impl Reconciler {
-    pub(crate) async fn pass_over_set(self: Arc<Self>, name: AppRef) -> Next {
+    pub(crate) async fn reconcile_set(self: Arc<Self>, name: AppRef) -> Action {
         let set = self.sets.store.get(&name.namespace, &name.name);
-        let Some(set) = set.filter(|_| self.shell.replicas.owns(&name.to_string())) else { return Next::Rest };
+        let Some(set) = set.filter(|_| self.runtime.replicas.owns(&name.to_string())) else {
+            return Action::AwaitChange;
+        };
         let (mut status, mut pass) = (set.status.clone().unwrap_or_default(), Pass::at(Timestamp::now()));
         let mut warnings = Vec::new();
         let done = match set.is_terminating() {
-            true => self.end_set(&set).await,
-            false => self.tend_set(&set, &mut status, &mut pass, &mut warnings).await,
+            true => self.finalize_set(&set).await,
+            false => self.reconcile_live_set(&set, &mut status, &mut pass, &mut warnings).await,
         };
         let next = match &done {
-            Ok(()) if set.is_terminating() => return Next::Rest,
-            Err(problem) if problem.reason == Reason::Superseded => return Next::Retry(REREAD),
-            Err(problem) if !problem.reason.needs_a_person() => Next::Retry(REREAD),
-            _ => Next::After(RESYNC),
+            Ok(()) if set.is_terminating() => return Action::AwaitChange,
+            Err(problem) if problem.reason == Reason::Superseded => return Action::RetryWithBackoff(REREAD),
+            Err(problem) if !problem.reason.needs_a_person() => Action::RetryWithBackoff(REREAD),
+            _ => Action::RequeueAfter(RESYNC),
         };
         let reported = self.report_on_set(&set, status, done.err(), &warnings, pass).await;
-        reported.inspect_err(|problem| tracing::warn!("{problem}")).map_or(Next::Retry(REREAD), |()| next)
+        reported.inspect_err(|problem| tracing::warn!("{problem}")).map_or(Action::RetryWithBackoff(REREAD), |()| next)
     }
 
-    async fn tend_set(
+    async fn reconcile_live_set(
         &self,
         set: &Arc<ApplicationSet>,
         status: &mut ApplicationSetStatus,
@@ -82,7 +84,7 @@ impl Reconciler {
         let mut plan = Plan::new(set, &generated, &existing, &fleet);
         // Another replica may have made these from a commit that this one has not heard of.
         if !fetch
-            && self.shell.replicas.may_be_several()
+            && self.runtime.replicas.may_be_several()
             && plan.fates.values().any(|it| matches!(it.0, Fate::Dropped | Fate::Update))
         {
             (generated, commits) = self.generate(set, again, true).await?;
@@ -110,13 +112,13 @@ impl Reconciler {
         }
         if !plan.has_surplus() {
             status.baseline = generated.len() as u32;
-            let alone = HubState { sets: vec![set.clone()], ..self.shell.hub.empty_state() };
+            let alone = HubState { sets: vec![set.clone()], ..self.runtime.hub.empty_state() };
             (pass.synced, pass.parents_synced) =
                 (Some(commits), self.parents_synced(&Node::Set(set.reference()), &**set, alone));
             let used_up = |it: &ApplicationSet| {
                 it.annotation(APPROVED_ANNOTATION).map(|_| json!({"annotations": {APPROVED_ANNOTATION: null}}))
             };
-            self.sets.store.edit_metadata(&self.shell.hub.api, set, used_up).await?;
+            self.sets.store.edit_metadata(&self.runtime.hub.api, set, used_up).await?;
         }
         plan.problem().map_or(Ok(()), Err)
     }
@@ -179,7 +181,7 @@ impl Reconciler {
     pub(crate) async fn confirm_set(&self, set: &ApplicationSet) -> Result<(), Problem> {
         let live = self.sets.store.fetch(set.namespace(), set.name()).await?;
         let essence = |it: &ApplicationSet| (it.uid(), it.metadata.generation);
-        if live.as_deref().map(essence) == Some(essence(set)) && !self.shell.hub.is_leaving().await? {
+        if live.as_deref().map(essence) == Some(essence(set)) && !self.runtime.hub.is_uninstalling().await? {
             Ok(())
         } else {
             Err(Reason::Superseded.because("the ApplicationSet has changed"))
@@ -193,7 +195,7 @@ impl Reconciler {
         application: &Arc<Application>,
         cause: &str,
     ) -> Result<(), Problem> {
-        if self.shell.hub.is_read_only {
+        if self.runtime.hub.is_read_only {
             return Err(Reason::ReadOnly
                 .because(format!("Unmoor runs with --read-only; it would delete Application {}", application.name())));
         }
@@ -208,7 +210,7 @@ impl Reconciler {
             }
             may_delete(it).then_some(patch)
         };
-        match self.applications.merge(&self.shell.hub.api, application, prepare).await?.filter(|it| may_delete(it)) {
+        match self.applications.merge(&self.runtime.hub.api, application, prepare).await?.filter(|it| may_delete(it)) {
             Some(application) => self.delete_as_judged(&application).await,
             None => Ok(()),
         }
@@ -227,7 +229,7 @@ impl Reconciler {
     async fn vanish(&self, application: &Arc<Application>) -> Result<(), Problem> {
         let mut released = Some(application.clone());
         if application.has_finalizer(TEARDOWN_FINALIZER) {
-            released = self.release(application, "the Cluster that it was generated for is deleted").await?;
+            released = self.remove_finalizer(application, "the Cluster that it was generated for is deleted").await?;
         }
         match released.filter(|it| !it.has_finalizer(TEARDOWN_FINALIZER)) {
             Some(released) => self.delete_as_judged(&released).await,

@@ -38,7 +38,7 @@ impl Reconciler {
         let project = set.spec.project();
         match &project {
             Some(project) => self.rules(project)?.admit(set.namespace())?,
-            None if set.namespace() == self.shell.hub.namespace => {}
+            None if set.namespace() == self.runtime.hub.namespace => {}
             None => {
                 let why = "outside the control namespace, the template must name one Project, without values";
                 return Err(Reason::NotPermitted.because(why));
@@ -106,7 +106,7 @@ impl Reconciler {
     }
 
     /// What a pass would do now, and the tree in which it would do so.
-    pub(crate) async fn rehearse_set(&self, set: &Arc<ApplicationSet>) -> Result<(Plan, AppTree), Problem> {
+    pub(crate) async fn dry_run_set(&self, set: &Arc<ApplicationSet>) -> Result<(Plan, AppTree), Problem> {
         let (existing, facts) = self.facts_for(set).await?;
         let fleet = facts.clusters.clone().unwrap_or_default();
         let (generated, commits) = self.generate(set, facts, true).await?;

@@ -103,10 +103,10 @@ impl Jail {
         command.args(arguments).current_dir(&self.directory).env_clear().envs(self.variables.iter().cloned());
         // Go then collects its garbage before it meets the hard limit. Each of its threads has a stack within it.
         command.env("GOMEMLIMIT", (MAX_MEMORY_BYTES / 2).to_string()).env("GOMAXPROCS", "4").kill_on_drop(true);
-        let runtime = tokio::runtime::Handle::current();
+        let executor = tokio::runtime::Handle::current();
         // Landlock binds the calling thread and its children for good, so this thread does nothing else.
         let spawn = || {
-            let _entered = runtime.enter();
+            let _entered = executor.enter();
             self.confine(program).map_err(io::Error::other)?;
             Process::spawn(&mut command)
         };

@@ -29,7 +29,7 @@ use unmoor_model::{
     render::{
         manifest::{Document, Reader, parse_one},
         source::{
-            Environment, Ingredients, Input, InputsDigest, Lack, Recipe, RecipeDigest, Tool,
+            Environment, Input, InputsDigest, NeedInput, RenderInputs, RenderPlan, RenderPlanDigest, Tool,
             access::Access,
             tree::{Found, Tree},
         },
@@ -51,7 +51,7 @@ pub use self::{
 const PARSERS: usize = 2;
 
 /// What to render, and for whom.
-pub struct Order<'a> {
+pub struct RenderRequest<'a> {
     pub sources: &'a [Source],
     /// In place of what the sources' own revisions name now.
     pub revision: Option<&'a str>,
@@ -76,7 +76,7 @@ pub struct Sources {
     pub remotes: Remotes,
     tools: Arc<Tools>,
     trees: Cache<Tree>,
-    recipes: Cache<Recipe>,
+    render_plans: Cache<RenderPlan>,
     documents: Cache<Vec<Document>>,
     parsers: Arc<Semaphore>,
     renders: Counters,
@@ -95,7 +95,7 @@ impl Sources {
             remotes: Remotes::new(tools.clone(), Arc::new(on_change)),
             tools,
             trees: Cache::new(128 << 20, Duration::from_mins(1), Tree::bytes),
-            recipes: Cache::new(64 << 20, RESYNC + Duration::from_mins(1), |it| it.files.len() * 200),
+            render_plans: Cache::new(64 << 20, RESYNC + Duration::from_mins(1), |it| it.files.len() * 200),
             documents: Cache::new(256 << 20, 3 * RESYNC, |it| it.iter().map(Document::bytes).sum()),
             parsers: Arc::new(Semaphore::new(PARSERS)),
             renders: metrics
@@ -106,21 +106,21 @@ impl Sources {
     pub fn poll(&self, in_use: &HashSet<String>) {
         self.remotes.poll(in_use);
         self.trees.drop_idle();
-        self.recipes.drop_idle();
+        self.render_plans.drop_idle();
         self.documents.drop_idle();
     }
 
-    pub async fn render(&self, order: &Order<'_>) -> Result<Rendered, Problem> {
+    pub async fn render(&self, request: &RenderRequest<'_>) -> Result<Rendered, Problem> {
         let (mut pinned, mut snapshots) =
-            (order.revision.map(|it| it.split(REVISION_SEPARATOR)), Vec::<Snapshot>::new());
-        for (index, source) in order.sources.iter().enumerate() {
+            (request.revision.map(|it| it.split(REVISION_SEPARATOR)), Vec::<Snapshot>::new());
+        for (index, source) in request.sources.iter().enumerate() {
             // Two sources that follow one branch must not see two of its commits.
             let is_twin =
                 |it: &Source| !it.is_chart() && it.repo_url == source.repo_url && it.revision() == source.revision();
-            let twin = order.sources[..index].iter().position(is_twin).map(|twin| snapshots[twin].revision());
+            let twin = request.sources[..index].iter().position(is_twin).map(|twin| snapshots[twin].revision());
             let revision = pinned.as_mut().and_then(Iterator::next).or(twin).unwrap_or(source.revision());
-            let fetch = order.fetch.filter(|_| twin.is_none());
-            let access = (order.access)(&source.repo_url)?;
+            let fetch = request.fetch.filter(|_| twin.is_none());
+            let access = (request.access)(&source.repo_url)?;
             if fetch.is_some() && pinned.is_some() {
                 // A refresh is for the pass that follows this sync, which does not depend on how it went.
                 drop(self.remotes.snapshot(source, source.revision(), access.clone(), fetch).await);
@@ -128,23 +128,27 @@ impl Sources {
             snapshots.push(self.remotes.snapshot(source, revision, access, fetch.filter(|_| pinned.is_none())).await?);
         }
         let ids: Vec<_> = snapshots.iter().map(Snapshot::id).collect();
-        let occasion = format!("{} {ids:?} {:?}", json!(order.sources), order.environment);
-        let (mut recipes, mut capabilities, mut documents) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, _) in order.sources.iter().enumerate().filter(|(_, source)| !source.is_only_referred_to()) {
-            let key = digest(&[&occasion, &index.to_string()], 16);
-            let recipe =
-                self.recipes.get(key, self.recipe(order.sources, &order.environment, &snapshots, index)).await?;
-            let told = if let Tool::Helm(run) = &recipe.tool { run.capabilities(order.catalog) } else { Vec::new() };
+        let cache_key = format!("{} {ids:?} {:?}", json!(request.sources), request.environment);
+        let (mut render_plans, mut capabilities, mut documents) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, _) in request.sources.iter().enumerate().filter(|(_, source)| !source.is_only_referred_to()) {
+            let key = digest(&[&cache_key, &index.to_string()], 16);
+            let render_plan = self
+                .render_plans
+                .get(key, self.render_plan(request.sources, &request.environment, &snapshots, index))
+                .await?;
+            let told =
+                if let Tool::Helm(run) = &render_plan.tool { run.capabilities(request.catalog) } else { Vec::new() };
             // What a tool fetches for one Project, with its credentials, is not for another.
-            let project = if recipe.tool == Tool::None { "" } else { order.rules };
-            let key = digest(&[&recipe.digest.v2, &told.concat(), project], 16);
-            documents.push(self.documents.get(key, self.cook(order, &snapshots, index, &recipe)).await?);
-            recipes.push(recipe.digest.clone());
+            let project = if render_plan.tool == Tool::None { "" } else { request.rules };
+            let key = digest(&[&render_plan.digest.v2, &told.concat(), project], 16);
+            documents
+                .push(self.documents.get(key, self.render_source(request, &snapshots, index, &render_plan)).await?);
+            render_plans.push(render_plan.digest.clone());
             capabilities.extend(told);
         }
         Ok(Rendered {
             revision: snapshots.iter().map(Snapshot::revision).collect::<Vec<_>>().join(REVISION_SEPARATOR),
-            digest: InputsDigest::new(&order.environment.namespace, &recipes, &capabilities),
+            digest: InputsDigest::new(&request.environment.namespace, &render_plans, &capabilities),
             documents,
         })
     }
@@ -157,7 +161,7 @@ impl Sources {
         revision: &str,
         environment: &Environment,
         access: &(dyn Fn(&str) -> Result<Access, Problem> + Sync),
-    ) -> Result<Vec<Option<RecipeDigest>>, Problem> {
+    ) -> Result<Vec<Option<RenderPlanDigest>>, Problem> {
         let mut snapshots = Vec::new();
         for (source, revision) in sources.iter().zip(revision.split(REVISION_SEPARATOR)) {
             snapshots.push(self.remotes.snapshot(source, revision, access(&source.repo_url)?, None).await?);
@@ -167,7 +171,7 @@ impl Sources {
             let directory = source.directory().map_err(|why| Reason::InvalidSpec.because(why))?;
             digests.push(match self.tree(&snapshots[index]).await?.find(&directory) {
                 Found::Missing => None,
-                _ => Some(self.recipe(sources, environment, &snapshots, index).await?.digest),
+                _ => Some(self.render_plan(sources, environment, &snapshots, index).await?.digest),
             });
         }
         Ok(digests)
@@ -180,64 +184,64 @@ impl Sources {
         }
     }
 
-    async fn recipe(
+    async fn render_plan(
         &self,
         sources: &[Source],
         environment: &Environment,
         snapshots: &[Snapshot],
         index: usize,
-    ) -> Result<Recipe, Problem> {
+    ) -> Result<RenderPlan, Problem> {
         let mut trees = Vec::new();
         for snapshot in snapshots {
             trees.push(self.tree(snapshot).await?);
         }
         let sources: Vec<_> =
             (0..trees.len()).map(|it| (&sources[it], snapshots[it].revision(), &*trees[it])).collect();
-        let mut ingredients = Ingredients { sources: &sources, index, environment, parsed: HashMap::new() };
+        let mut render_inputs = RenderInputs { sources: &sources, index, environment, parsed: HashMap::new() };
         loop {
-            match ingredients.recipe() {
-                Ok(recipe) => return Ok(recipe),
-                Err(Lack::Problem(problem)) => return Err(problem),
-                Err(Lack::File(path, blob)) => {
+            match render_inputs.render_plan() {
+                Ok(render_plan) => return Ok(render_plan),
+                Err(NeedInput::Problem(problem)) => return Err(problem),
+                Err(NeedInput::File(path, blob)) => {
                     let bytes = snapshots[index].read(&blob).await?;
-                    ingredients.parsed.insert(blob.id, self.parse(move || parse_one(&path, &bytes)).await?);
+                    render_inputs.parsed.insert(blob.id, self.parse(move || parse_one(&path, &bytes)).await?);
                 }
             }
         }
     }
 
-    async fn cook(
+    async fn render_source(
         &self,
-        order: &Order<'_>,
+        request: &RenderRequest<'_>,
         snapshots: &[Snapshot],
         index: usize,
-        recipe: &Recipe,
+        render_plan: &RenderPlan,
     ) -> Result<Vec<Document>, Problem> {
-        let keys = |url: &str| Keys::new(url, (order.access)(url)?, &self.tools.disk).map_err(broken);
-        self.renders.get_or_create(&vec![("tool", recipe.tool.name().to_owned())]).inc();
-        let output = match &recipe.tool {
-            Tool::None => return self.read_files(&snapshots[index], recipe).await,
+        let keys = |url: &str| Keys::new(url, (request.access)(url)?, &self.tools.disk).map_err(broken);
+        self.renders.get_or_create(&vec![("tool", render_plan.tool.name().to_owned())]).inc();
+        let output = match &render_plan.tool {
+            Tool::None => return self.read_files(&snapshots[index], render_plan).await,
             Tool::Helm(run) => {
                 let repositories = run.repositories.iter().map(|url| Ok((url.as_str(), keys(url)?))).collect();
                 self.tools
-                    .helm(run, self.check_out(snapshots, recipe).await?.path(), order.catalog, repositories)
+                    .helm(run, self.check_out(snapshots, render_plan).await?.path(), request.catalog, repositories)
                     .await?
             }
             Tool::Kustomize(run) => {
                 let bases = run.remotes.iter().map(|url| Ok((url.as_str(), keys(url)?)));
                 let mut bases = bases.collect::<Result<Vec<_>, Problem>>()?;
                 bases.retain(|(_, keys)| keys.access.has_credentials());
-                let keys = keys(&order.sources[index].repo_url)?;
-                self.tools.kustomize(run, self.check_out(snapshots, recipe).await?.path(), &keys, &bases).await?
+                let keys = keys(&request.sources[index].repo_url)?;
+                self.tools.kustomize(run, self.check_out(snapshots, render_plan).await?.path(), &keys, &bases).await?
             }
         };
-        let (tool, mut reader) = (recipe.tool.name(), Reader::default());
+        let (tool, mut reader) = (render_plan.tool.name(), Reader::default());
         self.parse(move || reader.read_output(tool, &output).map(|()| reader.documents)).await
     }
 
-    async fn read_files(&self, snapshot: &Snapshot, recipe: &Recipe) -> Result<Vec<Document>, Problem> {
+    async fn read_files(&self, snapshot: &Snapshot, render_plan: &RenderPlan) -> Result<Vec<Document>, Problem> {
         let mut reader = Reader::default();
-        for (path, input) in &recipe.files {
+        for (path, input) in &render_plan.files {
             let Input::Stored(_, blob) = input else { continue };
             let (path, bytes) = (path.escape_debug().to_string(), snapshot.read(blob).await?);
             reader = self.parse(move || reader.read_file(&path, &bytes).map(|()| reader)).await?;
@@ -245,9 +249,9 @@ impl Sources {
         Ok(reader.documents)
     }
 
-    async fn check_out(&self, snapshots: &[Snapshot], recipe: &Recipe) -> Result<TempDir, Problem> {
+    async fn check_out(&self, snapshots: &[Snapshot], render_plan: &RenderPlan) -> Result<TempDir, Problem> {
         let checkout = self.tools.disk.temporary().map_err(broken)?;
-        for (path, input) in &recipe.files {
+        for (path, input) in &render_plan.files {
             let path = checkout.path().join(path);
             std::fs::create_dir_all(path.parent().unwrap_or(Path::new(""))).map_err(broken)?;
             match input {

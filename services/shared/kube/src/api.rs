@@ -43,13 +43,13 @@ pub enum Patch {
     /// Server-side apply, which takes the manifest's fields from whoever has them.
     Apply,
     /// The same, and nothing is stored: the reply is what the object would become.
-    Predict,
+    DryRunApply,
     Merge,
     Json,
     /// A JSON patch that carries a manifest, so that an unknown field is refused.
     Replace,
     /// The same, and nothing is stored.
-    PredictReplace,
+    DryRunReplace,
 }
 
 #[derive(Clone)]
@@ -190,7 +190,7 @@ impl Api {
     }
 
     /// Validates a creation, and stores nothing.
-    pub async fn rehearse_create(&self, collection: &Path, object: &Value) -> Result<Value, Error> {
+    pub async fn dry_run_create(&self, collection: &Path, object: &Value) -> Result<Value, Error> {
         self.write(Method::POST, collection, "&dryRun=All", JSON, object).await
     }
 
@@ -205,10 +205,10 @@ impl Api {
     pub async fn patch(&self, path: &Path, patch: Patch, body: &Value) -> Result<Value, Error> {
         let (options, content_type) = match patch {
             Patch::Apply => ("&force=true&fieldValidation=Strict", "application/apply-patch+yaml"),
-            Patch::Predict => ("&force=true&fieldValidation=Strict&dryRun=All", "application/apply-patch+yaml"),
+            Patch::DryRunApply => ("&force=true&fieldValidation=Strict&dryRun=All", "application/apply-patch+yaml"),
             Patch::Merge => ("", "application/merge-patch+json"),
             Patch::Replace => ("&fieldValidation=Strict", "application/json-patch+json"),
-            Patch::PredictReplace => ("&fieldValidation=Strict&dryRun=All", "application/json-patch+json"),
+            Patch::DryRunReplace => ("&fieldValidation=Strict&dryRun=All", "application/json-patch+json"),
             Patch::Json => ("", "application/json-patch+json"),
         };
         self.write(Method::PATCH, path, options, content_type, body).await

@@ -55,7 +55,7 @@ impl Apply<'_> {
     }
 
     async fn server_side(&self, api: &Api, body: &Value, mode: Mode) -> Result<Value, Error> {
-        let patch = if mode == Mode::Store { Patch::Apply } else { Patch::Predict };
+        let patch = if mode == Mode::Store { Patch::Apply } else { Patch::DryRunApply };
         api.patch(self.path, patch, body).await.map_err(|error| match &error {
             // The server reports a manifest that it cannot read as its own failure, though nothing was written.
             Error::Status(status) if status.code == 500 => {
@@ -67,7 +67,7 @@ impl Apply<'_> {
 
     /// A crash between the two writes is harmless: the first has already removed what only it could remove.
     async fn replace_and_apply(&self, api: &Api, live: &Value, merged: &Value) -> Result<Value, Error> {
-        let patch = if self.mode == Mode::Store { Patch::Replace } else { Patch::PredictReplace };
+        let patch = if self.mode == Mode::Store { Patch::Replace } else { Patch::DryRunReplace };
         let replaced = match api.patch(self.path, patch, &replacement_patch(live, merged)).await {
             // This refusal quotes the whole object, a Secret's values included. A dry run names only the field.
             Err(error) if error.causes().any(|(field, _)| field == "patch") => {

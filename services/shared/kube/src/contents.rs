@@ -10,7 +10,7 @@ use unmoor_model::{
         kinds::{self, Served},
     },
     deletion::plan::Contents,
-    object::metadata::{Live, Sighting},
+    object::metadata::{Live, Observed},
 };
 
 use crate::{Error, Path, Target, View};
@@ -117,14 +117,14 @@ impl Target {
             .flat_map(|live| live.owner_references.iter().map(|owner| (owner.uid.clone(), owner.key(&live.namespace))))
             .filter(|(uid, _)| !inside.contains(uid))
             .collect();
-        let sightings = self.sight_all(outside.values().cloned().collect()).await;
+        let observations = self.observe_all(outside.values().cloned().collect()).await;
         for (uid, key) in outside {
-            let sighting = match sightings.get(&key) {
-                Some(Sighting::Present(owner)) if owner.uid == uid => Sighting::Present(()),
-                Some(Sighting::Unknown(why)) => Sighting::Unknown(why.clone()),
-                _ => Sighting::Gone,
+            let observed = match observations.get(&key) {
+                Some(Observed::Present(owner)) if owner.uid == uid => Observed::Present(()),
+                Some(Observed::Unknown(why)) => Observed::Unknown(why.clone()),
+                _ => Observed::Gone,
             };
-            contents.outside_owners.insert(uid, sighting);
+            contents.outside_owners.insert(uid, observed);
         }
     }
 }

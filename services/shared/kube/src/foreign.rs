@@ -12,7 +12,7 @@ use unmoor_model::{
     object::metadata::Live,
 };
 
-use crate::{Api, Error, Patch, Path, Seen, Target, View, watch_kind, writes::CONFLICT_TRIES};
+use crate::{Api, Error, Patch, Path, Target, View, WatchEvent, watch_kind, writes::CONFLICT_TRIES};
 
 /// What to do to an object as it was read.
 pub enum Step {
@@ -22,7 +22,7 @@ pub enum Step {
 }
 
 /// What has become of the cluster that an object of Argo CD's or Flux's deploys to.
-pub enum Whereabouts {
+pub enum ClusterPresence {
     Local,
     /// With its name, and how that shows.
     Gone(String, String),
@@ -69,7 +69,7 @@ impl Target {
         kind: &GroupKind,
         scope: (&str, &str),
         convert: impl Fn(&Value) -> Option<T>,
-        mut see: impl FnMut(Seen<T>),
+        mut see: impl FnMut(WatchEvent<T>),
     ) {
         loop {
             let Ok(Some(served)) = self.served(kind, None).await else {
@@ -86,9 +86,9 @@ impl Target {
     }
 
     /// By live reads.
-    pub async fn whereabouts(&self, key: &ObjectKey, object: &Value) -> Result<Whereabouts, Error> {
+    pub async fn cluster_presence(&self, key: &ObjectKey, object: &Value) -> Result<ClusterPresence, Error> {
         match Reference::of(key, object) {
-            Reference::Local => Ok(Whereabouts::Local),
+            Reference::Local => Ok(ClusterPresence::Local),
             Reference::ArgoCd { namespace, name, server } => {
                 let all = self
                     .api
@@ -96,10 +96,11 @@ impl Target {
                     .await?;
                 let (found, name) = (all.iter().find(|it| is_secret_for(it, &name, &server)), name + &server);
                 Ok(match found {
-                    Some(secret) => Whereabouts::Known(name, Provider::ArgoCd.kubeconfig(secret).ok()),
-                    None => {
-                        Whereabouts::Gone(name, format!("Argo CD has no Secret for it in the namespace {namespace}"))
-                    }
+                    Some(secret) => ClusterPresence::Known(name, Provider::ArgoCd.kubeconfig(secret).ok()),
+                    None => ClusterPresence::Gone(
+                        name,
+                        format!("Argo CD has no Secret for it in the namespace {namespace}"),
+                    ),
                 })
             }
             Reference::Kubeconfig { secret: name, key: entry } => {
@@ -121,7 +122,7 @@ impl Target {
                         .and_then(Live::of)
                         .map_or(secret.as_ref().is_none_or(is_original), |it| it.is_terminating())
                     {
-                        return Ok(Whereabouts::Gone(
+                        return Ok(ClusterPresence::Gone(
                             cluster.to_owned(),
                             "Cluster API's Cluster has been deleted".into(),
                         ));
@@ -130,7 +131,7 @@ impl Target {
                 let entries = [entry.as_str(), "value", "value.yaml"].into_iter();
                 let kubeconfig =
                     secret.as_ref().and_then(|it| entries.map(|key| secret_field(it, key)).find(|it| !it.is_empty()));
-                Ok(Whereabouts::Known(cluster.unwrap_or(&name).to_owned(), kubeconfig))
+                Ok(ClusterPresence::Known(cluster.unwrap_or(&name).to_owned(), kubeconfig))
             }
         }
     }

@@ -30,7 +30,7 @@ pub struct HubOptions {
 pub struct Hub {
     pub api: Api,
     /// For releases, which must not queue behind other work.
-    pub express: Api,
+    pub priority_client: Api,
     /// The hub as the destination `in-cluster`.
     pub target: Arc<Target>,
     pub server: String,
@@ -43,7 +43,7 @@ pub struct Hub {
     /// Nothing may be written to any destination.
     pub is_read_only: bool,
     plugins: AllowedPlugins,
-    leaving: Fresh<bool, Problem>,
+    uninstalling: Fresh<bool, Problem>,
 }
 
 impl Hub {
@@ -62,9 +62,9 @@ impl Hub {
             service: options.service.clone(),
             plugins: options.plugins.clone(),
             is_read_only: options.is_read_only,
-            leaving: Fresh::paced(Duration::from_millis(200)),
+            uninstalling: Fresh::paced(Duration::from_millis(200)),
             api: api.separate_lane(),
-            express: api.separate_lane(),
+            priority_client: api.separate_lane(),
             target,
             server,
             identity,
@@ -73,32 +73,32 @@ impl Hub {
     }
 
     /// Lets a mass of releases have the hub to themselves. Nothing that has a deadline to keep may call it.
-    pub async fn give_way(&self) {
+    pub async fn yield_to_finalizers(&self) {
         let began = Instant::now();
-        while self.express.is_crowded() && began.elapsed() < COURTESY {
+        while self.priority_client.is_crowded() && began.elapsed() < COURTESY {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     }
 
     /// Whether our CRDs or the control namespace are being deleted. Both delete every Application, and neither
     /// is a wish to delete workloads. Always a live read: the deletion may be a moment old.
-    pub async fn is_leaving(&self) -> Result<bool, Problem> {
-        self.was_leaving_at(Instant::now()).await
+    pub async fn is_uninstalling(&self) -> Result<bool, Problem> {
+        self.was_uninstalling_at(Instant::now()).await
     }
 
     /// The same, by a read that began after `moment`. So the deletions that were seen before one read all share it.
-    pub async fn was_leaving_at(&self, moment: Instant) -> Result<bool, Problem> {
+    pub async fn was_uninstalling_at(&self, moment: Instant) -> Result<bool, Problem> {
         let read = async {
             let crds = api::crd_names().map(|name| Path::crds().join(name));
             let is_going = async |path| {
-                let found = self.express.get(&path, View::Metadata).await?;
+                let found = self.priority_client.get(&path, View::Metadata).await?;
                 Ok::<_, Error>(found.as_ref().and_then(Live::of).is_none_or(|live| live.is_terminating()))
             };
             let paths = crds.into_iter().chain([Path::namespaces().join(&self.namespace)]);
             let going = futures::future::try_join_all(paths.map(is_going)).await;
             Ok(going.map_err(|error| error.on_hub("check Unmoor's own installation"))?.contains(&true))
         };
-        self.leaving.after(Some(moment), read).await
+        self.uninstalling.after(Some(moment), read).await
     }
 
     /// A client for the kubeconfig in a Secret, its server, and the Secret's version.

@@ -23,7 +23,7 @@ mod writes;
 
 pub use api::{Api, Patch, View, WRITES_AHEAD};
 pub use error::Error;
-pub use foreign::{Step, Whereabouts};
+pub use foreign::{ClusterPresence, Step};
 pub use fresh::Fresh;
 pub use hub::{Hub, HubOptions, secret_version};
 pub use install::{check_crds, install};
@@ -33,4 +33,4 @@ pub use plugin::AllowedPlugins;
 pub use store::{Change, Store};
 pub use target::Target;
 pub use targets::Targets;
-pub use watch::{Seen, watch_kind, watch_kind_in};
+pub use watch::{WatchEvent, watch_kind, watch_kind_in};

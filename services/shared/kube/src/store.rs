@@ -21,7 +21,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use unmoor_model::{Problem, Reason, Uid, api::Stored};
 
-use crate::{Api, Path, Seen, View, watch::scoped};
+use crate::{Api, Path, View, WatchEvent, watch::scoped};
 
 const ORPHAN_FINALIZER: &str = "orphan";
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(5);
@@ -121,11 +121,11 @@ impl<K: Stored> Store<K> {
         };
         let api = scoped(&self.api, &self.namespace, &ApiResource::erase::<K>(&()));
         crate::watch::watch(api, self.selection.clone(), convert, |seen| match seen {
-            Seen::Listing => self.mirror.lock().touched = Some(BTreeSet::new()),
-            Seen::Listed(objects) => self.relisted(objects),
-            Seen::Changed(object) => self.delivered(object, true),
-            Seen::Deleted(object) => self.delivered(object, false),
-            Seen::Broken(error) => {
+            WatchEvent::Listing => self.mirror.lock().touched = Some(BTreeSet::new()),
+            WatchEvent::Listed(objects) => self.relisted(objects),
+            WatchEvent::Changed(object) => self.delivered(object, true),
+            WatchEvent::Deleted(object) => self.delivered(object, false),
+            WatchEvent::Broken(error) => {
                 self.is_current.store(false, Ordering::Relaxed);
                 tracing::warn!("{}", error.on_hub(format_args!("watch {}", K::plural(&()))));
             }

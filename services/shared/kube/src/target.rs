@@ -12,7 +12,7 @@ use unmoor_model::{
         kinds::{Catalog, Served, is_built_in},
     },
     cluster::lookup::{self, SYSTEM_NAMESPACE},
-    object::metadata::{Live, Sighting},
+    object::metadata::{Live, Observed},
 };
 
 use crate::{Api, Error, Fresh, Path, View, discovery::discover};
@@ -103,7 +103,7 @@ impl Target {
         };
         let namespace = if namespace.is_empty() { "default" } else { namespace };
         let key = served.kind.named(if served.namespaced { namespace } else { "" }, name);
-        if name.is_empty() || self.sight(&key).await == Sighting::Gone {
+        if name.is_empty() || self.observe(&key).await == Observed::Gone {
             return Err(Reason::NotFound.because(format!("{key} does not exist")));
         }
         Ok((served, key))
@@ -116,7 +116,7 @@ impl Target {
         Ok(Path::of_object(&served, key))
     }
 
-    pub async fn read(&self, key: &ObjectKey, view: View) -> Sighting<Value> {
+    pub async fn read(&self, key: &ObjectKey, view: View) -> Observed<Value> {
         let attempt = async || match self.served(&key.group_kind(), None).await? {
             Some(served) => self.api.get(&Path::of_object(&served, key), view).await,
             None => self.confirm_undefined(&key.group_kind()).await.map(|()| None),
@@ -127,30 +127,30 @@ impl Target {
             result = attempt().await;
         }
         match result {
-            Ok(found) => found.map_or(Sighting::Gone, Sighting::Present),
-            Err(error) => Sighting::Unknown(error.to_string()),
+            Ok(found) => found.map_or(Observed::Gone, Observed::Present),
+            Err(error) => Observed::Unknown(error.to_string()),
         }
     }
 
-    pub async fn sight(&self, key: &ObjectKey) -> Sighting<Live> {
+    pub async fn observe(&self, key: &ObjectKey) -> Observed<Live> {
         let view = if key.is_webhook_configuration() { View::Whole } else { View::Metadata };
         self.read(key, view).await.metadata()
     }
 
-    pub async fn read_all(&self, keys: Vec<ObjectKey>) -> BTreeMap<ObjectKey, Sighting<Value>> {
+    pub async fn read_all(&self, keys: Vec<ObjectKey>) -> BTreeMap<ObjectKey, Observed<Value>> {
         let read = |key| async move {
-            let sighting = self.read(&key, View::Whole).await;
-            (key, sighting)
+            let observed = self.read(&key, View::Whole).await;
+            (key, observed)
         };
         stream::iter(keys).map(read).buffer_unordered(16).collect().await
     }
 
-    pub async fn sight_all(&self, keys: Vec<ObjectKey>) -> BTreeMap<ObjectKey, Sighting<Live>> {
-        let sight = |key| async move {
-            let sighting = self.sight(&key).await;
-            (key, sighting)
+    pub async fn observe_all(&self, keys: Vec<ObjectKey>) -> BTreeMap<ObjectKey, Observed<Live>> {
+        let observe = |key| async move {
+            let observed = self.observe(&key).await;
+            (key, observed)
         };
-        stream::iter(keys).map(sight).buffer_unordered(16).collect().await
+        stream::iter(keys).map(observe).buffer_unordered(16).collect().await
     }
 
     /// Succeeds only if no object of this unserved kind can exist: no CRD defines it, and no server is down.

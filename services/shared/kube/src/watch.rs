@@ -23,7 +23,7 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-pub enum Seen<T> {
+pub enum WatchEvent<T> {
     /// A list is about to begin.
     Listing,
     /// Everything that exists. What is missing from it has gone, with no event of its own.
@@ -39,7 +39,7 @@ pub(crate) async fn watch<K, T>(
     api: kube::Api<K>,
     selection: watcher::Config,
     convert: impl Fn(K) -> Option<T>,
-    mut see: impl FnMut(Seen<T>),
+    mut see: impl FnMut(WatchEvent<T>),
 ) where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
@@ -54,19 +54,21 @@ pub(crate) async fn watch<K, T>(
             match next {
                 Ok(Some(Ok(Event::Init))) => {
                     listed = Some(Vec::new());
-                    see(Seen::Listing);
+                    see(WatchEvent::Listing);
                 }
                 Ok(Some(Ok(Event::InitApply(object)))) => listed.get_or_insert_default().extend(convert(object)),
-                Ok(Some(Ok(Event::InitDone))) => see(Seen::Listed(listed.take().unwrap_or_default())),
-                Ok(Some(Ok(Event::Apply(object)))) => convert(object).map(Seen::Changed).into_iter().for_each(&mut see),
+                Ok(Some(Ok(Event::InitDone))) => see(WatchEvent::Listed(listed.take().unwrap_or_default())),
+                Ok(Some(Ok(Event::Apply(object)))) => {
+                    convert(object).map(WatchEvent::Changed).into_iter().for_each(&mut see)
+                }
                 Ok(Some(Ok(Event::Delete(object)))) => {
-                    convert(object).map(Seen::Deleted).into_iter().for_each(&mut see)
+                    convert(object).map(WatchEvent::Deleted).into_iter().for_each(&mut see)
                 }
                 Ok(Some(Err(error))) => break Error::unanswered(&error),
                 Ok(None) | Err(_) => break Error::Unanswered("the list did not arrive".into()),
             }
         };
-        see(Seen::Broken(error));
+        see(WatchEvent::Broken(error));
         pause = if began.elapsed() > 2 * LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
         sleep(pause).await;
     }
@@ -89,7 +91,7 @@ pub async fn watch_kind<T>(
     served: &Served,
     (namespace, labels): (&str, &str),
     convert: impl Fn(&Value) -> Option<T>,
-    see: impl FnMut(Seen<T>),
+    see: impl FnMut(WatchEvent<T>),
 ) {
     let resource = ApiResource {
         group: served.kind.group.clone(),
@@ -118,19 +120,19 @@ pub async fn watch_kind_in<T>(
     served: &Served,
     (namespaces, labels): (&[String], &str),
     convert: impl Fn(&Value) -> Option<T>,
-    mut see: impl FnMut(Seen<T>),
+    mut see: impl FnMut(WatchEvent<T>),
 ) {
     if namespaces.len() < 2 || !served.namespaced {
         let namespace = namespaces.first().filter(|_| served.namespaced).map_or("", String::as_str);
         return watch_kind(api, served, (namespace, labels), convert, see).await;
     }
     loop {
-        see(Seen::Listing);
+        see(WatchEvent::Listing);
         let broken = Notify::new();
         let joint =
             Mutex::new(Joint { unlisted: namespaces.len(), listed: Vec::new(), early: Vec::new(), see: &mut see });
         let take = |seen| {
-            if matches!(seen, Seen::Broken(_)) {
+            if matches!(seen, WatchEvent::Broken(_)) {
                 broken.notify_one();
             }
             joint.lock().take(seen);
@@ -148,23 +150,23 @@ struct Joint<T, F> {
     unlisted: usize,
     listed: Vec<T>,
     /// The changes that came while another watch was still listing.
-    early: Vec<Seen<T>>,
+    early: Vec<WatchEvent<T>>,
     see: F,
 }
 
-impl<T, F: FnMut(Seen<T>)> Joint<T, F> {
-    fn take(&mut self, seen: Seen<T>) {
+impl<T, F: FnMut(WatchEvent<T>)> Joint<T, F> {
+    fn take(&mut self, seen: WatchEvent<T>) {
         match seen {
-            Seen::Listing => {}
-            Seen::Listed(objects) => {
+            WatchEvent::Listing => {}
+            WatchEvent::Listed(objects) => {
                 self.listed.extend(objects);
                 self.unlisted = self.unlisted.saturating_sub(1);
                 if self.unlisted == 0 {
-                    (self.see)(Seen::Listed(std::mem::take(&mut self.listed)));
+                    (self.see)(WatchEvent::Listed(std::mem::take(&mut self.listed)));
                     self.early.drain(..).for_each(&mut self.see);
                 }
             }
-            Seen::Broken(_) => {
+            WatchEvent::Broken(_) => {
                 self.unlisted = usize::MAX;
                 (self.see)(seen);
             }

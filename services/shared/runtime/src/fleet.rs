@@ -17,7 +17,7 @@ use unmoor_model::{
 };
 use unmoor_proto::v1::{ListClustersRequest, ResolveClustersRequest, cluster_service_client::ClusterServiceClient};
 
-use crate::{Bus, REREAD, RESYNC, Shell, grpc};
+use crate::{Bus, REREAD, RESYNC, Runtime, grpc};
 
 const REGISTRY: &str = "cluster-registry";
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -42,15 +42,15 @@ pub struct Fleet {
 impl Fleet {
     /// `on_change` gets the answers that differ from what was last said.
     pub fn new(
-        shell: &Shell,
+        runtime: &Runtime,
         service: &'static str,
         on_change: impl Fn(HashMap<Selector, Lookup>) + Send + Sync + 'static,
     ) -> Self {
         Self {
-            registry: ClusterServiceClient::new(shell.peers.registry.clone())
+            registry: ClusterServiceClient::new(runtime.peers.registry.clone())
                 .max_decoding_message_size(grpc::MAX_MESSAGE_BYTES),
-            bus: shell.bus.clone(),
-            targets: shell.targets.clone(),
+            bus: runtime.bus.clone(),
+            targets: runtime.targets.clone(),
             service,
             known: Mutex::default(),
             calling: tokio::sync::Mutex::default(),

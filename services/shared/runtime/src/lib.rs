@@ -14,8 +14,8 @@ mod probes;
 mod queue;
 mod replay;
 mod replicas;
+mod runtime;
 mod server;
-mod shell;
 pub mod telemetry;
 pub mod tls;
 
@@ -26,10 +26,10 @@ pub use fleet::Fleet;
 pub use follow::{Feed, News};
 pub use gate::{Caller, namespace_of, unless_dry};
 pub use peers::{Peers, list_objects};
-pub use queue::{Next, Queue};
+pub use queue::{Action, Queue};
 pub use replicas::Replicas;
+pub use runtime::{Runtime, interrupted, weak_callback};
 pub use server::serve;
-pub use shell::{Shell, calling, interrupted};
 
 /// How often the cluster list and pending deletions are read again, events or not.
 pub const REREAD: Duration = Duration::from_secs(10);

@@ -5,21 +5,21 @@ use std::sync::Arc;
 use axum::{Router, extract::State, response::IntoResponse, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
 
-use crate::Shell;
+use crate::Runtime;
 
-pub(crate) fn routes(shell: &Arc<Shell>) -> Router {
+pub(crate) fn routes(runtime: &Arc<Runtime>) -> Router {
     // A process whose work has stopped exits, so one that answers is alive.
     let router = Router::new().route("/healthz", get(async || "ok\n"));
-    router.route("/readyz", get(readiness)).route("/metrics", get(metrics)).with_state(shell.clone())
+    router.route("/readyz", get(readiness)).route("/metrics", get(metrics)).with_state(runtime.clone())
 }
 
-async fn readiness(State(shell): State<Arc<Shell>>) -> impl IntoResponse {
-    match shell.unready().as_slice() {
+async fn readiness(State(runtime): State<Arc<Runtime>>) -> impl IntoResponse {
+    match runtime.unready().as_slice() {
         [] => (StatusCode::OK, "ok\n".to_owned()),
         unready => (StatusCode::SERVICE_UNAVAILABLE, format!("waiting for {}\n", unready.join(", "))),
     }
 }
 
-async fn metrics(State(shell): State<Arc<Shell>>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], shell.metrics.scrape())
+async fn metrics(State(runtime): State<Arc<Runtime>>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], runtime.metrics.scrape())
 }

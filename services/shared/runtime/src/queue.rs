@@ -24,11 +24,11 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 
 /// When a key wants its next pass, unless it is added before that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Next {
-    Rest,
-    After(Duration),
+pub enum Action {
+    AwaitChange,
+    RequeueAfter(Duration),
     /// After a pause that doubles each time, up to this.
-    Retry(Duration),
+    RetryWithBackoff(Duration),
 }
 
 #[derive(Default)]
@@ -84,7 +84,7 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
     ) -> impl Future + use<K, S, F>
     where
         S: Send + Sync + 'static,
-        F: Future<Output = Next> + Send + 'static,
+        F: Future<Output = Action> + Send + 'static,
     {
         let service = service.clone();
         self.clone().dispatch(span, move |key| pass(service.clone(), key))
@@ -92,7 +92,7 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
 
     async fn dispatch<F>(self: Arc<Self>, span: fn(&K) -> Span, pass: impl Fn(K) -> F + Clone + Send + 'static)
     where
-        F: Future<Output = Next> + Send + 'static,
+        F: Future<Output = Action> + Send + 'static,
     {
         let (mut arrived, mut workers) = (self.arrived.lock().await, JoinSet::new());
         while let Some(key) = arrived.recv().await {
@@ -103,7 +103,7 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
 
     async fn work<F>(self: Arc<Self>, key: K, span: fn(&K) -> Span, pass: impl Fn(K) -> F)
     where
-        F: Future<Output = Next> + Send + 'static,
+        F: Future<Output = Action> + Send + 'static,
     {
         let (mut backoff, mut running) = (FIRST_PAUSE, JoinSet::new());
         loop {
@@ -115,13 +115,14 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
                 slot.running = Some(running.spawn(pass(key.clone()).instrument(span)));
                 slot.wake.clone()
             };
-            let next = running.join_next().await.and_then(Result::ok).unwrap_or(Next::Retry(crate::REREAD));
+            let next =
+                running.join_next().await.and_then(Result::ok).unwrap_or(Action::RetryWithBackoff(crate::REREAD));
             let pause = match next {
-                Next::Rest => None,
-                Next::After(pause) => Some(pause),
-                Next::Retry(longest) => Some(backoff.min(longest)),
+                Action::AwaitChange => None,
+                Action::RequeueAfter(pause) => Some(pause),
+                Action::RetryWithBackoff(longest) => Some(backoff.min(longest)),
             };
-            backoff = if matches!(next, Next::Retry(_)) { backoff.saturating_mul(2) } else { FIRST_PAUSE };
+            backoff = if matches!(next, Action::RetryWithBackoff(_)) { backoff.saturating_mul(2) } else { FIRST_PAUSE };
             let woken = wake.notified();
             let pause = {
                 let mut slots = self.slots.lock();
@@ -143,7 +144,7 @@ mod tests {
     use super::*;
 
     /// Runs a queue whose passes take `length`, and returns when each began, in milliseconds.
-    async fn passes(length: Duration, next: Next, drive: impl AsyncFnOnce(&Queue<u8>)) -> Vec<u128> {
+    async fn passes(length: Duration, next: Action, drive: impl AsyncFnOnce(&Queue<u8>)) -> Vec<u128> {
         let (queue, began, start) = (Queue::new(), Arc::new(Mutex::new(Vec::new())), Instant::now());
         let log = began.clone();
         let pass = move |_| {
@@ -164,17 +165,20 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn adds_during_a_pass_make_one_more_and_other_keys_do_not_wait() {
         let drive = async |queue: &Queue<u8>| [1, 1, 2].into_iter().for_each(|key| queue.add(key));
-        assert_eq!(passes(Duration::from_millis(100), Next::Rest, drive).await, [0, 10, 100]);
+        assert_eq!(passes(Duration::from_millis(100), Action::AwaitChange, drive).await, [0, 10, 100]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn an_interrupt_cancels_the_running_pass() {
-        assert_eq!(passes(Duration::from_hours(1), Next::Rest, async |queue| queue.interrupt(1)).await, [0, 10]);
+        assert_eq!(
+            passes(Duration::from_hours(1), Action::AwaitChange, async |queue| queue.interrupt(1)).await,
+            [0, 10]
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn retries_back_off_up_to_their_limit() {
-        let retry = Next::Retry(Duration::from_millis(200));
+        let retry = Action::RetryWithBackoff(Duration::from_millis(200));
         assert_eq!(passes(Duration::ZERO, retry, async |_| ()).await, [0, 50, 150, 350, 550]);
     }
 }

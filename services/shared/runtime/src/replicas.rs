@@ -18,7 +18,7 @@ use unmoor_model::{
     cluster::shard,
 };
 
-use crate::calling;
+use crate::weak_callback;
 
 const RENEWAL: Duration = Duration::from_secs(5);
 /// By the observer's own clock, so that clocks need not agree.
@@ -50,7 +50,7 @@ impl Replicas {
         let service = &hub.service;
         Self(url.map(|url| {
             Arc::new_cyclic(|this| Membership {
-                leases: Store::new(&hub.api, &hub.namespace, calling(this, Membership::hear))
+                leases: Store::new(&hub.api, &hub.namespace, weak_callback(this, Membership::hear))
                     .labelled(&format!("{SERVICE_LABEL}={service}")),
                 // A restarted replica takes its own Lease back.
                 name: format!("{service}-{}", unmoor_model::base::ids::digest(&[url], 5)),

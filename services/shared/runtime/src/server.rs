@@ -1,6 +1,6 @@
 //! One port for gRPC, the probes and the metrics.
 
-use crate::{Caller, Shell, gate::Gate, probes, telemetry};
+use crate::{Caller, Runtime, gate::Gate, probes, telemetry};
 use futures::StreamExt;
 use std::{convert::Infallible, sync::Arc, time::Duration};
 use tokio::{net::TcpListener, sync::watch};
@@ -16,14 +16,14 @@ const MAX_HANDSHAKES: usize = 1024;
 
 /// Serves until it is dropped: the probes at once, and the services' calls when `start` has returned their routes.
 pub async fn serve(
-    shell: &Arc<Shell>,
+    runtime: &Arc<Runtime>,
     listener: TcpListener,
     start: impl Future<Output = anyhow::Result<RoutesBuilder>>,
 ) -> anyhow::Result<()> {
     let (started, services) = watch::channel(None::<Routes>);
     let has_started = services.clone();
-    shell.require("the services to start".into(), move || has_started.borrow().is_some());
-    let gate = shell.identity.is_some().then(|| Gate::new(&shell.hub.api));
+    runtime.require("the services to start".into(), move || has_started.borrow().is_some());
+    let gate = runtime.identity.is_some().then(|| Gate::new(&runtime.hub.api));
     let when_started = move |request: axum::extract::Request| async move {
         let (mut head, body) = request.into_parts();
         // Health, reflection and the webhook, which has its own secret, are open.
@@ -52,18 +52,18 @@ pub async fn serve(
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
         started.send_replace(Some(routes.routes()));
-        shell.join_replicas();
-        report_health(shell, &health).await;
+        runtime.join_replicas();
+        report_health(runtime, &health).await;
         anyhow::Ok(())
     };
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
     // Releasing a cluster's Applications cancels all of their calls at once, which is no attack.
     let mut server =
         Server::builder().accept_http1(true).trace_fn(span).http2_max_pending_accept_reset_streams(Some(16_384));
-    let routes = Routes::from(probes::routes(shell).fallback(when_started));
+    let routes = Routes::from(probes::routes(runtime).fallback(when_started));
     let server = server.add_routes(routes);
     let serving = async {
-        let Some(identity) = shell.identity.clone() else { return server.serve_with_incoming(incoming).await };
+        let Some(identity) = runtime.identity.clone() else { return server.serve_with_incoming(incoming).await };
         let handshakes = incoming.map(move |stream| identity.clone().accept(stream));
         let accepted = handshakes.buffer_unordered(MAX_HANDSHAKES).filter_map(std::future::ready);
         server.serve_with_incoming(accepted.map(Ok::<_, Infallible>)).await
@@ -72,10 +72,10 @@ pub async fn serve(
 }
 
 /// Keeps gRPC's health in step with this process's readiness, under every name. It never returns.
-async fn report_health(shell: &Shell, health: &HealthReporter) {
+async fn report_health(runtime: &Runtime, health: &HealthReporter) {
     let mut reported = None;
     loop {
-        let status = if shell.unready().is_empty() { ServingStatus::Serving } else { ServingStatus::NotServing };
+        let status = if runtime.unready().is_empty() { ServingStatus::Serving } else { ServingStatus::NotServing };
         if reported.replace(status) != Some(status) {
             for name in [
                 "",

@@ -44,7 +44,7 @@ impl Target {
             self.served(&key.group_kind(), None).await.ok().flatten().filter(|_| !key.is_webhook_configuration())?;
         let namespace = match key.namespace.as_str() {
             "" => key.is(kinds::NAMESPACE).then(|| live.clone()),
-            name => self.sight(&GroupKind::from(kinds::NAMESPACE).named("", name)).await.known().ok()?,
+            name => self.observe(&GroupKind::from(kinds::NAMESPACE).named("", name)).await.known().ok()?,
         };
         for (configuration, webhook) in self.webhooks().await {
             if guards(&webhook, operation, &served, &live.labels, namespace.as_ref().map(|it| &it.labels))

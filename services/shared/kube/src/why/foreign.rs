@@ -12,7 +12,7 @@ use unmoor_model::{
     object::metadata::Live,
 };
 
-use crate::{Path, Target, View, Whereabouts, kubeconfig};
+use crate::{ClusterPresence, Path, Target, View, kubeconfig};
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -52,17 +52,17 @@ impl Target {
             let why = format!("its AppProject {project} was deleted first, and Argo CD deletes nothing without one");
             return Some((why, "Making the AppProject again finishes it at no cost."));
         }
-        match self.whereabouts(key, object).await {
-            Ok(Whereabouts::Gone(cluster, how)) => {
+        match self.cluster_presence(key, object).await {
+            Ok(ClusterPresence::Gone(cluster, how)) => {
                 return Some((
                     format!("its cluster {cluster} is gone: {how}"),
                     "With --unstick, Unmoor releases such objects by itself.",
                 ));
             }
-            Ok(Whereabouts::Known(cluster, None)) => {
+            Ok(ClusterPresence::Known(cluster, None)) => {
                 return Some((format!("the credentials for its cluster {cluster} are missing"), RETURNS));
             }
-            Ok(Whereabouts::Known(cluster, Some(kubeconfig))) => {
+            Ok(ClusterPresence::Known(cluster, Some(kubeconfig))) => {
                 if let Some(error) = probe(&kubeconfig).await {
                     return Some((format!("its cluster {cluster} is unreachable from here: {error}"), RETURNS));
                 }

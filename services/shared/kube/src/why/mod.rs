@@ -18,7 +18,7 @@ use unmoor_model::{
         why::{self, Cause, Explanation},
     },
     interop::is_own_finalizer,
-    object::metadata::{Live, Sighting},
+    object::metadata::{Live, Observed},
 };
 
 use crate::{Path, Target, View};
@@ -40,9 +40,9 @@ impl Target {
         let mut seen = HashSet::new();
         while chain.len() < MAX_LINKS {
             let object = match self.read(&key, View::Whole).await {
-                Sighting::Present(object) => object,
-                Sighting::Gone => return Cause::Nothing(format!("{key} has just gone")).conclude(chain),
-                Sighting::Unknown(why) => {
+                Observed::Present(object) => object,
+                Observed::Gone => return Cause::Nothing(format!("{key} has just gone")).conclude(chain),
+                Observed::Unknown(why) => {
                     chain.push(format!("{key} cannot be read"));
                     return self.unreadable(key, why).await.conclude(chain);
                 }
@@ -172,7 +172,7 @@ impl Target {
             }
             _ => return None,
         };
-        let is_going = self.sight(&user).await.known().ok()??.is_terminating();
+        let is_going = self.observe(&user).await.known().ok()??.is_terminating();
         Some(if is_going { Lead::Follow(user) } else { Lead::Found(Cause::InUse { by: user }) })
     }
 }

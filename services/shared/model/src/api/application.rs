@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Action, ClusterRef, IgnoreRule, Milestones, Progress, Source, Stored, SyncPolicy, Unhonoured, is_default,
-    refuse_unhonoured,
+    ClusterRef, DeletionAction, IgnoreRule, Milestones, Progress, Source, Stored, SyncPolicy, UnknownFields,
+    is_default, refuse_unknown_fields,
 };
 use crate::{
     AppRef, GroupKind, ObjectKey, Problem, Reason,
@@ -75,7 +75,7 @@ pub struct ApplicationSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub info: Vec<Info>,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
     #[serde(skip)]
     pub unreadable: Option<String>,
 }
@@ -104,7 +104,7 @@ pub struct Destination {
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: String,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 impl Destination {
@@ -137,7 +137,7 @@ pub struct Deletion {
     #[serde(skip_serializing_if = "is_default")]
     pub timeout: Option<String>,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 /// Cascade deletes the Application's objects. Orphan takes Unmoor's marks off them and keeps them.
@@ -158,8 +158,8 @@ impl Deletion {
     }
 
     /// A field that is not understood may have been meant to keep the objects, so with one they are kept.
-    pub fn action(&self) -> Action {
-        if self.unhonoured.is_empty() { self.policy.into() } else { Action::Orphan }
+    pub fn action(&self) -> DeletionAction {
+        if self.unknown_fields.is_empty() { self.policy.into() } else { DeletionAction::Orphan }
     }
 
     /// When a deletion that began at `start` must end. A timeout that does not parse must not mean never.
@@ -332,10 +332,10 @@ impl ApplicationSpec {
         if let Some(error) = &self.unreadable {
             return invalid(format!("the Application cannot be read: {error}"));
         }
-        refuse_unhonoured([
-            ("spec", &self.unhonoured),
-            ("spec.destination", &self.destination.unhonoured),
-            ("spec.deletion", &self.deletion.unhonoured),
+        refuse_unknown_fields([
+            ("spec", &self.unknown_fields),
+            ("spec.destination", &self.destination.unknown_fields),
+            ("spec.deletion", &self.deletion.unknown_fields),
         ])?;
         self.sync_policy.validate()?;
         self.engine.iter().try_for_each(super::Engine::validate)?;
@@ -353,23 +353,23 @@ impl ApplicationSpec {
     }
 
     /// Every field that Unmoor does not know, wherever in the spec it stands.
-    fn unknown_fields(&self) -> impl Iterator<Item = &String> {
-        let own = [&self.unhonoured, &self.destination.unhonoured, &self.deletion.unhonoured].into_iter();
-        let sources = self.sources.iter().chain([&self.source]).flat_map(Source::unhonoured);
-        own.chain(self.sync_policy.unhonoured().chain(sources).map(|(_, fields)| fields))
-            .chain(self.ignore_differences.iter().map(|rule| &rule.unhonoured))
-            .chain(self.engine.iter().flat_map(|engine| [&engine.unhonoured, &engine.argocd.unhonoured]))
-            .flat_map(Unhonoured::keys)
+    fn unknown_field_names(&self) -> impl Iterator<Item = &String> {
+        let own = [&self.unknown_fields, &self.destination.unknown_fields, &self.deletion.unknown_fields].into_iter();
+        let sources = self.sources.iter().chain([&self.source]).flat_map(Source::unknown_fields);
+        own.chain(self.sync_policy.unknown_fields().chain(sources).map(|(_, fields)| fields))
+            .chain(self.ignore_differences.iter().map(|rule| &rule.unknown_fields))
+            .chain(self.engine.iter().flat_map(|engine| [&engine.unknown_fields, &engine.argocd.unknown_fields]))
+            .flat_map(UnknownFields::keys)
     }
 
     /// False when a misspelt or misplaced field may have been meant to keep the objects.
     pub fn says_how_to_delete(&self) -> bool {
-        self.unreadable.is_none() && self.unknown_fields().next().is_none()
+        self.unreadable.is_none() && self.unknown_field_names().next().is_none()
     }
 
     /// Its `deletion`, with the name of each unknown field of the spec. So a drain or a move keeps the objects too.
     pub fn deletion_on_record(&self) -> Deletion {
-        let unhonoured = self.unknown_fields().map(|name| (name.clone(), true.into())).collect();
-        Deletion { unhonoured, ..self.deletion.clone() }
+        let unknown_fields = self.unknown_field_names().map(|name| (name.clone(), true.into())).collect();
+        Deletion { unknown_fields, ..self.deletion.clone() }
     }
 }

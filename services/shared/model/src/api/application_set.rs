@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Commit, DEFAULT_PROJECT, Milestones, Stored, Unhonoured, any_map, is_default, refuse_unhonoured};
+use super::{Commit, DEFAULT_PROJECT, Milestones, Stored, UnknownFields, any_map, is_default, refuse_unknown_fields};
 use crate::{AppRef, Problem, Reason, api::HELM_HOOK_ANNOTATION};
 
 /// A template, and generators that each give the values for some Applications.
@@ -34,7 +34,7 @@ pub struct ApplicationSetSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub sync_policy: SetPolicy,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
     #[serde(skip)]
     pub unreadable: Option<String>,
 }
@@ -60,7 +60,7 @@ pub struct SetPolicy {
     #[serde(default, skip_serializing_if = "is_default")]
     pub applications_sync: ApplicationsSync,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 /// What it may do to its Applications, beside creating them.
@@ -143,7 +143,7 @@ impl ApplicationSetSpec {
         if let Some(error) = &self.unreadable {
             return Err(Reason::InvalidSpec.because(format!("the ApplicationSet cannot be read: {error}")));
         }
-        refuse_unhonoured([("spec", &self.unhonoured), ("spec.syncPolicy", &self.sync_policy.unhonoured)])
+        refuse_unknown_fields([("spec", &self.unknown_fields), ("spec.syncPolicy", &self.sync_policy.unknown_fields)])
     }
 
     pub fn updates(&self) -> bool {

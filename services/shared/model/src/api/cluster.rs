@@ -3,7 +3,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Stored, Unhonoured, is_default, refuse_unhonoured};
+use super::{Stored, UnknownFields, is_default, refuse_unknown_fields};
 use crate::{ClusterId, Problem, Reason};
 
 pub const DRAIN_FINALIZER: &str = "unmoor.dev/drain";
@@ -36,7 +36,7 @@ pub struct ClusterSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespaces: Vec<String>,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
     #[serde(skip)]
     pub unreadable: Option<String>,
 }
@@ -108,6 +108,6 @@ impl Cluster {
                 Reason::InvalidSpec.because(format!("spec.namespaces: {name:?} is not the name of a namespace"))
             );
         }
-        refuse_unhonoured([("spec", &self.spec.unhonoured)])
+        refuse_unknown_fields([("spec", &self.spec.unknown_fields)])
     }
 }

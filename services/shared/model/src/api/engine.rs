@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Unhonoured, is_default, refuse_unhonoured};
+use super::{UnknownFields, is_default, refuse_unknown_fields};
 use crate::{ObjectKey, Problem, Reason, Uid, base::text::is_dns_name};
 
 /// Another tool that carries the Application out. The pruner's guards do not apply then.
@@ -9,7 +9,7 @@ use crate::{ObjectKey, Problem, Reason, Uid, base::text::is_dns_name};
 pub struct Engine {
     pub argocd: ArgoCdEngine,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,12 +20,15 @@ pub struct ArgoCdEngine {
     #[serde(default, skip_serializing_if = "is_default")]
     pub project: String,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 impl Engine {
     pub(super) fn validate(&self) -> Result<(), Problem> {
-        refuse_unhonoured([("spec.engine", &self.unhonoured), ("spec.engine.argocd", &self.argocd.unhonoured)])?;
+        refuse_unknown_fields([
+            ("spec.engine", &self.unknown_fields),
+            ("spec.engine.argocd", &self.argocd.unknown_fields),
+        ])?;
         let invalid = || Reason::InvalidSpec.because("spec.engine.argocd.namespace is not the name of a namespace");
         is_dns_name(&self.argocd.namespace).then_some(()).ok_or_else(invalid)
     }

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Unhonoured, is_default, refuse_unhonoured};
+use super::{UnknownFields, is_default, refuse_unknown_fields};
 use crate::{ObjectKey, Problem, Reason, base::field_path::FieldPath};
 
 /// Fields of some objects whose live values are no drift.
@@ -27,7 +27,7 @@ pub struct IgnoreRule {
     #[serde(default, skip_serializing_if = "is_default")]
     pub managed_fields_managers: Vec<String>,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 impl IgnoreRule {
@@ -55,7 +55,7 @@ impl IgnoreRule {
     }
 
     pub(super) fn validate(&self) -> Result<(), Problem> {
-        refuse_unhonoured([("spec.ignoreDifferences", &self.unhonoured)])?;
+        refuse_unknown_fields([("spec.ignoreDifferences", &self.unknown_fields)])?;
         if [&self.group, &self.kind].iter().any(|it| *it != "*" && it.contains(['*', '?', '['])) {
             return Err(Reason::InvalidSpec.because("spec.ignoreDifferences: a group or kind is a whole name, or *"));
         }

@@ -192,19 +192,19 @@ impl Entry {
 /// What is to become of every entry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Intent {
-    pub action: Action,
+    pub action: DeletionAction,
     /// What led to it.
     pub cause: String,
     pub since: Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Action {
+pub enum DeletionAction {
     Teardown,
     Orphan,
 }
 
-impl From<DeletionPolicy> for Action {
+impl From<DeletionPolicy> for DeletionAction {
     fn from(policy: DeletionPolicy) -> Self {
         match policy {
             DeletionPolicy::Cascade => Self::Teardown,
@@ -299,7 +299,7 @@ impl InventorySpec {
         Self { application, cluster, ..Self::default() }
     }
 
-    pub fn action(&self) -> Option<Action> {
+    pub fn action(&self) -> Option<DeletionAction> {
         self.intent.as_ref().map(|intent| intent.action)
     }
 
@@ -335,7 +335,7 @@ impl InventorySpec {
     }
 
     /// The entries that an intent covers.
-    pub fn condemned(&self) -> impl Iterator<Item = &Entry> {
+    pub fn entries_with_intent(&self) -> impl Iterator<Item = &Entry> {
         let is_condemned =
             |entry: &&Entry| entry.intent.is_some() || (self.intent.is_some() && !self.is_hook_in_use(entry));
         self.entries.iter().filter(|entry| !entry.is_retained()).filter(is_condemned)
@@ -343,7 +343,7 @@ impl InventorySpec {
 
     /// Whether an intent covers any entry, or a teardown has a hook to run.
     pub fn has_work(&self) -> bool {
-        self.condemned().next().is_some() || (self.intent.is_some() && !self.delete_hooks.is_empty())
+        self.entries_with_intent().next().is_some() || (self.intent.is_some() && !self.delete_hooks.is_empty())
     }
 
     /// The entries that no intent covers.

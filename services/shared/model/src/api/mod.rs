@@ -58,10 +58,10 @@ pub const API_VERSION: &str = "unmoor.dev/v1alpha1";
 pub const DEFAULT_CONTROL_NAMESPACE: &str = "unmoor-system";
 
 /// Fields that this release does not honour. The CRDs keep them, so that they are refused by name and not dropped.
-pub type Unhonoured = BTreeMap<String, serde_json::Value>;
+pub type UnknownFields = BTreeMap<String, serde_json::Value>;
 
-pub(crate) fn refuse_unhonoured<'a, 'b>(
-    parts: impl IntoIterator<Item = (&'a str, &'b Unhonoured)>,
+pub(crate) fn refuse_unknown_fields<'a, 'b>(
+    parts: impl IntoIterator<Item = (&'a str, &'b UnknownFields)>,
 ) -> Result<(), Problem> {
     let fields: Vec<_> =
         parts.into_iter().flat_map(|(path, fields)| fields.keys().map(move |name| format!("{path}.{name}"))).collect();

@@ -2,7 +2,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Stored, Unhonoured, is_default};
+use super::{Stored, UnknownFields, is_default};
 
 pub const DEFAULT_PROJECT: &str = "default";
 
@@ -43,7 +43,7 @@ pub struct ProjectSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub administers: bool,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 /// Each is a pattern. One that begins with ! denies.
@@ -57,7 +57,7 @@ pub struct DestinationRule {
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: String,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 /// Each is a pattern.
@@ -72,7 +72,7 @@ pub struct KindRule {
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: String,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -86,7 +86,7 @@ pub struct AccountRule {
     /// Its name in the destination namespace, or namespace:name.
     pub default_service_account: String,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 impl Stored for Project {}

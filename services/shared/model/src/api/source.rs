@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Unhonoured, any_map, is_default};
+use super::{UnknownFields, any_map, is_default};
 
 /// A directory in a Git repository, or a Helm chart in a chart repository or an OCI registry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,7 +35,7 @@ pub struct Source {
     #[serde(default, skip_serializing_if = "is_default")]
     pub directory: Option<DirectoryOptions>,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 /// Which files of a directory are read as manifests.
@@ -52,7 +52,7 @@ pub struct DirectoryOptions {
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclude: String,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 /// How a chart is rendered.
@@ -105,7 +105,7 @@ pub struct HelmOptions {
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: String,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -118,7 +118,7 @@ pub struct HelmParameter {
     #[serde(default, skip_serializing_if = "is_default")]
     pub force_string: bool,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -171,7 +171,7 @@ pub struct KustomizeOptions {
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_missing_components: bool,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,6 @@
 //! Checks an Application's sources, so that users' URLs, revisions and paths are safe to hand to `git` and `helm`.
 
-use super::{Application, ApplicationSpec, Commit, Source, Unhonoured, refuse_unhonoured};
+use super::{Application, ApplicationSpec, Commit, Source, UnknownFields, refuse_unknown_fields};
 use crate::{
     Problem, Reason,
     base::url::{Address, is_same_repository},
@@ -60,7 +60,7 @@ impl Source {
     /// `field` is where it stands in the spec.
     pub fn validate(&self, field: &str) -> Result<(), Problem> {
         let invalid = |message: &str| Err(Reason::InvalidSpec.because(format!("{field}{message}")));
-        self.refuse_unhonoured(field)?;
+        self.refuse_unknown_fields(field)?;
         if self.repo_url.is_empty() {
             return invalid(".repoURL is missing");
         }
@@ -105,18 +105,19 @@ impl Source {
         Ok(())
     }
 
-    fn refuse_unhonoured(&self, field: &str) -> Result<(), Problem> {
-        let parts: Vec<_> = self.unhonoured().map(|(part, fields)| (format!("{field}{part}"), fields)).collect();
-        refuse_unhonoured(parts.iter().map(|(path, fields)| (path.as_str(), *fields)))
+    fn refuse_unknown_fields(&self, field: &str) -> Result<(), Problem> {
+        let parts: Vec<_> = self.unknown_fields().map(|(part, fields)| (format!("{field}{part}"), fields)).collect();
+        refuse_unknown_fields(parts.iter().map(|(path, fields)| (path.as_str(), *fields)))
     }
 
     /// The unknown fields of each of its parts, with the path of that part.
-    pub(crate) fn unhonoured(&self) -> impl Iterator<Item = (&'static str, &Unhonoured)> {
-        let parameters = self.helm.iter().flat_map(|it| &it.parameters).map(|it| (".helm.parameters", &it.unhonoured));
-        (parameters.chain([("", &self.unhonoured)]))
-            .chain(self.helm.iter().map(|it| (".helm", &it.unhonoured)))
-            .chain(self.kustomize.iter().map(|it| (".kustomize", &it.unhonoured)))
-            .chain(self.directory.iter().map(|it| (".directory", &it.unhonoured)))
+    pub(crate) fn unknown_fields(&self) -> impl Iterator<Item = (&'static str, &UnknownFields)> {
+        let parameters =
+            self.helm.iter().flat_map(|it| &it.parameters).map(|it| (".helm.parameters", &it.unknown_fields));
+        (parameters.chain([("", &self.unknown_fields)]))
+            .chain(self.helm.iter().map(|it| (".helm", &it.unknown_fields)))
+            .chain(self.kustomize.iter().map(|it| (".kustomize", &it.unknown_fields)))
+            .chain(self.directory.iter().map(|it| (".directory", &it.unknown_fields)))
     }
 
     /// Whether it is a packaged chart, and not Git.

@@ -3,7 +3,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Unhonoured, is_default, refuse_unhonoured};
+use super::{UnknownFields, is_default, refuse_unknown_fields};
 use crate::{Problem, Reason};
 
 /// Argo CD's options that ask for what Unmoor does anyway. Server-side apply refuses unknown fields whatever
@@ -33,7 +33,7 @@ pub struct SyncPolicy {
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry: Option<Retry>,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 /// Applies each new commit. Without it, changes wait for `unmoor app sync`.
@@ -53,7 +53,7 @@ pub struct Automated {
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_empty: bool,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 /// How a sync that has failed is tried again.
@@ -69,7 +69,7 @@ pub struct Retry {
     #[serde(default, skip_serializing_if = "is_default")]
     pub refresh: bool,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -85,7 +85,7 @@ pub struct Backoff {
     #[serde(default, skip_serializing_if = "is_default")]
     pub max_duration: Option<String>,
     #[serde(flatten)]
-    pub unhonoured: Unhonoured,
+    pub unknown_fields: UnknownFields,
 }
 
 impl Backoff {
@@ -162,16 +162,16 @@ impl SyncPolicy {
     }
 
     /// The unknown fields of each of its parts, with the path of that part.
-    pub(super) fn unhonoured(&self) -> impl Iterator<Item = (&'static str, &Unhonoured)> {
-        ([("spec.syncPolicy", &self.unhonoured)].into_iter())
-            .chain(self.automated.iter().map(|it| ("spec.syncPolicy.automated", &it.unhonoured)))
-            .chain(self.retry.iter().map(|it| ("spec.syncPolicy.retry", &it.unhonoured)))
-            .chain(self.retry.iter().map(|it| ("spec.syncPolicy.retry.backoff", &it.backoff.unhonoured)))
+    pub(super) fn unknown_fields(&self) -> impl Iterator<Item = (&'static str, &UnknownFields)> {
+        ([("spec.syncPolicy", &self.unknown_fields)].into_iter())
+            .chain(self.automated.iter().map(|it| ("spec.syncPolicy.automated", &it.unknown_fields)))
+            .chain(self.retry.iter().map(|it| ("spec.syncPolicy.retry", &it.unknown_fields)))
+            .chain(self.retry.iter().map(|it| ("spec.syncPolicy.retry.backoff", &it.backoff.unknown_fields)))
     }
 
     pub(super) fn validate(&self) -> Result<(), Problem> {
         let (automated, retry) = (self.automated.clone().unwrap_or_default(), self.retry.clone().unwrap_or_default());
-        refuse_unhonoured(self.unhonoured())?;
+        refuse_unknown_fields(self.unknown_fields())?;
 
         if let Some(option) = self.sync_options.iter().find(|it| !Self::knows_option(it)) {
             return Err(

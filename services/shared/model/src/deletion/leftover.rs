@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     Reason,
-    api::{Action, Application, Foreign, InventorySpec, Stored, TEARDOWN_FINALIZER},
+    api::{Application, DeletionAction, Foreign, InventorySpec, Stored, TEARDOWN_FINALIZER},
     base::text::some_of,
     cluster::lookup::Lookup,
 };
@@ -32,7 +32,7 @@ fn is_refused(application: &Application) -> bool {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
     /// `None` if it is held, so that nothing is deleted unless a person asks.
-    pub action: Option<Action>,
+    pub action: Option<DeletionAction>,
     pub object_count: usize,
     pub explanation: String,
 }
@@ -106,7 +106,7 @@ mod tests {
     fn only_a_cluster_known_to_be_unregistered_lets_a_leftover_expire() {
         let held = inventory([entry(&config_map("a"))]);
         let mut condemned = held.clone();
-        condemned.condemn(Action::Teardown, "test", at(0));
+        condemned.set_intent(DeletionAction::Teardown, "test", at(0));
         let aging = InventorySpec { unregistered_since: Some(Time(at(0))), ..held.clone() };
         let ephemeral = InventorySpec { ephemeral: true, ..held.clone() };
         let found = Lookup::Found(Registration { identity: Some("edge-id".into()), ..Default::default() });

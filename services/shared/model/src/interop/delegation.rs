@@ -6,7 +6,7 @@ use super::{ARGOCD_API, ARGOCD_APPLICATION, RESOURCES_FINALIZER};
 use crate::{
     AppRef, GroupKind, InstallationId, ObjectKey, Problem, Reason,
     api::{
-        Action, Application, Health, HealthState, REVISION_SEPARATOR, SYNC_ANNOTATION, SyncRequest, SyncState,
+        Application, DeletionAction, Health, HealthState, REVISION_SEPARATOR, SYNC_ANNOTATION, SyncRequest, SyncState,
         SyncStatus, is_argocd_finalizer,
     },
     base::{
@@ -42,7 +42,7 @@ pub fn key_for(installation: &InstallationId, ours: &AppRef, namespace: &str) ->
     GroupKind::from(ARGOCD_APPLICATION).named(namespace, &name)
 }
 
-pub struct Order<'a> {
+pub struct DelegateTemplate<'a> {
     pub application: &'a Application,
     pub installation: &'a InstallationId,
     pub key: &'a ObjectKey,
@@ -54,7 +54,7 @@ pub struct Order<'a> {
     pub is_held: bool,
 }
 
-impl Order<'_> {
+impl DelegateTemplate<'_> {
     /// Our fields of Argo CD's Application.
     pub fn wanted(&self) -> Value {
         let (metadata, mut own) = (&self.application.metadata, self.application.spec.clone());
@@ -192,13 +192,13 @@ pub fn mirrored(theirs: &Value) -> (SyncStatus, Health, Option<Problem>) {
 }
 
 /// The finalizers that Argo CD's Application must have before it is deleted, unless it has them.
-pub fn finalizers_for(action: Action, live: &Live) -> Option<Vec<String>> {
+pub fn finalizers_for(action: DeletionAction, live: &Live) -> Option<Vec<String>> {
     let mut wanted = live.finalizers.clone();
     let cascades = wanted.iter().any(|it| it.starts_with(RESOURCES_FINALIZER));
     match action {
-        Action::Orphan => wanted.retain(|it| !is_argocd_finalizer(it)),
-        Action::Teardown if !cascades && !live.is_terminating() => wanted.push(RESOURCES_FINALIZER.to_owned()),
-        Action::Teardown => {}
+        DeletionAction::Orphan => wanted.retain(|it| !is_argocd_finalizer(it)),
+        DeletionAction::Teardown if !cascades && !live.is_terminating() => wanted.push(RESOURCES_FINALIZER.to_owned()),
+        DeletionAction::Teardown => {}
     }
     (wanted != live.finalizers).then_some(wanted)
 }

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{delegation::*, import::Import, *};
-use crate::{api::Action, fixtures::*};
+use crate::{api::DeletionAction, fixtures::*};
 
 #[test]
 fn only_fields_that_were_in_git_pass_to_us() {
@@ -45,10 +45,10 @@ fn only_argo_cds_finalizers_are_added_and_removed() {
             .map(|it| it.join(" "))
     };
     let background = format!("{RESOURCES_FINALIZER}/background");
-    assert_eq!(after(Action::Teardown, &["a/b"]), Some(format!("a/b {RESOURCES_FINALIZER}")));
-    assert_eq!(after(Action::Teardown, &[&background]), None);
+    assert_eq!(after(DeletionAction::Teardown, &["a/b"]), Some(format!("a/b {RESOURCES_FINALIZER}")));
+    assert_eq!(after(DeletionAction::Teardown, &[&background]), None);
     assert_eq!(
-        after(Action::Orphan, &[&background, "a/b", "post-delete-finalizer.argocd.argoproj.io/cleanup"]),
+        after(DeletionAction::Orphan, &[&background, "a/b", "post-delete-finalizer.argocd.argoproj.io/cleanup"]),
         Some("a/b".into())
     );
 }

@@ -23,7 +23,7 @@ pub enum Applied {
     /// Nothing was written, and the cause may pass by itself.
     Deferred(String),
     /// An immutable field has changed, and the object is to be replaced.
-    Outgrown,
+    NeedsRecreate,
     /// It may have landed.
     Unanswered(String),
     /// An earlier stage failed.
@@ -141,7 +141,7 @@ impl InventorySpec {
                         entry.fields.clone_from(fields);
                         entry.generation = if entry.key.is_child() { *generation } else { 0 };
                     }
-                    Applied::Outgrown => {
+                    Applied::NeedsRecreate => {
                         drop(entries.entry(key).and_modify(|it| it.intent = Some(EntryIntent::Replace)))
                     }
                     Applied::Unanswered(_) => {}

@@ -14,11 +14,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::{
     ObjectKey, Uid,
-    api::{Action, Application, Entry, EntryIntent, Intent, InventorySpec, Origin, Prune, Role, Stored},
+    api::{Application, DeletionAction, Entry, EntryIntent, Intent, InventorySpec, Origin, Prune, Role, Stored},
     cluster::lookup::Registration,
     object::{
         marks::{self, Owner, RUN_ANNOTATION},
-        metadata::{Live, Sighting},
+        metadata::{Live, Observed},
     },
 };
 
@@ -66,20 +66,20 @@ impl InventorySpec {
         }
     }
 
-    pub fn condemn(&mut self, action: Action, cause: &str, now: Timestamp) {
+    pub fn set_intent(&mut self, action: DeletionAction, cause: &str, now: Timestamp) {
         if self.action() != Some(action) {
             self.intent = Some(Intent { action, cause: cause.to_owned(), since: Time(now) });
             self.claims.clear();
             self.reopen_retained();
         }
-        if action == Action::Orphan {
+        if action == DeletionAction::Orphan {
             self.delete_hooks.clear();
         }
     }
 
     /// For a move or a drain. The Application lives on, and a delete hook may undo what it still needs.
-    pub fn condemn_without_hooks(&mut self, action: Action, cause: &str, now: Timestamp) {
-        self.condemn(action, cause, now);
+    pub fn set_intent_without_hooks(&mut self, action: DeletionAction, cause: &str, now: Timestamp) {
+        self.set_intent(action, cause, now);
         self.delete_hooks.clear();
     }
 
@@ -131,9 +131,9 @@ impl InventorySpec {
     }
 
     /// A record that was restored from a backup can be behind its objects, which no intent could then reach.
-    pub fn catch_up_epochs(&mut self, sightings: &BTreeMap<ObjectKey, Sighting<Live>>) {
+    pub fn catch_up_epochs(&mut self, observations: &BTreeMap<ObjectKey, Observed<Live>>) {
         for entry in self.entries.iter_mut().filter(|entry| entry.intent.is_none()) {
-            if let Some(Sighting::Present(live)) = sightings.get(&entry.key) {
+            if let Some(Observed::Present(live)) = observations.get(&entry.key) {
                 entry.epoch = entry.epoch.max(Owner::of(&entry.key, live).map_or(0, |owner| owner.epoch));
             }
         }
@@ -144,17 +144,17 @@ impl InventorySpec {
         &self,
         wanted: &HashSet<&ObjectKey>,
         changes: &[Change],
-        sightings: &BTreeMap<ObjectKey, Sighting<Live>>,
+        observations: &BTreeMap<ObjectKey, Observed<Live>>,
     ) -> Vec<Entry> {
         let theirs = changes.iter().filter(|change| change.is_theirs());
         let theirs: HashSet<_> = theirs.map(|change| &change.manifest.key).collect();
-        let is_gone = |entry: &Entry| entry.uid.is_some() && sightings.get(&entry.key) == Some(&Sighting::Gone);
+        let is_gone = |entry: &Entry| entry.uid.is_some() && observations.get(&entry.key) == Some(&Observed::Gone);
         let is_void = |entry: &&Entry| theirs.contains(&entry.key) || (!wanted.contains(&entry.key) && is_gone(entry));
         self.entries.iter().filter(is_void).cloned().collect()
     }
 
     /// A live Application takes the Inventory back.
-    pub fn revive(&mut self) {
+    pub fn withdraw_intent(&mut self) {
         if self.intent.take().is_some() {
             self.entries.iter_mut().for_each(Entry::withdraw);
         }
@@ -165,7 +165,7 @@ impl InventorySpec {
 
     /// Withdraws the intent of each entry that is in Git, and of all stale ones if pruning is no longer asked for.
     /// So a replacement stands for one pass only, and the next decides afresh.
-    pub fn reprieve(&mut self, wanted: &HashSet<&ObjectKey>, policy_prunes: bool) {
+    pub fn withdraw_entry_intents(&mut self, wanted: &HashSet<&ObjectKey>, policy_prunes: bool) {
         let stands = policy_prunes || self.prune.as_ref().is_some_and(|prune| prune.requested);
         let lapses = |entry: &Entry| match entry.intent {
             None => entry.is_retained() && wanted.contains(&entry.key),
@@ -221,8 +221,8 @@ impl InventorySpec {
 
     /// Does to the record what a sync with pruning would do, without any apply. It is for a preview.
     pub fn assume_prune(&mut self, wanted: &HashSet<&ObjectKey>, prune: Prune) {
-        self.revive();
-        self.reprieve(wanted, true);
+        self.withdraw_intent();
+        self.withdraw_entry_intents(wanted, true);
         self.note_baseline(wanted);
         self.edit_entries(|entries| {
             for &key in wanted {

@@ -29,7 +29,7 @@ impl Neighbours<'_> {
 
     /// The claims on what `own` has condemned. The caller must check that a claimant is live.
     pub fn claims(&self, own: &InventorySpec) -> Vec<(ObjectKey, AppRef)> {
-        let condemned: HashSet<_> = own.condemned().map(|entry| &entry.key).collect();
+        let condemned: HashSet<_> = own.entries_with_intent().map(|entry| &entry.key).collect();
         let mut claims: Vec<_> = (self.beside(own).filter(|other| other.intent.is_none()))
             .flat_map(|other| other.claims.iter().map(move |claim| (&claim.key, &other.application)))
             .filter(|(key, _)| condemned.contains(key))

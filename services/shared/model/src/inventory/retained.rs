@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::api::{Action, Entry, EntryIntent, InventorySpec, Origin, Prune};
+use crate::api::{DeletionAction, Entry, EntryIntent, InventorySpec, Origin, Prune};
 
 impl InventorySpec {
     pub fn retained(&self) -> impl Iterator<Item = &Entry> {
@@ -28,17 +28,17 @@ impl InventorySpec {
             ..Self::new(self.application.clone(), self.cluster.clone())
         };
         view.account.clone_from(&self.account);
-        view.condemn(Action::Teardown, "nothing is in it any more", Timestamp::UNIX_EPOCH);
+        view.set_intent(DeletionAction::Teardown, "nothing is in it any more", Timestamp::UNIX_EPOCH);
         view
     }
 
     /// For an Inventory that is in use: prunes its retained containers, as a person has asked. With `Orphan` they count
     /// as borrowed, so the prune only takes our marks off.
-    pub fn prune_retained(&mut self, action: Action, cause: &str, now: Timestamp) {
+    pub fn prune_retained(&mut self, action: DeletionAction, cause: &str, now: Timestamp) {
         for entry in self.entries.iter_mut().filter(|entry| entry.is_retained()) {
             entry.retained.clear();
             (entry.intent, entry.approved) = (Some(EntryIntent::Stale), true);
-            if action == Action::Orphan {
+            if action == DeletionAction::Orphan {
                 entry.origin = Origin::Borrowed;
             }
         }

@@ -37,7 +37,7 @@ fn a_withdrawn_intent_takes_its_approval_along_and_defeats_a_late_drop() {
     let key = config_map("a");
     let judged = [Entry { approved: true, ..stale(&key) }];
     let mut record = inventory(judged.clone());
-    record.reprieve(&[&key].into(), true);
+    record.withdraw_entry_intents(&[&key].into(), true);
     record.drop_entries(&judged);
     assert_eq!(record.entries, [Entry { epoch: 1, checksum: String::new(), ..entry(&key) }]);
 }
@@ -104,7 +104,7 @@ fn a_restored_entry_catches_up_with_the_epoch_of_its_object() {
     let key = config_map("a");
     let mut record = inventory([entry(&key)]);
     record
-        .catch_up_epochs(&[(key.clone(), Sighting::Present(marked_by(&Owner { epoch: 3, ..owner_of(&key) })))].into());
+        .catch_up_epochs(&[(key.clone(), Observed::Present(marked_by(&Owner { epoch: 3, ..owner_of(&key) })))].into());
     assert_eq!(record.entries[0].epoch, 3);
 }
 
@@ -115,7 +115,7 @@ fn an_earlier_account_stays_only_with_what_has_left_git_and_only_within_its_proj
         InventorySpec { project: "team".into(), account: "first".into(), ..inventory([entry(&both), entry(&old)]) };
     let accounts = |record: &InventorySpec| Vec::from_iter(record.entries.iter().map(|entry| entry.account.clone()));
     record.switch_account("team", "second");
-    record.reprieve(&[&both].into(), true);
+    record.withdraw_entry_intents(&[&both].into(), true);
     assert_eq!(accounts(&record), ["", "first"]);
     record.switch_account("other", "third");
     assert_eq!(accounts(&record), ["", ""]);

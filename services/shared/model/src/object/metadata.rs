@@ -16,13 +16,13 @@ use crate::{
 
 /// The answer to a read. Only the server saying so makes an object `Gone`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Sighting<T> {
+pub enum Observed<T> {
     Present(T),
     Gone,
     Unknown(String),
 }
 
-impl<T> Sighting<T> {
+impl<T> Observed<T> {
     pub fn present(&self) -> Option<&T> {
         if let Self::Present(found) = self { Some(found) } else { None }
     }
@@ -36,13 +36,13 @@ impl<T> Sighting<T> {
     }
 }
 
-impl Sighting<Value> {
-    pub fn metadata(&self) -> Sighting<Live> {
+impl Observed<Value> {
+    pub fn metadata(&self) -> Observed<Live> {
         match self {
             Self::Present(object) => Live::of(object)
-                .map_or_else(|| Sighting::Unknown("the reply is not an object".into()), Sighting::Present),
-            Self::Gone => Sighting::Gone,
-            Self::Unknown(why) => Sighting::Unknown(why.clone()),
+                .map_or_else(|| Observed::Unknown("the reply is not an object".into()), Observed::Present),
+            Self::Gone => Observed::Gone,
+            Self::Unknown(why) => Observed::Unknown(why.clone()),
         }
     }
 }

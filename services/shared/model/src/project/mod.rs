@@ -12,7 +12,7 @@ use crate::{
     ObjectKey, Problem, Reason,
     api::{
         AccountRule, Application, ApplicationSetSpec, DEFAULT_PROJECT, DestinationRule, InventorySpec, KindRule,
-        Project, Stored, refuse_unhonoured,
+        Project, Stored, refuse_unknown_fields,
     },
     base::{
         kinds::{self, GROUP},
@@ -58,12 +58,15 @@ impl Rules {
         let namespaced_kinds = or_all(&spec.namespace_resource_whitelist, true, any_kind);
         let kinds =
             [&cluster_kinds, &spec.cluster_resource_blacklist, &namespaced_kinds, &spec.namespace_resource_blacklist];
-        let unhonoured = (kinds.into_iter().flatten().map(|it| ("spec: a kind's rule", &it.unhonoured)))
-            .chain(destinations.iter().map(|it| ("spec.destinations", &it.unhonoured)))
+        let unknown_fields = (kinds.into_iter().flatten().map(|it| ("spec: a kind's rule", &it.unknown_fields)))
+            .chain(destinations.iter().map(|it| ("spec.destinations", &it.unknown_fields)))
             .chain(
-                spec.destination_service_accounts.iter().map(|it| ("spec.destinationServiceAccounts", &it.unhonoured)),
+                spec.destination_service_accounts
+                    .iter()
+                    .map(|it| ("spec.destinationServiceAccounts", &it.unknown_fields)),
             );
-        refuse_unhonoured(unhonoured.chain([("spec", &spec.unhonoured)])).map_err(|problem| problem.message)?;
+        refuse_unknown_fields(unknown_fields.chain([("spec", &spec.unknown_fields)]))
+            .map_err(|problem| problem.message)?;
         let account = |it: &AccountRule| {
             Ok((rule::server(&it.server)?, Pattern::new(&it.namespace)?, it.default_service_account.clone()))
         };

@@ -8,20 +8,20 @@ use crate::{
     inventory::{Change, Difference, Existing},
     object::{
         marks::{INSTALLATION_LABEL, Owner},
-        metadata::{Live, Sighting},
+        metadata::{Live, Observed},
     },
     render::manifest::{Manifest, Render},
-    sync::ownership::{Applicant, Ownership},
+    sync::ownership::{Ownership, OwnershipContext},
 };
 
 /// Where a manifest that differs from the one applied is only a chart's drawing of random values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Chance {
+pub enum IgnoreRandomValues {
     #[default]
-    Nowhere,
+    Never,
     /// Only the cluster's APIs have changed, which is no reason for a new password.
     InSecrets,
-    Anywhere,
+    Everywhere,
 }
 
 impl crate::api::InventorySpec {
@@ -29,10 +29,10 @@ impl crate::api::InventorySpec {
     pub fn edited_by_both<'a>(
         &self,
         changes: &[Change<'a>],
-        sightings: &BTreeMap<ObjectKey, Sighting<Live>>,
+        observations: &BTreeMap<ObjectKey, Observed<Live>>,
     ) -> HashSet<&'a ObjectKey> {
         let is_edited = |key: &&ObjectKey| {
-            let live = sightings.get(*key).and_then(Sighting::present);
+            let live = observations.get(*key).and_then(Observed::present);
             live.and_then(|live| Some((live, self.entry(key)?))).is_some_and(|(live, entry)| {
                 !entry.fields.is_empty() && !crate::object::managed_fields::is_unchanged(&entry.fields, &live.fields)
             })
@@ -52,33 +52,33 @@ impl crate::api::InventorySpec {
     }
 
     /// `chart_inputs` begin with `inputs`, and are empty without a chart.
-    pub fn chance(&self, render: &Render, inputs: &str, chart_inputs: &str) -> Chance {
+    pub fn ignore_random_values(&self, render: &Render, inputs: &str, chart_inputs: &str) -> IgnoreRandomValues {
         if chart_inputs.is_empty() || !self.rendered_from.starts_with(inputs) {
-            return Chance::Nowhere;
+            return IgnoreRandomValues::Never;
         }
         // With a new name in the render, the objects that refer to it must be applied too.
         let known: HashSet<_> =
             self.entries.iter().map(|it| &it.key).chain(self.claims.iter().map(|it| &it.key)).collect();
         let is_same = self.rendered_from == chart_inputs && render.manifests.iter().all(|it| known.contains(&it.key));
-        if is_same { Chance::Anywhere } else { Chance::InSecrets }
+        if is_same { IgnoreRandomValues::Everywhere } else { IgnoreRandomValues::InSecrets }
     }
 }
 
-impl Applicant<'_> {
+impl OwnershipContext<'_> {
     fn by_key(&self) -> HashMap<&ObjectKey, &Entry> {
         self.entries.iter().map(|entry| (&entry.key, entry)).collect()
     }
 
     fn has_applied(&self, manifest: &Manifest, entry: &Entry) -> bool {
-        let is_chance = self.chance == Chance::Anywhere
-            || (self.chance == Chance::InSecrets && entry.key.is(crate::base::kinds::SECRET));
-        let is_same = entry.checksum == manifest.checksum || (is_chance && !entry.checksum.is_empty());
+        let differs_only_at_random = self.ignore_random_values == IgnoreRandomValues::Everywhere
+            || (self.ignore_random_values == IgnoreRandomValues::InSecrets && entry.key.is(crate::base::kinds::SECRET));
+        let is_same = entry.checksum == manifest.checksum || (differs_only_at_random && !entry.checksum.is_empty());
         is_same && entry.uid.is_some() && !(self.adopt && entry.origin == Origin::Borrowed)
     }
 
     /// The objects to read. `watched` are those whose fields the watcher shows unchanged, and `contested` says which new ones
     /// may have another owner. Any other new object is simply created, which fails if it exists.
-    pub fn doubts<'a>(
+    pub fn keys_to_read<'a>(
         &'a self,
         render: &'a Render,
         watched: &HashSet<Uid>,
@@ -91,28 +91,33 @@ impl Applicant<'_> {
             // No Inventory has a generated Application on record, so a child is always read.
             None => manifest.key.is_child() || contested(&manifest.key),
         });
-        let mut doubts: Vec<_> = wanted.map(|manifest| &manifest.key).collect();
-        doubts.extend(entries.into_values().filter(|it| it.intent.is_none() && !is_watched(it)).map(|it| &it.key));
-        doubts
+        let mut keys_to_read: Vec<_> = wanted.map(|manifest| &manifest.key).collect();
+        keys_to_read
+            .extend(entries.into_values().filter(|it| it.intent.is_none() && !is_watched(it)).map(|it| &it.key));
+        keys_to_read
     }
 
-    /// The manifests that the cluster does not match, given a sighting of each of the [`doubts`](Self::doubts).
-    pub fn compare<'a>(&self, render: &'a Render, sightings: &BTreeMap<ObjectKey, Sighting<Live>>) -> Vec<Change<'a>> {
+    /// The manifests that the cluster does not match, given a sighting of each of the [`keys_to_read`](Self::keys_to_read).
+    pub fn compare<'a>(
+        &self,
+        render: &'a Render,
+        observations: &BTreeMap<ObjectKey, Observed<Live>>,
+    ) -> Vec<Change<'a>> {
         let entries = self.by_key();
         let change = |manifest: &'a Manifest| {
             let entry = entries.get(&manifest.key);
             let is_drift = entry.is_some_and(|entry| self.has_applied(manifest, entry));
-            let difference = match sightings.get(&manifest.key) {
+            let difference = match observations.get(&manifest.key) {
                 None if is_drift => return None,
-                Some(Sighting::Gone) if is_drift && manifest.expires() && !entry.is_some_and(|it| it.failed) => {
+                Some(Observed::Gone) if is_drift && manifest.expires() && !entry.is_some_and(|it| it.failed) => {
                     return None;
                 }
-                None | Some(Sighting::Gone) => Difference::Absent,
-                Some(Sighting::Unknown(why)) => Difference::Blocked(format!("it cannot be read: {why}")),
-                Some(Sighting::Present(live)) if is_drift && entry.is_some_and(|it| self.is_intact(it, live)) => {
+                None | Some(Observed::Gone) => Difference::Absent,
+                Some(Observed::Unknown(why)) => Difference::Blocked(format!("it cannot be read: {why}")),
+                Some(Observed::Present(live)) if is_drift && entry.is_some_and(|it| self.is_intact(it, live)) => {
                     return None;
                 }
-                Some(Sighting::Present(live)) => self.difference(&manifest.key, live),
+                Some(Observed::Present(live)) => self.difference(&manifest.key, live),
             };
             Some(Change { manifest, difference, is_drift })
         };

@@ -7,7 +7,7 @@ use crate::{
     api::{Entry, Lineage, Origin},
     base::kinds::{APPLICATION, GROUP},
     object::{marks::Owner, metadata::Live},
-    sync::comparison::Chance,
+    sync::comparison::IgnoreRandomValues,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,19 +22,19 @@ pub enum Ownership {
 
 /// An Application that is about to apply.
 #[derive(Clone, Debug)]
-pub struct Applicant<'a> {
+pub struct OwnershipContext<'a> {
     pub installation: &'a InstallationId,
     pub application: &'a AppRef,
     pub adopt: bool,
     /// Its Project may not take over an Application or ApplicationSet that someone else has made.
     pub is_tenant: bool,
     pub entries: &'a [Entry],
-    pub chance: Chance,
+    pub ignore_random_values: IgnoreRandomValues,
     /// The ApplicationSets that exist, if it applies to the hub.
     pub sets: BTreeSet<AppRef>,
 }
 
-impl Applicant<'_> {
+impl OwnershipContext<'_> {
     pub fn judge(&self, key: &ObjectKey, live: &Live) -> Ownership {
         let origin = |origin| if self.adopt { Origin::Created } else { origin };
         let owner = Owner::of(key, live);
@@ -73,13 +73,13 @@ mod tests {
     use crate::{api::Origin::*, fixtures::*};
 
     fn judge(entries: &[Entry], adopt: bool, live: &Live) -> Ownership {
-        Applicant {
+        OwnershipContext {
             installation: &here(),
             application: &shop(),
             adopt,
             is_tenant: false,
             entries,
-            chance: Default::default(),
+            ignore_random_values: Default::default(),
             sets: BTreeSet::new(),
         }
         .judge(&config_map("a"), live)

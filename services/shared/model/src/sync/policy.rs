@@ -14,7 +14,7 @@ use crate::{
 pub struct Permission {
     /// What Git has changed may be applied.
     pub applies: bool,
-    pub repairs: Repairs,
+    pub repairs: SelfHeal,
     pub prunes: bool,
     /// A person asked for the prune.
     pub is_requested: bool,
@@ -24,11 +24,11 @@ pub struct Permission {
 
 /// Whether what has changed on the cluster may be put back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Repairs {
+pub enum SelfHeal {
     #[default]
-    No,
+    Off,
     /// By `selfHeal`, and so with a back-off.
-    Patiently,
+    WithBackoff,
     /// A person asked or, as in Argo CD, there is a new commit.
     Now,
 }
@@ -43,10 +43,10 @@ impl Permission {
         let is_new_commit = application.status.as_ref().is_none_or(|status| status.sync.revision != revision);
         let is_requested = request.is_some_and(|request| request.prune);
         let repairs = match automated {
-            _ if request.is_some() => Repairs::Now,
-            Some(_) if is_new_commit => Repairs::Now,
-            Some(automated) if automated.self_heal => Repairs::Patiently,
-            _ => Repairs::No,
+            _ if request.is_some() => SelfHeal::Now,
+            Some(_) if is_new_commit => SelfHeal::Now,
+            Some(automated) if automated.self_heal => SelfHeal::WithBackoff,
+            _ => SelfHeal::Off,
         };
         let prunes = is_requested || application.spec.sync_policy.prunes();
         Self { applies: request.is_some() || automated.is_some(), repairs, prunes, is_requested, is_held: false }
@@ -57,13 +57,13 @@ impl Permission {
         match operation.map(|it| it.progress) {
             _ if !may_apply => return Self { is_held: true, ..Self::default() },
             // A wave cannot become healthy while its objects are missing, but it may wait long, and must not fight.
-            Some(Progress::Running) if operation == recorded => self.repairs = Repairs::Patiently,
+            Some(Progress::Running) if operation == recorded => self.repairs = SelfHeal::WithBackoff,
             // Or a manifest that never applies would turn `selfHeal` on.
             Some(Progress::Running) if operation.is_some_and(|it| it.retries > 0) => {}
-            Some(Progress::Running) => self.repairs = Repairs::Now,
+            Some(Progress::Running) => self.repairs = SelfHeal::Now,
             Some(Progress::Failing | Progress::Retrying | Progress::Failed) => {
                 (self.applies, self.prunes) = (false, false);
-                self.repairs = self.repairs.min(Repairs::Patiently);
+                self.repairs = self.repairs.min(SelfHeal::WithBackoff);
             }
             Some(Progress::Succeeded) | None => {}
         }
@@ -71,7 +71,7 @@ impl Permission {
     }
 
     pub fn allows(self, change: &Change) -> bool {
-        change.can_be_applied() && if change.is_drift { self.repairs != Repairs::No } else { self.applies }
+        change.can_be_applied() && if change.is_drift { self.repairs != SelfHeal::Off } else { self.applies }
     }
 }
 

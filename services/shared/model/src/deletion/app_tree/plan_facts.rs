@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{AppTree, Node};
 use crate::{
     AppRef, ClusterId, ObjectKey, Reason,
-    api::{Action, Entry, Intent, InventorySpec, Origin, Stored, dependencies},
+    api::{DeletionAction, Entry, Intent, InventorySpec, Origin, Stored, dependencies},
     base::kinds,
     cluster::lookup,
     deletion::plan::{Facts, Stake, keep},
@@ -24,11 +24,11 @@ impl InventorySpec {
     }
 
     /// Whether it is about to delete a child, a Cluster, or a Secret that may be a Cluster's.
-    pub fn condemns_part_of_the_tree(&self, hub: &ClusterId, control_namespace: &str) -> bool {
+    pub fn removes_part_of_the_tree(&self, hub: &ClusterId, control_namespace: &str) -> bool {
         let is_registration =
             |key: &ObjectKey| (key.is(kinds::CLUSTER) || key.is(kinds::SECRET)) && key.namespace == control_namespace;
         self.cluster.identity == *hub
-            && self.condemned().any(|entry| entry.key.is_child() || is_registration(&entry.key))
+            && self.entries_with_intent().any(|entry| entry.key.is_child() || is_registration(&entry.key))
     }
 }
 
@@ -48,7 +48,7 @@ impl AppTree {
         let ancestors = self.path_to_root(&own_node);
         facts.claimants.retain(|key, _| !key.is_child());
         facts.applications_below = 0;
-        for entry in own.condemned() {
+        for entry in own.entries_with_intent() {
             if let Some(child) = Node::at(&entry.key) {
                 facts.claimants.extend(self.claimant_of(&child).map(|claimant| (entry.key.clone(), claimant)));
                 facts.stakes.insert(entry.key.clone(), self.stake(&child));
@@ -126,7 +126,7 @@ impl AppTree {
             let destination = application.spec.destination.selector().map(|selector| selector.to_string());
             inventory.application_uid == application.uid() && destination.is_ok_and(|it| it != inventory.destination)
         });
-        has_moved && inventory.deletion.action() == Action::Teardown && !self.is_claimed(inventory, &entry.key)
+        has_moved && inventory.deletion.action() == DeletionAction::Teardown && !self.is_claimed(inventory, &entry.key)
     }
 
     /// The teardowns that go before that of `own`, since they name it in `dependsOn`.
@@ -134,7 +134,7 @@ impl AppTree {
     /// A parent deletes its children together, and the DELETE of one may arrive a moment after another's. So a dependent
     /// counts as soon as it is removed, unless its removal may in turn be waiting for `own`.
     pub fn torn_down_first(&self, own: &InventorySpec) -> Vec<AppRef> {
-        if own.action() != Some(Action::Teardown) {
+        if own.action() != Some(DeletionAction::Teardown) {
             return Vec::new();
         }
         let own_node = Node::Application(own.application.clone());
@@ -155,7 +155,7 @@ impl AppTree {
         };
         let is_ending = |other: &&InventorySpec| {
             other.depends_on.iter().any(|name| other.is_dependent_of(name))
-                && self.ending(other) == Some(Action::Teardown)
+                && self.ending(other) == Some(DeletionAction::Teardown)
                 && !is_held_back(other)
                 && !is_stranded(other)
         };

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use super::{AppTree, Node};
 use crate::{
     AppRef, ObjectKey,
-    api::{Action, Entry, InventorySpec, Origin, Stored, TEARDOWN_FINALIZER},
+    api::{DeletionAction, Entry, InventorySpec, Origin, Stored, TEARDOWN_FINALIZER},
     base::kinds,
     cluster::lookup::{self, Registration},
     deletion::{
-        finalizer::spared,
+        finalizer::reason_to_skip_teardown,
         outcome::{Line, Outcome},
         plan::{Stake, asks_to_be_kept},
     },
@@ -67,8 +67,8 @@ impl AppTree {
             // A borrowed child is neither deleted nor handed over.
             Some((_, entry)) if entry.origin == Origin::Borrowed => Standing::Wanted,
             Some((inventory, entry)) => match self.ending(inventory) {
-                Some(Action::Teardown) => Standing::Condemned,
-                Some(Action::Orphan) => Standing::Released,
+                Some(DeletionAction::Teardown) => Standing::Condemned,
+                Some(DeletionAction::Orphan) => Standing::Released,
                 None if entry.is_stale() => Standing::Condemned,
                 None if entry.dropped => Standing::Dropped,
                 None => Standing::Wanted,
@@ -89,14 +89,17 @@ impl AppTree {
     }
 
     /// The intent that an Inventory has, or is about to get because its Application is removed or its Cluster drains.
-    pub(super) fn ending(&self, inventory: &InventorySpec) -> Option<Action> {
+    pub(super) fn ending(&self, inventory: &InventorySpec) -> Option<DeletionAction> {
         let by_removal = || {
             let application = self.application(&inventory.application)?;
             let ends = self.is_removed(&Node::Application(inventory.application.clone()))
                 && inventory.is_bound_to(application)
                 && application.has_finalizer(TEARDOWN_FINALIZER);
             // The objects of a spared Application are held for a successor, so they stay as an orphan's do.
-            ends.then(|| spared(application).map_or(application.spec.deletion.action(), |_| Action::Orphan))
+            ends.then(|| {
+                reason_to_skip_teardown(application)
+                    .map_or(application.spec.deletion.action(), |_| DeletionAction::Orphan)
+            })
         };
         let is_drained = || self.clusters.iter().any(|cluster| cluster.draining && lookup::carries(cluster, inventory));
         inventory.action().or_else(by_removal).or_else(|| is_drained().then(|| inventory.deletion.action()))
@@ -104,7 +107,7 @@ impl AppTree {
 
     /// Whether the entry's object is about to be deleted, unless its own annotations keep it.
     pub(super) fn is_doomed(&self, inventory: &InventorySpec, entry: &Entry) -> bool {
-        let is_condemned = self.ending(inventory).map_or(entry.is_stale(), |action| action == Action::Teardown);
+        let is_condemned = self.ending(inventory).map_or(entry.is_stale(), |action| action == DeletionAction::Teardown);
         is_condemned && entry.origin == Origin::Created && !self.is_claimed(inventory, &entry.key)
     }
 

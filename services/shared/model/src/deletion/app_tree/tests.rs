@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    api::{Action, ClusterRef, Commit, EntryIntent, Selector, TEARDOWN_FINALIZER, Time},
+    api::{ClusterRef, Commit, DeletionAction, EntryIntent, Selector, TEARDOWN_FINALIZER, Time},
     deletion::plan::Facts,
     fixtures::*,
 };
@@ -68,7 +68,7 @@ impl Hub {
 
     fn tear_down(&mut self, name: &str) -> InventorySpec {
         self.application(name).metadata.deletion_timestamp = Some(Time(at(0)));
-        self.inventory(name).condemn(Action::Teardown, "test", at(0));
+        self.inventory(name).set_intent(DeletionAction::Teardown, "test", at(0));
         self.inventory(name).clone()
     }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     Problem, Reason,
-    api::{Action, Application, HELM_HOOK_ANNOTATION, Inventory, InventorySpec, Stored},
+    api::{Application, DeletionAction, HELM_HOOK_ANNOTATION, Inventory, InventorySpec, Stored},
     cluster::lookup::{self, Lookup, Registration},
 };
 
@@ -61,17 +61,17 @@ pub fn wants_finalizer(destination: Option<&Lookup>, placements: &[Placement]) -
 
 /// The next step for a terminating Application that carries our finalizer. Numbers index the placements.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Ending {
-    RecordIntent(usize, Action),
+pub enum FinalizeStep {
+    RecordIntent(usize, DeletionAction),
     TearDown(Vec<usize>),
     Wait(Problem),
     /// The deadline has passed: note on these Inventories what held them up, and release.
     GiveUp(Vec<usize>),
-    Release(String),
+    RemoveFinalizer(String),
 }
 
 /// Why deleting this Application must leave its objects alone and write no intent.
-pub fn spared(application: &Application) -> Option<&'static str> {
+pub fn reason_to_skip_teardown(application: &Application) -> Option<&'static str> {
     if application.annotation(HELM_HOOK_ANNOTATION).is_some() {
         Some("it is a Helm hook, so its objects are held for a successor")
     } else if !application.spec.says_how_to_delete() {
@@ -81,18 +81,23 @@ pub fn spared(application: &Application) -> Option<&'static str> {
     }
 }
 
-pub fn end(application: &Application, placements: &[Placement], unmoor_is_leaving: bool, now: Timestamp) -> Ending {
-    if unmoor_is_leaving {
-        return Ending::Release("Unmoor is being removed, so its objects are left alone".into());
+pub fn finalize(
+    application: &Application,
+    placements: &[Placement],
+    is_uninstalling: bool,
+    now: Timestamp,
+) -> FinalizeStep {
+    if is_uninstalling {
+        return FinalizeStep::RemoveFinalizer("Unmoor is being removed, so its objects are left alone".into());
     }
-    if let Some(why) = spared(application) {
-        return Ending::Release(why.into());
+    if let Some(why) = reason_to_skip_teardown(application) {
+        return FinalizeStep::RemoveFinalizer(why.into());
     }
     let action = application.spec.deletion.action();
     let lacks_intent =
         |it: &Placement| it.inventory.spec.has_own_objects() && it.inventory.spec.action() != Some(action);
     if let Some(index) = placements.iter().position(lacks_intent) {
-        return Ending::RecordIntent(index, action);
+        return FinalizeStep::RecordIntent(index, action);
     }
     let open = placements.iter().enumerate().filter(|(_, it)| it.inventory.spec.holds_application());
     let (mut answering, mut troubled, mut lost) = (Vec::new(), Vec::new(), None);
@@ -105,10 +110,14 @@ pub fn end(application: &Application, placements: &[Placement], unmoor_is_leavin
     }
     let overdue = application.deadline().is_some_and(|deadline| now >= deadline);
     match (answering.is_empty(), troubled.first()) {
-        (true, None) => Ending::Release(lost.map_or("nothing is left to delete".into(), |problem| problem.message)),
-        _ if overdue => Ending::GiveUp(answering.into_iter().chain(troubled.iter().map(|(index, _)| *index)).collect()),
-        (true, Some((_, problem))) => Ending::Wait(problem.clone()),
-        (false, _) => Ending::TearDown(answering),
+        (true, None) => {
+            FinalizeStep::RemoveFinalizer(lost.map_or("nothing is left to delete".into(), |problem| problem.message))
+        }
+        _ if overdue => {
+            FinalizeStep::GiveUp(answering.into_iter().chain(troubled.iter().map(|(index, _)| *index)).collect())
+        }
+        (true, Some((_, problem))) => FinalizeStep::Wait(problem.clone()),
+        (false, _) => FinalizeStep::TearDown(answering),
     }
 }
 

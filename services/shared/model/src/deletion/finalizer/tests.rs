@@ -38,9 +38,9 @@ fn lookup(cluster: Cluster) -> Lookup {
     }
 }
 
-fn placement(cluster: Cluster, objects: usize, action: Option<Action>) -> Placement {
+fn placement(cluster: Cluster, objects: usize, action: Option<DeletionAction>) -> Placement {
     let mut spec = inventory((0..objects).map(|number| entry(&config_map(&number.to_string()))));
-    action.inspect(|action| spec.condemn(*action, "test", at(0)));
+    action.inspect(|action| spec.set_intent(*action, "test", at(0)));
     Placement { inventory: Arc::new(Inventory::holding(spec, "ops")), cluster: lookup(cluster) }
 }
 
@@ -51,11 +51,11 @@ fn deleted(deletion: serde_json::Value) -> Application {
 }
 
 /// Follows the steps that need no waiting, and returns the first that does or that releases.
-fn follow(application: &Application, placements: &mut [Placement], is_leaving: bool, now: i64) -> Ending {
+fn follow(application: &Application, placements: &mut [Placement], is_uninstalling: bool, now: i64) -> FinalizeStep {
     for _ in 0..=placements.len() {
-        match end(application, placements, is_leaving, at(now)) {
-            Ending::RecordIntent(index, action) => {
-                Arc::make_mut(&mut placements[index].inventory).spec.condemn(action, "", at(now))
+        match finalize(application, placements, is_uninstalling, at(now)) {
+            FinalizeStep::RecordIntent(index, action) => {
+                Arc::make_mut(&mut placements[index].inventory).spec.set_intent(action, "", at(now))
             }
             other => return other,
         }
@@ -63,8 +63,8 @@ fn follow(application: &Application, placements: &mut [Placement], is_leaving: b
     panic!("it records intents for ever");
 }
 
-fn releases(ending: &Ending) -> bool {
-    matches!(ending, Ending::Release(_) | Ending::GiveUp(_))
+fn releases(ending: &FinalizeStep) -> bool {
+    matches!(ending, FinalizeStep::RemoveFinalizer(_) | FinalizeStep::GiveUp(_))
 }
 
 #[test]
@@ -86,10 +86,10 @@ fn never_has_no_deadline_and_a_timeout_that_does_not_parse_has_the_default() {
     assert!(releases(&follow(&deleted(json!({"timeout": "soon"})), &mut waiting(), false, TIMEOUT)));
 }
 
-fn placements() -> impl Strategy<Value = Vec<(Cluster, usize, Option<Action>)>> {
+fn placements() -> impl Strategy<Value = Vec<(Cluster, usize, Option<DeletionAction>)>> {
     let clusters = select(vec![Answers, Unreachable, RegistryDown, Deleted, Replaced, Rebound]);
     proptest::collection::vec(
-        (clusters, 0..2_usize, select(vec![None, Some(Action::Teardown), Some(Action::Orphan)])),
+        (clusters, 0..2_usize, select(vec![None, Some(DeletionAction::Teardown), Some(DeletionAction::Orphan)])),
         0..4,
     )
 }
@@ -108,9 +108,9 @@ proptest! {
         prop_assert_eq!(releases(&ending), now >= TIMEOUT || !has_hope);
         // The intent comes before the finalizer goes, and it is the one that the spec asks for.
         for placement in placements.iter().filter(|it| !it.inventory.spec.is_empty()) {
-            prop_assert_eq!(placement.inventory.spec.action(), Some(if orphans { Action::Orphan } else { Action::Teardown }));
+            prop_assert_eq!(placement.inventory.spec.action(), Some(if orphans { DeletionAction::Orphan } else { DeletionAction::Teardown }));
         }
-        if let Ending::TearDown(indices) = ending {
+        if let FinalizeStep::TearDown(indices) = ending {
             prop_assert!(indices.iter().all(|index| drawn[*index].0 == Answers));
         }
     }
@@ -120,6 +120,6 @@ proptest! {
         let mut application = deleted(json!({"timeout": "Never"}));
         application.metadata.annotations = is_hook.then(|| [(HELM_HOOK_ANNOTATION.to_owned(), "post-upgrade".to_owned())].into());
         let placements: Vec<_> = drawn.iter().map(|(cluster, objects, action)| placement(*cluster, *objects, *action)).collect();
-        prop_assert!(matches!(end(&application, &placements, !is_hook, at(0)), Ending::Release(_)));
+        prop_assert!(matches!(finalize(&application, &placements, !is_hook, at(0)), FinalizeStep::RemoveFinalizer(_)));
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     deletion::app_tree::Awaited,
     object::{
         marks::{Owner, keep_mark},
-        metadata::{Live, Sighting},
+        metadata::{Live, Observed},
     },
 };
 
@@ -21,14 +21,14 @@ pub struct Contents {
     pub defines: Option<GroupKind>,
     pub occupants: BTreeMap<ObjectKey, Live>,
     /// The occupants' owners that are not occupants themselves. One that is missing here is unknown.
-    pub outside_owners: BTreeMap<Uid, Sighting<()>>,
+    pub outside_owners: BTreeMap<Uid, Observed<()>>,
     /// Why each of some kinds could not be listed.
     pub unlisted: Vec<String>,
 }
 
 /// The occupants that stand in the way of a container's deletion.
 #[derive(Default)]
-struct Census<'a> {
+struct Occupancy<'a> {
     staying: Vec<&'a ObjectKey>,
     leaving: Vec<&'a ObjectKey>,
 }
@@ -38,13 +38,13 @@ pub(super) fn retain_occupied(verdicts: &mut [Verdict], inventory: &InventorySpe
     let doomed = doomed(verdicts, facts);
     // These lose their entries in this round, and a later one could take them for what Kubernetes puts there.
     let is_spared = |it: &&Verdict| it.fate == Fate::Keep && it.live.is_some_and(|live| !live.is_terminating());
-    let spared: Vec<_> = verdicts.iter().filter(is_spared).map(|verdict| &verdict.entry.key).collect();
+    let kept: Vec<_> = verdicts.iter().filter(is_spared).map(|verdict| &verdict.entry.key).collect();
     let awaits_others =
         inventory.intent.is_none() && inventory.prune.as_ref().is_some_and(|it| !Awaited::of(it).is_empty());
     for verdict in verdicts.iter_mut().filter(|it| it.entry.key.is_container() && it.fate == Fate::Delete) {
         let container = &verdict.entry.key;
-        let mut staying = BTreeSet::from_iter(census(container, &doomed, inventory, facts).staying);
-        staying.extend(spared.iter().filter(|key| container.is(kinds::NAMESPACE) && key.namespace == container.name));
+        let mut staying = BTreeSet::from_iter(occupancy(container, &doomed, inventory, facts).staying);
+        staying.extend(kept.iter().filter(|key| container.is(kinds::NAMESPACE) && key.namespace == container.name));
         // An Application that has not rendered the commit may be about to prune its objects in here.
         let is_neighbours = |key: &&ObjectKey| {
             let live = facts.contents.get(container).and_then(|contents| contents.occupants.get(*key));
@@ -64,7 +64,7 @@ pub(super) fn await_empty(verdicts: &mut [Verdict], inventory: &InventorySpec, f
             verdict.hold(Hold::Contents, "its contents have not been read");
             continue;
         };
-        let Census { leaving, staying } = census(&verdict.entry.key, &doomed, inventory, facts);
+        let Occupancy { leaving, staying } = occupancy(&verdict.entry.key, &doomed, inventory, facts);
         let neighbours: BTreeSet<_> =
             contents.occupants.values().filter_map(|live| facts.deleted_by_neighbours.get(&live.uid)).collect();
         let first = some_of(leaving.iter().chain(&staying), ", ");
@@ -88,22 +88,22 @@ fn doomed<'a: 'f, 'f>(verdicts: &[Verdict<'a>], facts: &'f Facts) -> HashSet<&'f
     own.chain(facts.deleted_by_neighbours.keys()).collect()
 }
 
-fn census<'a>(
+fn occupancy<'a>(
     container: &ObjectKey,
     doomed: &HashSet<&Uid>,
     inventory: &'a InventorySpec,
     facts: &'a Facts,
-) -> Census<'a> {
+) -> Occupancy<'a> {
     let contents = facts.contents.get(container);
     let holds = |key: &&ObjectKey| {
         (container.is(kinds::NAMESPACE) && key.namespace == container.name)
             || contents.is_some_and(|contents| contents.defines == Some(key.group_kind()))
     };
     // What is still in Git keeps its container even while it is missing from the cluster.
-    let mut census = Census::default();
-    census.staying.extend(inventory.current().map(|entry| &entry.key).filter(holds));
-    let Some(contents) = contents else { return census };
-    let current: HashSet<_> = census.staying.iter().copied().collect();
+    let mut occupancy = Occupancy::default();
+    occupancy.staying.extend(inventory.current().map(|entry| &entry.key).filter(holds));
+    let Some(contents) = contents else { return occupancy };
+    let current: HashSet<_> = occupancy.staying.iter().copied().collect();
     let leaving = leaving(contents, doomed);
     for (key, live) in contents.occupants.iter().filter(|(key, _)| !current.contains(key)) {
         let was_chosen = keep_mark(live).is_some() || Owner::of(key, live).is_some();
@@ -113,11 +113,11 @@ fn census<'a>(
         match (is_platforms, leaving.contains(&live.uid)) {
             (true, true) => {}
             (true, false) if !was_chosen => {}
-            (_, true) => census.leaving.push(key),
-            (_, false) => census.staying.push(key),
+            (_, true) => occupancy.leaving.push(key),
+            (_, false) => occupancy.staying.push(key),
         }
     }
-    census
+    occupancy
 }
 
 /// The objects that are going or may be: ours, terminating ones, and those whose every owner is.
@@ -127,7 +127,7 @@ fn leaving<'a>(contents: &'a Contents, doomed: &HashSet<&'a Uid>) -> HashSet<&'a
     loop {
         let may_go = |owner: &Uid| {
             leaving.contains(owner)
-                || (!occupants.contains(owner) && contents.outside_owners.get(owner) != Some(&Sighting::Present(())))
+                || (!occupants.contains(owner) && contents.outside_owners.get(owner) != Some(&Observed::Present(())))
         };
         let is_garbage = |live: &Live| {
             !live.owner_references.is_empty() && live.owner_references.iter().all(|owner| may_go(&owner.uid))

@@ -32,10 +32,10 @@ pub use unread::{Plain, plain_at_epoch};
 
 use crate::{
     AppRef, ClusterId, InstallationId, ObjectKey, Uid,
-    api::{Action, Entry, EntryIntent, InventorySpec, Origin},
+    api::{DeletionAction, Entry, EntryIntent, InventorySpec, Origin},
     base::text::some_of,
     deletion::app_tree::{Awaited, Claimant, Node},
-    object::metadata::{Live, Sighting},
+    object::metadata::{Live, Observed},
 };
 
 /// What has been seen of the cluster and the hub. The caller has confirmed the cluster's identity.
@@ -47,7 +47,7 @@ pub struct Facts {
     /// What the operator says that the platform puts into every namespace.
     pub platform_objects: Vec<PlatformObject>,
     pub now: Timestamp,
-    pub sightings: BTreeMap<ObjectKey, Sighting<Live>>,
+    pub observations: BTreeMap<ObjectKey, Observed<Live>>,
     /// The live Application or ApplicationSet that has a claim on record for an object.
     pub claimants: BTreeMap<ObjectKey, Claimant>,
     /// What goes with each condemned child, and with each condemned Cluster.
@@ -125,10 +125,10 @@ impl Verdict<'_> {
 /// The verdicts, in the order of deletion.
 pub fn plan<'a>(inventory: &'a InventorySpec, facts: &'a Facts) -> Vec<Verdict<'a>> {
     let examiner = proof::Examiner::new(inventory, facts);
-    let mut verdicts: Vec<_> = (inventory.condemned())
+    let mut verdicts: Vec<_> = (inventory.entries_with_intent())
         .map(|entry| {
-            let live = match facts.sightings.get(&entry.key) {
-                Some(Sighting::Present(live)) => Some(live),
+            let live = match facts.observations.get(&entry.key) {
+                Some(Observed::Present(live)) => Some(live),
                 _ => None,
             };
             let (fate, reason) = match examiner.prove(entry) {
@@ -169,7 +169,7 @@ pub fn containers_to_read<'a>(verdicts: &[Verdict<'a>], facts: &Facts) -> Vec<&'
 
 /// The fate of an object that is proven ours, before the guards that look at the plan as a whole.
 fn judge(inventory: &InventorySpec, facts: &Facts, entry: &Entry, ours: &proof::Ours) -> (Fate, String) {
-    if inventory.action() == Some(Action::Orphan) {
+    if inventory.action() == Some(DeletionAction::Orphan) {
         return (Fate::Keep, "the deletion policy is Orphan".into());
     }
     let is_itself =

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::{Facts, Hold, Verdict};
 use crate::{
-    api::{Action, Entry, EntryIntent, Hook, InventorySpec, Phase, Role},
+    api::{DeletionAction, Entry, EntryIntent, Hook, InventorySpec, Phase, Role},
     base::{
         kinds::{self, Tier},
         text::some_of,
@@ -88,7 +88,7 @@ fn is_claim_in_use(verdict: &Verdict) -> bool {
 }
 
 fn next_hook(inventory: &InventorySpec) -> Option<&Hook> {
-    inventory.next_delete_hooks().next().filter(|_| inventory.action() == Some(Action::Teardown))
+    inventory.next_delete_hooks().next().filter(|_| inventory.action() == Some(DeletionAction::Teardown))
 }
 
 /// Whether all that would be deleted is handed over, as in a rename. Delete hooks would then undo the successor.

@@ -9,7 +9,7 @@ use crate::{
     deletion::app_tree::Claimant,
     object::{
         marks::Owner,
-        metadata::{Live, Sighting},
+        metadata::{Live, Observed},
     },
 };
 
@@ -42,15 +42,15 @@ impl<'a> Examiner<'a> {
     pub fn prove(&self, entry: &Entry) -> Result<Ours<'a>, (Fate, String)> {
         let unknown = |why: &str| Err((Fate::Wait(Hold::Unknown), why.to_owned()));
         let gone = |why: &str| Err((Fate::Gone, why.to_owned()));
-        let live = match self.facts.sightings.get(&entry.key) {
+        let live = match self.facts.observations.get(&entry.key) {
             None => return unknown("it has not been read"),
-            Some(Sighting::Unknown(why)) => return unknown(&format!("it cannot be read: {why}")),
-            Some(Sighting::Gone) if self.may_yet_appear(entry) => {
+            Some(Observed::Unknown(why)) => return unknown(&format!("it cannot be read: {why}")),
+            Some(Observed::Gone) if self.may_yet_appear(entry) => {
                 return unknown("its creation may still be under way");
             }
-            Some(Sighting::Gone) if entry.deleting => return gone(&super::cause(self.inventory)),
-            Some(Sighting::Gone) => return gone("it no longer exists"),
-            Some(Sighting::Present(live)) => live,
+            Some(Observed::Gone) if entry.deleting => return gone(&super::cause(self.inventory)),
+            Some(Observed::Gone) => return gone("it no longer exists"),
+            Some(Observed::Present(live)) => live,
         };
         if entry.uid.as_ref().is_some_and(|recorded| *recorded != live.uid) {
             // Made from a copy of ours, it would pass for ours in a later sweep by label.

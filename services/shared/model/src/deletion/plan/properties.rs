@@ -44,7 +44,7 @@ struct Thing {
 #[derive(Clone, Debug)]
 struct World {
     things: Vec<Thing>,
-    action: Option<Action>,
+    action: Option<DeletionAction>,
     /// Every container's contents can be listed.
     is_listable: bool,
 }
@@ -89,8 +89,12 @@ fn worlds() -> impl Strategy<Value = World> {
             Thing { key: key.clone(), nature, wave, is_stale, is_approved }
         })
     };
-    let action =
-        proptest::sample::select(vec![None, Some(Action::Teardown), Some(Action::Teardown), Some(Action::Orphan)]);
+    let action = proptest::sample::select(vec![
+        None,
+        Some(DeletionAction::Teardown),
+        Some(DeletionAction::Teardown),
+        Some(DeletionAction::Orphan),
+    ]);
     (keys.into_iter().map(thing).collect::<Vec<_>>(), action, proptest::bool::weighted(0.8))
         .prop_map(|(things, action, is_listable)| World { things, action, is_listable })
 }
@@ -139,18 +143,18 @@ impl Thing {
 impl World {
     fn inventory(&self) -> InventorySpec {
         let mut inventory = inventory(self.things.iter().filter_map(Thing::entry));
-        self.action.inspect(|action| inventory.condemn(*action, "deleted", at(0)));
+        self.action.inspect(|action| inventory.set_intent(*action, "deleted", at(0)));
         inventory
     }
 
     fn facts(&self) -> Facts {
         let mut facts = Facts { installation: here(), now: at(1000), ..Facts::default() };
         for thing in &self.things {
-            let sighting = match thing.live() {
-                _ if thing.nature == Unreadable => Sighting::Unknown("500".into()),
-                live => live.map_or(Sighting::Gone, Sighting::Present),
+            let observed = match thing.live() {
+                _ if thing.nature == Unreadable => Observed::Unknown("500".into()),
+                live => live.map_or(Observed::Gone, Observed::Present),
             };
-            facts.sightings.insert(thing.key.clone(), sighting);
+            facts.observations.insert(thing.key.clone(), observed);
             facts.claimants.extend(
                 (thing.nature == Claimed).then(|| (thing.key.clone(), Claimant::Application(app("neighbour")))),
             );
@@ -176,7 +180,7 @@ impl World {
     }
 
     fn condemns(&self, thing: &Thing) -> bool {
-        self.action.map_or(thing.is_stale, |action| action == Action::Teardown)
+        self.action.map_or(thing.is_stale, |action| action == DeletionAction::Teardown)
     }
 }
 
@@ -220,7 +224,7 @@ proptest! {
     #[test]
     fn no_object_that_is_still_ours_loses_its_entry(world in worlds()) {
         for (thing, fate) in world.judged() {
-            let may_be_kept = matches!(thing.nature, Borrowed | MarkedKeep | Impostor) || world.action == Some(Action::Orphan);
+            let may_be_kept = matches!(thing.nature, Borrowed | MarkedKeep | Impostor) || world.action == Some(DeletionAction::Orphan);
             let is_occupied = world.things.iter().any(|it| it.is_in(&thing.key) && (it.nature != Absent || !world.condemns(it)));
             prop_assert!(match fate {
                 Fate::Gone => matches!(thing.nature, Absent | Neighbours),
@@ -238,22 +242,22 @@ proptest! {
         world in worlds(),
         quirks in proptest::collection::vec(proptest::collection::vec(0..3 * QUIRKS.len(), 0..3), 9),
     ) {
-        let world = World { action: world.action.or(Some(Action::Teardown)), ..world };
+        let world = World { action: world.action.or(Some(DeletionAction::Teardown)), ..world };
         let (inventory, mut read) = (world.inventory(), world.facts());
         let owner = uid_of(&world.things[2].key);
-        for (sighting, quirks) in read.sightings.values_mut().zip(quirks) {
-            if let Sighting::Present(live) = sighting {
+        for (observed, quirks) in read.observations.values_mut().zip(quirks) {
+            if let Observed::Present(live) = observed {
                 quirks.into_iter().filter_map(|index| QUIRKS.get(index)).for_each(|quirk| quirk(live, &owner));
             }
         }
         let mut unread = read.clone();
-        for (key, sighting) in &mut unread.sightings {
+        for (key, observed) in &mut unread.observations {
             // The watcher files an object under the Application in its marks, and the pruner matches it by its UID.
             let is_own = |live: &&Live| live.uid == uid_of(key) && Owner::of(key, live).is_some_and(|it| it.application == shop());
-            let Some(live) = sighting.present().filter(is_own) else { continue };
+            let Some(live) = observed.present().filter(is_own) else { continue };
             if let Some(epoch) = plain_at_epoch(key, live) {
                 let plain = Plain { key: key.clone(), uid: live.uid.clone(), resource_version: live.resource_version.clone(), epoch };
-                *sighting = plain.sighting(&here(), &shop());
+                *observed = plain.observed(&here(), &shop());
             }
         }
         let lines = |facts| Vec::from_iter(plan(&inventory, facts).iter().map(crate::deletion::outcome::Line::from));
@@ -263,7 +267,7 @@ proptest! {
     /// Without this, a plan that only ever waited would pass all of the above.
     #[test]
     fn a_teardown_that_nothing_holds_ends_with_nothing_of_ours_left(world in worlds()) {
-        let mut world = World { action: Some(Action::Teardown), is_listable: true, ..world };
+        let mut world = World { action: Some(DeletionAction::Teardown), is_listable: true, ..world };
         world.things.retain(|thing| !matches!(thing.nature, Terminating | Reapplied | Unreadable));
         for _ in 0..=2 * world.things.len() {
             let fates: BTreeMap<_, _> = world.judged().into_iter().map(|(thing, fate)| (thing.key.clone(), fate)).collect();

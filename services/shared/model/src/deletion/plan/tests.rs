@@ -10,13 +10,14 @@ use crate::{
 
 /// Facts in which every entry's object is there, and ours.
 fn sound(inventory: &InventorySpec) -> Facts {
-    let sightings = inventory.entries.iter().map(|it| (it.key.clone(), Sighting::Present(marked(&it.key)))).collect();
-    Facts { installation: here(), control_namespace: "ops".into(), now: at(1000), sightings, ..Facts::default() }
+    let observations =
+        inventory.entries.iter().map(|it| (it.key.clone(), Observed::Present(marked(&it.key)))).collect();
+    Facts { installation: here(), control_namespace: "ops".into(), now: at(1000), observations, ..Facts::default() }
 }
 
 fn torn_down(entries: impl IntoIterator<Item = Entry>) -> InventorySpec {
     let mut inventory = inventory(entries);
-    inventory.condemn(Action::Teardown, "deleted", at(0));
+    inventory.set_intent(DeletionAction::Teardown, "deleted", at(0));
     inventory
 }
 
@@ -24,9 +25,9 @@ fn fates(inventory: &InventorySpec, facts: &Facts) -> Vec<Fate> {
     plan(inventory, facts).into_iter().map(|verdict| verdict.fate).collect()
 }
 
-fn fate_of(entry: Entry, sighting: Sighting<Live>) -> Fate {
+fn fate_of(entry: Entry, observed: Observed<Live>) -> Fate {
     let inventory = torn_down([entry.clone()]);
-    fates(&inventory, &Facts { sightings: [(entry.key, sighting)].into(), ..sound(&inventory) }).remove(0)
+    fates(&inventory, &Facts { observations: [(entry.key, observed)].into(), ..sound(&inventory) }).remove(0)
 }
 
 fn cluster_scoped(kind: (&str, &str), name: &str) -> ObjectKey {
@@ -35,14 +36,14 @@ fn cluster_scoped(kind: (&str, &str), name: &str) -> ObjectKey {
 
 #[test]
 fn proof_needs_the_uid_the_annotation_and_the_epoch() {
-    use Sighting::Present;
+    use Observed::Present;
     let key = config_map("a");
     let (recorded, ahead) = (entry(&key), Entry { uid: None, ..entry(&key) });
     let by = |owner| Present(marked_by(&owner));
-    for (entry, sighting, expected) in [
+    for (entry, observed, expected) in [
         (&recorded, Present(marked(&key)), Delete),
-        (&recorded, Sighting::Gone, Gone),
-        (&recorded, Sighting::Unknown("500".into()), Wait(Hold::Unknown)),
+        (&recorded, Observed::Gone, Gone),
+        (&recorded, Observed::Unknown("500".into()), Wait(Hold::Unknown)),
         (&recorded, Present(Live { uid: "new".into(), ..unmarked(&key) }), Gone),
         (&recorded, Present(Live { uid: "new".into(), ..marked(&key) }), Keep),
         (&recorded, Present(unmarked(&key)), Keep),
@@ -53,7 +54,7 @@ fn proof_needs_the_uid_the_annotation_and_the_epoch() {
         (&ahead, Present(marked(&config_map("original"))), Gone),
         (&ahead, by(Owner { origin: Origin::Borrowed, ..owner_of(&key) }), Keep),
     ] {
-        assert_eq!(fate_of(entry.clone(), sighting.clone()), expected, "{entry:?} {sighting:?}");
+        assert_eq!(fate_of(entry.clone(), observed.clone()), expected, "{entry:?} {observed:?}");
     }
 }
 
@@ -61,7 +62,7 @@ fn proof_needs_the_uid_the_annotation_and_the_epoch() {
 fn a_create_that_was_never_answered_is_awaited_for_the_write_window() {
     let inventory = torn_down([Entry { uid: None, ..entry(&config_map("a")) }]);
     let facts =
-        |now| Facts { now: at(now), sightings: [(config_map("a"), Sighting::Gone)].into(), ..sound(&inventory) };
+        |now| Facts { now: at(now), observations: [(config_map("a"), Observed::Gone)].into(), ..sound(&inventory) };
     assert_eq!(fates(&inventory, &facts(33)), [Wait(Hold::Unknown)]);
     assert_eq!(fates(&inventory, &facts(35)), [Gone]);
 }
@@ -81,8 +82,8 @@ fn a_claimed_object_is_handed_over_even_if_that_was_half_done() {
         Facts { claimants: [(key.clone(), Claimant::Application(app("other")))].into(), ..sound(&inventory) };
     assert_eq!(fates(&inventory, &facts), [HandOver(Claimant::Application(app("other")))]);
     facts
-        .sightings
-        .insert(key.clone(), Sighting::Present(marked_by(&Owner { application: app("other"), ..owner_of(&key) })));
+        .observations
+        .insert(key.clone(), Observed::Present(marked_by(&Owner { application: app("other"), ..owner_of(&key) })));
     assert_eq!(fates(&inventory, &facts), [HandOver(Claimant::Application(app("other")))]);
 }
 
@@ -156,7 +157,7 @@ fn what_is_in_a_namespace_decides_its_fate() {
         (&account, unmarked(&account), Delete),
         (&account, Live { annotations: keep, ..unmarked(&account) }, Retain),
     ] {
-        let outside_owners = [("alive".into(), Sighting::Present(())), ("gone".into(), Sighting::Gone)].into();
+        let outside_owners = [("alive".into(), Observed::Present(())), ("gone".into(), Observed::Gone)].into();
         let contents =
             Contents { occupants: [(key.clone(), live.clone())].into(), outside_owners, ..Contents::default() };
         let facts = Facts { contents: [(namespace.clone(), contents)].into(), ..sound(&inventory) };
@@ -181,7 +182,7 @@ fn a_replacement_or_a_spent_hook_passes_proof_and_keep_and_waits_for_no_prune() 
         let mut kept = marked(&key);
         kept.annotations.insert("unmoor.dev/keep".into(), "true".into());
         for (live, expected) in [(kept, Keep), (Live { uid: "new".into(), ..unmarked(&key) }, Gone)] {
-            facts.sightings.insert(key.clone(), Sighting::Present(live));
+            facts.observations.insert(key.clone(), Observed::Present(live));
             assert_eq!(fates(&inventory, &facts)[0], expected);
         }
     }
@@ -249,7 +250,7 @@ fn a_claim_that_waits_for_its_pods_does_not_hold_their_workload_back() {
         let mut facts = sound(&inventory);
         let terminating =
             Live { deletion_timestamp: Some("now".into()), finalizers: vec![finalizer.into()], ..marked(&claim) };
-        facts.sightings.insert(claim.clone(), Sighting::Present(terminating));
+        facts.observations.insert(claim.clone(), Observed::Present(terminating));
         assert_eq!(fates(&inventory, &facts), [Wait(Hold::Terminating), expected]);
     }
 }
@@ -268,7 +269,9 @@ fn the_owner_of_a_namespace_stays_unless_that_is_known_to_be_empty() {
     ] {
         let mut facts = sound(&inventory);
         let owner_references = vec![OwnerReference { uid: uid_of(&owner), ..Default::default() }];
-        facts.sightings.insert(namespace.clone(), Sighting::Present(Live { owner_references, ..marked(&namespace) }));
+        facts
+            .observations
+            .insert(namespace.clone(), Observed::Present(Live { owner_references, ..marked(&namespace) }));
         facts.contents.extend(contents.map(|contents| (namespace.clone(), contents)));
         assert_eq!(fates(&inventory, &facts), expected);
     }

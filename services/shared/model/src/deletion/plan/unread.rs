@@ -10,7 +10,7 @@ use crate::{
     api::Origin,
     object::{
         marks::Owner,
-        metadata::{Live, Sighting},
+        metadata::{Live, Observed},
     },
 };
 
@@ -35,11 +35,11 @@ pub struct Plain {
 
 impl Plain {
     /// What stands in for a read of the object.
-    pub fn sighting(&self, installation: &InstallationId, application: &AppRef) -> Sighting<Live> {
+    pub fn observed(&self, installation: &InstallationId, application: &AppRef) -> Observed<Live> {
         let (installation, application) = (installation.clone(), application.clone());
         let mut object = json!({"metadata": {"uid": self.uid, "resourceVersion": self.resource_version}});
         Owner { installation, application, origin: Origin::Created, epoch: self.epoch, object: self.key.clone() }
             .stamp(&mut object);
-        Sighting::Present(object).metadata()
+        Observed::Present(object).metadata()
     }
 }

@@ -13,12 +13,12 @@ use crate::{api::InventorySpec, base::ids::digest};
 
 /// The digest of one source's files and options, in each version that an Inventory may hold.
 #[derive(Clone, Debug, PartialEq)]
-pub struct RecipeDigest {
+pub struct RenderPlanDigest {
     pub v2: String,
     v1: String,
 }
 
-impl RecipeDigest {
+impl RenderPlanDigest {
     pub(super) fn of(tool: &Tool, files: &BTreeMap<String, Input>) -> Self {
         Self { v2: digest(&[&text_v2(tool, files)], 16), v1: digest(&[&text_v1(tool, files)], 16) }
     }
@@ -84,14 +84,14 @@ pub struct StoredDigest {
 }
 
 impl InputsDigest {
-    pub fn new(destination_namespace: &str, recipes: &[RecipeDigest], capabilities: &[String]) -> Self {
-        let combine = |version: fn(&RecipeDigest) -> &str| {
-            let text: String = [destination_namespace].into_iter().chain(recipes.iter().map(version)).collect();
+    pub fn new(destination_namespace: &str, render_plans: &[RenderPlanDigest], capabilities: &[String]) -> Self {
+        let combine = |version: fn(&RenderPlanDigest) -> &str| {
+            let text: String = [destination_namespace].into_iter().chain(render_plans.iter().map(version)).collect();
             digest(&[&text], 8)
         };
         Self {
-            v2: format!("v2-{}", combine(|recipe| &recipe.v2)),
-            v1: combine(|recipe| &recipe.v1),
+            v2: format!("v2-{}", combine(|render_plan| &render_plan.v2)),
+            v1: combine(|render_plan| &render_plan.v1),
             capabilities: (!capabilities.is_empty()).then(|| digest(&[&capabilities.concat()], 8)),
         }
     }
@@ -108,19 +108,19 @@ impl InputsDigest {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{api::Operation, render::source::tests::recipe};
+    use crate::{api::Operation, render::source::tests::render_plan};
 
     /// Each tool, and each kind of input.
-    fn digests() -> [RecipeDigest; 3] {
+    fn digests() -> [RenderPlanDigest; 3] {
         let chart = "dependencies: [{repository: 'https://example.com/charts'}]";
         let helm = json!({"values": "a: \"é\"\n", "kubeVersion": "1.34", "apiVersions": ["a/v1"]});
         let kustomization = "resources: ['https://example.com/base.git//app']";
         [
-            recipe(&[("a.yaml", "a"), ("b.yaml", "b")], json!({})),
-            recipe(&[("Chart.yaml", chart), ("link", "->Chart.yaml")], json!({"helm": helm})),
-            recipe(&[("kustomization.yaml", kustomization)], json!({"kustomize": {"images": ["web:2"]}})),
+            render_plan(&[("a.yaml", "a"), ("b.yaml", "b")], json!({})),
+            render_plan(&[("Chart.yaml", chart), ("link", "->Chart.yaml")], json!({"helm": helm})),
+            render_plan(&[("kustomization.yaml", kustomization)], json!({"kustomize": {"images": ["web:2"]}})),
         ]
-        .map(|recipe| recipe.unwrap().digest)
+        .map(|render_plan| render_plan.unwrap().digest)
     }
 
     #[test]

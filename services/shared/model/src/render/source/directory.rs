@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Ingredients, Input, Lack, Tool,
-    recipe::{invalid, within_limit},
+    Input, NeedInput, RenderInputs, Tool,
+    render_plan::{invalid, within_limit},
     tree::{Found, Node},
 };
 use crate::{
@@ -14,17 +14,17 @@ use crate::{
     render::manifest::{MAX_RENDER_BYTES, is_manifest_file},
 };
 
-pub(super) fn recipe(
-    ingredients: &Ingredients,
+pub(super) fn render_plan(
+    render_inputs: &RenderInputs,
     directory: &str,
     options: &DirectoryOptions,
-) -> Result<(Tool, BTreeMap<String, Input>), Lack> {
+) -> Result<(Tool, BTreeMap<String, Input>), NeedInput> {
     let pattern = |field, text: &str| {
         let invalid = |why| Reason::InvalidSpec.because(format!("directory.{field}: {why}"));
         (!text.is_empty()).then(|| Pattern::new(text).map_err(invalid)).transpose()
     };
     let (include, exclude) = (pattern("include", &options.include)?, pattern("exclude", &options.exclude)?);
-    let (tree, mut files, mut bytes) = (ingredients.tree(), BTreeMap::new(), 0);
+    let (tree, mut files, mut bytes) = (render_inputs.tree(), BTreeMap::new(), 0);
     for (path, node) in tree.below(directory) {
         let name = path[directory.len()..].trim_start_matches('/');
         if (name.contains('/') && !options.recurse) || exclude.as_ref().is_some_and(|it| it.matches(name)) {
@@ -46,7 +46,7 @@ pub(super) fn recipe(
         };
         within_limit(path, blob)?;
         bytes += blob.size;
-        files.insert(path.clone(), Input::Stored(ingredients.index, blob.clone()));
+        files.insert(path.clone(), Input::Stored(render_inputs.index, blob.clone()));
     }
     if bytes > MAX_RENDER_BYTES {
         let message = format!("the directory is larger than {} MiB; split it", MAX_RENDER_BYTES >> 20);

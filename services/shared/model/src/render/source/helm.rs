@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::{
-    Ingredients, Input, Lack, Tool,
-    recipe::{ROOT, invalid, within_limit},
+    Input, NeedInput, RenderInputs, Tool,
+    render_plan::{ROOT, invalid, within_limit},
     tree::{Found, join},
 };
 use crate::{
@@ -50,15 +50,15 @@ impl HelmRun {
     }
 }
 
-pub(super) fn recipe(
-    ingredients: &Ingredients,
+pub(super) fn render_plan(
+    render_inputs: &RenderInputs,
     directory: &str,
     options: &HelmOptions,
-) -> Result<(Tool, BTreeMap<String, Input>), Lack> {
+) -> Result<(Tool, BTreeMap<String, Input>), NeedInput> {
     let mut files = BTreeMap::new();
-    let repositories = check_out_charts(ingredients, directory, &mut files)?;
+    let repositories = check_out_charts(render_inputs, directory, &mut files)?;
     let or = |own: &str, default: &str| if own.is_empty() { default } else { own }.to_owned();
-    let namespace = or(&options.namespace, &ingredients.environment.namespace);
+    let namespace = or(&options.namespace, &render_inputs.environment.namespace);
     let mut flags = vec![format!("--namespace={}", or(&namespace, "default")), "--skip-tests".to_owned()];
     flags.extend((!options.skip_crds).then(|| "--include-crds".to_owned()));
     flags.extend(options.skip_schema_validation.then(|| "--skip-schema-validation".to_owned()));
@@ -70,22 +70,22 @@ pub(super) fn recipe(
     };
     let inline = options.values_object.as_ref().map_or(options.values.clone(), |values| json_for_yaml(&json!(values)));
     let inline = (!inline.is_empty()).then_some(Input::Written(inline));
-    for input in value_files(ingredients, directory, options)?.into_iter().chain(inline) {
+    for input in value_files(render_inputs, directory, options)?.into_iter().chain(inline) {
         flags.push(format!("--values={}", lend(input)));
     }
     for parameter in &options.parameters {
         let flag = if parameter.force_string { "--set-string" } else { "--set" };
-        flags.push(format!("{flag}={}={}", key(&parameter.name), value(&ingredients.expand(&parameter.value))));
+        flags.push(format!("{flag}={}={}", key(&parameter.name), value(&render_inputs.expand(&parameter.value))));
     }
     for parameter in &options.file_parameters {
-        let (source, path) = locate(ingredients, directory, &parameter.path)?;
-        let input = file(ingredients, source, &path)?.ok_or_else(|| missing(&parameter.path))?;
+        let (source, path) = locate(render_inputs, directory, &parameter.path)?;
+        let input = file(render_inputs, source, &path)?.ok_or_else(|| missing(&parameter.path))?;
         flags.push(format!("--set-file={}={}", key(&parameter.name), lend(input)));
     }
     let run = HelmRun {
         chart: format!("./{}", join(ROOT, directory)),
         repositories,
-        release: or(&options.release_name, &ingredients.environment.application),
+        release: or(&options.release_name, &render_inputs.environment.application),
         flags,
         kube_version: options.kube_version.clone(),
         api_versions: options.api_versions.clone(),
@@ -95,28 +95,29 @@ pub(super) fn recipe(
 
 /// Adds the chart and those that it depends on by `file://`. Returns the repositories of its other dependencies.
 fn check_out_charts(
-    ingredients: &Ingredients,
+    render_inputs: &RenderInputs,
     directory: &str,
     files: &mut BTreeMap<String, Input>,
-) -> Result<BTreeSet<String>, Lack> {
+) -> Result<BTreeSet<String>, NeedInput> {
     let chart_file = join(directory, CHART_FILE);
     let no_chart = || Reason::PathNotFound.because(format!("it is to be a Helm chart, but there is no {chart_file}"));
-    let chart = ingredients.parsed(&chart_file)?.ok_or_else(no_chart)?;
-    let requirements = ingredients.parsed(&join(directory, "requirements.yaml"))?.unwrap_or(&Value::Null);
-    ingredients.check_out(directory, true, files)?;
+    let chart = render_inputs.parsed(&chart_file)?.ok_or_else(no_chart)?;
+    let requirements = render_inputs.parsed(&join(directory, "requirements.yaml"))?.unwrap_or(&Value::Null);
+    render_inputs.check_out(directory, true, files)?;
     let mut repositories = BTreeSet::new();
     // A packaged chart carries its dependencies, wherever they once came from.
     let dependencies = items(&chart["dependencies"]).chain(items(&requirements["dependencies"]));
-    for url in
-        dependencies.map(|it| text(&it["repository"])).filter(|_| !ingredients.sources[ingredients.index].0.is_chart())
+    for url in dependencies
+        .map(|it| text(&it["repository"]))
+        .filter(|_| !render_inputs.sources[render_inputs.index].0.is_chart())
     {
         match url.strip_prefix("file://") {
             Some(path) if path.starts_with('/') => {
                 return Err(invalid(&chart_file, "has a dependency that leaves the repository").into());
             }
-            Some(path) => match ingredients.tree().find(&join(directory, path)) {
+            Some(path) => match render_inputs.tree().find(&join(directory, path)) {
                 Found::Missing => {}
-                _ => ingredients.check_out(&join(directory, path), true, files)?,
+                _ => render_inputs.check_out(&join(directory, path), true, files)?,
             },
             None if url.starts_with('@') || url.starts_with("alias:") => {
                 return Err(invalid(&chart_file, &format!("names the repository {url}; write its URL")).into());
@@ -128,16 +129,16 @@ fn check_out_charts(
 }
 
 /// A pattern stands for its matches in Argo CD's order, without those that are named elsewhere in the list.
-fn value_files(ingredients: &Ingredients, directory: &str, options: &HelmOptions) -> Result<Vec<Input>, Problem> {
+fn value_files(render_inputs: &RenderInputs, directory: &str, options: &HelmOptions) -> Result<Vec<Input>, Problem> {
     let located: Vec<_> =
-        options.value_files.iter().map(|it| locate(ingredients, directory, it)).collect::<Result<_, _>>()?;
+        options.value_files.iter().map(|it| locate(render_inputs, directory, it)).collect::<Result<_, _>>()?;
     let (mut taken, mut inputs) = (BTreeSet::from_iter(located.clone()), Vec::new());
     for ((source, path), written) in located.iter().zip(&options.value_files) {
         let mut paths = vec![path.clone()];
         if Pattern::is_needed_for(path) {
             let pattern = Pattern::for_paths(path)
                 .map_err(|why| Reason::InvalidSpec.because(format!("helm.valueFiles: {why}")))?;
-            paths = ingredients.sources[*source]
+            paths = render_inputs.sources[*source]
                 .2
                 .below("")
                 .map(|it| it.0.clone())
@@ -147,7 +148,7 @@ fn value_files(ingredients: &Ingredients, directory: &str, options: &HelmOptions
         }
         let mut is_found = false;
         for found in paths {
-            let input = file(ingredients, *source, &found)?;
+            let input = file(render_inputs, *source, &found)?;
             is_found |= input.is_some();
             inputs.extend(input.filter(|_| found == *path || taken.insert((*source, found))));
         }
@@ -159,7 +160,7 @@ fn value_files(ingredients: &Ingredients, directory: &str, options: &HelmOptions
 }
 
 /// The index of the source that a file is in, and its path there.
-fn locate(ingredients: &Ingredients, directory: &str, written: &str) -> Result<(usize, String), Problem> {
+fn locate(render_inputs: &RenderInputs, directory: &str, written: &str) -> Result<(usize, String), Problem> {
     let refuse = |why| {
         Reason::InvalidSpec
             .because(format!("the value file {:?} {why}", crate::base::url::without_credentials(written)))
@@ -171,17 +172,17 @@ fn locate(ingredients: &Ingredients, directory: &str, written: &str) -> Result<(
     let referred = first.strip_prefix('$').filter(|name| !name.is_empty() && !name.contains("ARGOCD_APP_"));
     let (source, path) = match referred {
         Some(name) => {
-            let found = ingredients.sources.iter().position(|(source, ..)| source.r#ref == name);
-            (found.ok_or_else(|| refuse("names a ref that no source has"))?, ingredients.expand(rest))
+            let found = render_inputs.sources.iter().position(|(source, ..)| source.r#ref == name);
+            (found.ok_or_else(|| refuse("names a ref that no source has"))?, render_inputs.expand(rest))
         }
-        None if first.is_empty() => (ingredients.index, ingredients.expand(rest)),
-        None => (ingredients.index, join(directory, &ingredients.expand(written))),
+        None if first.is_empty() => (render_inputs.index, render_inputs.expand(rest)),
+        None => (render_inputs.index, join(directory, &render_inputs.expand(written))),
     };
     Ok((source, crate::base::text::cleaned_path(&path).ok_or_else(|| refuse("leaves the repository"))?))
 }
 
-fn file(ingredients: &Ingredients, source: usize, path: &str) -> Result<Option<Input>, Problem> {
-    match ingredients.sources[source].2.find(path) {
+fn file(render_inputs: &RenderInputs, source: usize, path: &str) -> Result<Option<Input>, Problem> {
+    match render_inputs.sources[source].2.find(path) {
         Found::File(_, blob) => within_limit(path, blob).map(|()| Some(Input::Stored(source, blob.clone()))),
         Found::Barred(why) => Err(invalid(path, why)),
         Found::Missing | Found::Directory(_) => Ok(None),

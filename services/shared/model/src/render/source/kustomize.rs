@@ -6,8 +6,8 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::{
-    Ingredients, Input, Lack, Tool,
-    recipe::{ROOT, invalid},
+    Input, NeedInput, RenderInputs, Tool,
+    render_plan::{ROOT, invalid},
     tree::{Found, join},
 };
 use crate::{
@@ -36,36 +36,36 @@ pub struct KustomizeRun {
     pub(super) revision: String,
 }
 
-pub(super) fn recipe(
-    ingredients: &Ingredients,
+pub(super) fn render_plan(
+    render_inputs: &RenderInputs,
     directory: &str,
     options: &KustomizeOptions,
-) -> Result<(Tool, BTreeMap<String, Input>), Lack> {
+) -> Result<(Tool, BTreeMap<String, Input>), NeedInput> {
     let none = || {
         Reason::PathNotFound
             .because(format!("it is to be built by Kustomize, but {directory:?} has no {}", FILE_NAMES[0]))
     };
-    let (file, original) = kustomization(ingredients, directory)?.ok_or_else(none)?;
-    let edited = edit(ingredients, directory, original, options).map_err(|why| invalid(&file, &why))?;
+    let (file, original) = kustomization(render_inputs, directory)?.ok_or_else(none)?;
+    let edited = edit(render_inputs, directory, original, options).map_err(|why| invalid(&file, &why))?;
     let (mut files, mut remotes) = (BTreeMap::new(), BTreeSet::new());
     let (mut open, mut seen) = (vec![(directory.to_owned(), &edited)], BTreeSet::from([directory.to_owned()]));
     while let Some((directory, kustomization)) = open.pop() {
-        ingredients.check_out(&directory, false, &mut files)?;
+        render_inputs.check_out(&directory, false, &mut files)?;
         // What has several lines is a manifest, and not a path.
         let named = REACHING_FIELDS.iter().flat_map(|field| items(&kustomization[field])).map(text);
         for name in named.filter(|name| !name.contains('\n')) {
             let path = join(&directory, name);
-            match ingredients.tree().find(&path) {
+            match render_inputs.tree().find(&path) {
                 _ if name.starts_with('/') || name.to_lowercase().contains("file://") => {
                     return Err(invalid(name, "leaves the repository").into());
                 }
                 Found::Barred(why) => return Err(invalid(&path, why).into()),
                 Found::Missing => remotes.extend(remote(name)),
-                Found::File(..) => ingredients.check_out(&path, false, &mut files)?,
+                Found::File(..) => render_inputs.check_out(&path, false, &mut files)?,
                 Found::Directory(base) => {
-                    ingredients.check_out(&path, false, &mut files)?;
+                    render_inputs.check_out(&path, false, &mut files)?;
                     if seen.insert(base.clone()) {
-                        open.extend(self::kustomization(ingredients, &base)?.map(|(_, it)| (base, it)));
+                        open.extend(self::kustomization(render_inputs, &base)?.map(|(_, it)| (base, it)));
                     }
                 }
             }
@@ -81,16 +81,19 @@ pub(super) fn recipe(
     }
     let run = KustomizeRun {
         directory: join(ROOT, directory),
-        images: options.images.iter().map(|image| ingredients.expand(image)).collect(),
-        revision: if remotes.is_empty() { "" } else { ingredients.sources[ingredients.index].1 }.to_owned(),
+        images: options.images.iter().map(|image| render_inputs.expand(image)).collect(),
+        revision: if remotes.is_empty() { "" } else { render_inputs.sources[render_inputs.index].1 }.to_owned(),
         remotes,
     };
     Ok((Tool::Kustomize(run), files))
 }
 
-fn kustomization<'a>(ingredients: &'a Ingredients, directory: &str) -> Result<Option<(String, &'a Value)>, Lack> {
+fn kustomization<'a>(
+    render_inputs: &'a RenderInputs,
+    directory: &str,
+) -> Result<Option<(String, &'a Value)>, NeedInput> {
     for path in FILE_NAMES.map(|name| join(directory, name)) {
-        if let Some(kustomization) = ingredients.parsed(&path)? {
+        if let Some(kustomization) = render_inputs.parsed(&path)? {
             return Ok(Some((path, kustomization)));
         }
     }
@@ -112,7 +115,7 @@ fn remote(name: &str) -> Option<String> {
 
 /// What `kustomize edit` would make of it, with no value ever being part of a command.
 fn edit(
-    ingredients: &Ingredients,
+    render_inputs: &RenderInputs,
     directory: &str,
     original: &Value,
     options: &KustomizeOptions,
@@ -126,7 +129,7 @@ fn edit(
         }
     }
     let expanded = |pairs: &BTreeMap<String, String>| -> BTreeMap<_, _> {
-        pairs.iter().map(|(name, value)| (name.clone(), ingredients.expand(value))).collect()
+        pairs.iter().map(|(name, value)| (name.clone(), render_inputs.expand(value))).collect()
     };
     let (labels, annotations) = (expanded(&options.common_labels), &options.common_annotations);
     let annotations = if options.common_annotations_envsubst { expanded(annotations) } else { annotations.clone() };
@@ -145,7 +148,7 @@ fn edit(
         append(&mut edited, "replicas", json!({"name": replicas.name, "count": count}));
     }
     options.patches.iter().for_each(|patch| append(&mut edited, "patches", json!(patch)));
-    let exists = |name: &&String| ingredients.tree().find(&join(directory, name)) != Found::Missing;
+    let exists = |name: &&String| render_inputs.tree().find(&join(directory, name)) != Found::Missing;
     for component in options.components.iter().filter(|it| !options.ignore_missing_components || exists(it)) {
         if !items(&edited["components"]).any(|it| it == component) {
             append(&mut edited, "components", json!(component));

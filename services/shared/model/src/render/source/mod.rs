@@ -6,16 +6,16 @@ mod directory;
 mod environment;
 mod helm;
 mod kustomize;
-mod recipe;
+mod render_plan;
 mod revision;
 #[cfg(test)]
 mod tests;
 pub mod tree;
 pub mod webhook;
 
-pub use digest::{InputsDigest, RecipeDigest, StoredDigest};
+pub use digest::{InputsDigest, RenderPlanDigest, StoredDigest};
 pub use environment::Environment;
 pub use helm::HelmRun;
 pub use kustomize::KustomizeRun;
-pub use recipe::{Ingredients, Input, Lack, Recipe, Tool};
+pub use render_plan::{Input, NeedInput, RenderInputs, RenderPlan, Tool};
 pub use revision::{find_ref, newer_than};

@@ -21,7 +21,7 @@ fn source(fields: Value) -> Source {
 }
 
 /// A file whose content begins with `->` is a symlink. A blob's ID is its content.
-pub(super) fn recipe(files: &[(&str, &str)], fields: Value) -> Result<Recipe, Problem> {
+pub(super) fn render_plan(files: &[(&str, &str)], fields: Value) -> Result<RenderPlan, Problem> {
     let node = |content: &str| match content.strip_prefix("->") {
         Some(target) => Node::Link(target.to_owned()),
         None => Node::File(Blob { id: content.to_owned(), size: content.len() }),
@@ -29,21 +29,21 @@ pub(super) fn recipe(files: &[(&str, &str)], fields: Value) -> Result<Recipe, Pr
     let tree: Tree = files.iter().map(|(path, content)| (path.to_string(), node(content))).collect();
     let (source, environment) = (source(fields), Environment { application: "shop".into(), ..Environment::default() });
     let sources = [(&source, "0123456789", &tree)];
-    let mut ingredients =
-        Ingredients { sources: &sources, index: 0, environment: &environment, parsed: HashMap::new() };
+    let mut render_inputs =
+        RenderInputs { sources: &sources, index: 0, environment: &environment, parsed: HashMap::new() };
     loop {
-        match ingredients.recipe() {
-            Ok(recipe) => return Ok(recipe),
-            Err(Lack::Problem(problem)) => return Err(problem),
-            Err(Lack::File(path, blob)) => {
-                drop(ingredients.parsed.insert(blob.id.clone(), parse_one(&path, blob.id.as_bytes())?))
+        match render_inputs.render_plan() {
+            Ok(render_plan) => return Ok(render_plan),
+            Err(NeedInput::Problem(problem)) => return Err(problem),
+            Err(NeedInput::File(path, blob)) => {
+                drop(render_inputs.parsed.insert(blob.id.clone(), parse_one(&path, blob.id.as_bytes())?))
             }
         }
     }
 }
 
-fn paths(recipe: Result<Recipe, Problem>) -> Vec<String> {
-    recipe.unwrap().files.into_keys().collect()
+fn paths(render_plan: Result<RenderPlan, Problem>) -> Vec<String> {
+    render_plan.unwrap().files.into_keys().collect()
 }
 
 #[test]
@@ -82,8 +82,9 @@ fn credentials_are_dropped_wherever_they_stand() {
 fn include_and_exclude_match_the_path_from_the_directory() {
     let files =
         ["app/a.yaml", "app/b.json", "app/c.md", "app/x/d.yaml", "app/x/y/e.yml", "apple/f.yaml"].map(|it| (it, ""));
-    let read =
-        |options| paths(recipe(&files, json!({"path": "app", "directory": options}))).join(" ").replace("app/", "");
+    let read = |options| {
+        paths(render_plan(&files, json!({"path": "app", "directory": options}))).join(" ").replace("app/", "")
+    };
     assert_eq!(read(json!({})), "a.yaml b.json");
     assert_eq!(read(json!({"recurse": true})), "a.yaml b.json x/d.yaml x/y/e.yml");
     assert_eq!(read(json!({"recurse": true, "include": "*.yaml"})), "a.yaml x/d.yaml");
@@ -102,7 +103,7 @@ fn a_kustomization_depends_on_the_bases_it_reaches_and_on_nothing_else() {
             ("other/b.yaml", other),
         ]
     };
-    let digest = |base, other| recipe(&files(base, other), json!({"path": "prod"})).unwrap().digest;
+    let digest = |base, other| render_plan(&files(base, other), json!({"path": "prod"})).unwrap().digest;
     assert_eq!(digest("1", "1"), digest("1", "2"));
     assert_ne!(digest("1", "1"), digest("2", "1"));
 }
@@ -121,10 +122,10 @@ fn no_recipe_reaches_outside_the_repository() {
         (vec![("kustomization.yaml", "bases: ['file:///srv/repo']")], json!({})),
         (vec![("kustomization.yaml", "resources: []")], json!({"kustomize": {"components": ["../other"]}})),
     ] {
-        let message = recipe(&files, fields).unwrap_err().message;
+        let message = render_plan(&files, fields).unwrap_err().message;
         assert!(message.contains("leaves the repository"), "{files:?}: {message}");
     }
-    assert_eq!(paths(recipe(&[chart, ("../evil", ""), ("a/../../evil", "")], json!({}))), ["source/Chart.yaml"]);
+    assert_eq!(paths(render_plan(&[chart, ("../evil", ""), ("a/../../evil", "")], json!({}))), ["source/Chart.yaml"]);
 }
 
 #[test]
@@ -143,11 +144,12 @@ fn value_files_come_in_order_and_a_parameter_sets_one_value() {
         "valueFiles": ["../env/**/*.yaml", "/$ARGOCD_APP_NAME.yaml", "../env/a.yaml"],
         "parameters": parameters.map(|(name, value)| json!({"name": name, "value": value})),
     });
-    let recipe = recipe(&files, json!({"path": "chart", "helm": helm})).unwrap();
-    let Tool::Helm(run) = &recipe.tool else { panic!("not a chart") };
+    let render_plan = render_plan(&files, json!({"path": "chart", "helm": helm})).unwrap();
+    let Tool::Helm(run) = &render_plan.tool else { panic!("not a chart") };
     let arguments = run.arguments(&Catalog { version: "v1.34.3-eks-1".into(), ..Catalog::default() });
     let given = |flag| arguments.iter().filter_map(|it| it.strip_prefix(flag)).collect::<Vec<_>>();
-    let original = |name: &str| if let Input::Stored(_, blob) = &recipe.files[name] { blob.id.as_str() } else { "" };
+    let original =
+        |name: &str| if let Input::Stored(_, blob) = &render_plan.files[name] { blob.id.as_str() } else { "" };
     assert_eq!(
         given("--values=").into_iter().map(original).collect::<Vec<_>>(),
         ["env/z.yaml", "env/deep/b.yaml", "shop.yaml", "env/a.yaml"]

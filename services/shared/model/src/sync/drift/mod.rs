@@ -3,13 +3,13 @@
 //! Whoever changes or removes a field takes it from its manager. So while our own entry in `managedFields` stays as
 //! our apply left it, none of our fields has changed, whatever else has. When it differs, a dry-run apply decides.
 
+mod backoff;
 mod diff;
-mod fight;
 #[cfg(test)]
 mod tests;
 
+pub use backoff::SelfHealBackoff;
 pub use diff::unified_diff;
-pub use fight::Fight;
 use serde_json::Value;
 
 use crate::{
@@ -52,7 +52,7 @@ fn substance(object: &Value) -> Value {
 }
 
 /// If the apply that would give `predicted` changes anything, the managers that it would take fields from.
-pub fn rivals(live: &Value, predicted: &Value) -> Option<Vec<String>> {
+pub fn conflicting_managers(live: &Value, predicted: &Value) -> Option<Vec<String>> {
     let keeps_all = |entry: &Value| {
         managers(predicted).any(|it| it["manager"] == entry["manager"] && it["fieldsV1"] == entry["fieldsV1"])
     };

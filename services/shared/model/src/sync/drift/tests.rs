@@ -55,10 +55,10 @@ fn a_diff_shows_which_secret_values_change_and_never_what_they_are() {
 
 #[test]
 fn repairs_back_off_and_peace_forgives() {
-    let mut fight = Fight::default();
-    let repaired: Vec<_> = (1000..1040).filter(|second| fight.repair(at(*second)).is_ok()).collect();
+    let mut backoff = SelfHealBackoff::default();
+    let repaired: Vec<_> = (1000..1040).filter(|second| backoff.repair(at(*second)).is_ok()).collect();
     assert_eq!(repaired, [1000, 1001, 1002, 1003, 1007, 1015, 1031]);
-    assert!((0..4).all(|_| fight.repair(at(2000)).is_ok()));
+    assert!((0..4).all(|_| backoff.repair(at(2000)).is_ok()));
 }
 
 #[test]

@@ -14,10 +14,10 @@ use crate::{
     inventory::Difference,
     object::{
         marks::{Owner, RUN_ANNOTATION},
-        metadata::Sighting,
+        metadata::Observed,
     },
     render::manifest::Manifest,
-    sync::ownership::{Applicant, Ownership},
+    sync::ownership::{Ownership, OwnershipContext},
 };
 
 /// A Job that is deleted before its result has been read would run again.
@@ -78,14 +78,14 @@ impl Hook {
         Some(HookResult { key: key.clone(), phase: self.phase, succeeded, is_spent: self.clean_up.contains(&policy) })
     }
 
-    pub fn step(&self, instance: &Manifest, found: &Sighting<Value>, applicant: &Applicant) -> HookStep {
+    pub fn step(&self, instance: &Manifest, found: &Observed<Value>, ownership_context: &OwnershipContext) -> HookStep {
         let (key, report) = (&instance.key, |state| HookStep::Report(state, None));
         let (object, live) = match (found, found.metadata()) {
-            (Sighting::Present(object), Sighting::Present(live)) => (object, live),
-            (_, Sighting::Unknown(why)) => return report(HookState::Pending(format!("it cannot be read: {why}"))),
+            (Observed::Present(object), Observed::Present(live)) => (object, live),
+            (_, Observed::Unknown(why)) => return report(HookState::Pending(format!("it cannot be read: {why}"))),
             _ => return HookStep::Apply(Difference::Absent),
         };
-        let (state, ownership) = (state_of(key, object), applicant.judge(key, &live));
+        let (state, ownership) = (state_of(key, object), ownership_context.judge(key, &live));
         let entry =
             Owner::of(key, &live).map(|owner| Entry { role: instance.role, ..Entry::from_marks(&owner, &live) });
         // A sync that was overtaken has not cleaned up after itself. A delete hook must not pass for having run.
@@ -106,7 +106,7 @@ impl Hook {
             _ if key.runs_to_completion() => report(HookState::Failed(
                 "an earlier one exists that is kept, or is not ours to delete; delete it".into(),
             )),
-            _ => HookStep::Apply(applicant.difference(key, &live)),
+            _ => HookStep::Apply(ownership_context.difference(key, &live)),
         }
     }
 }

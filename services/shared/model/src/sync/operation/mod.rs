@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// What a pass has found.
-pub struct Occasion<'a> {
+pub struct SyncTrigger<'a> {
     pub application: &'a Application,
     pub request: Option<&'a SyncRequest>,
     pub revision: &'a str,
@@ -42,33 +42,33 @@ fn whole_seconds(time: Timestamp) -> Time {
 
 impl InventorySpec {
     /// The sync that this pass works on or reports. Without one, it may only repair.
-    pub fn operation_on(&self, occasion: &Occasion) -> Option<Operation> {
-        let (spec, last) = (&occasion.application.spec, self.operation.as_ref());
-        let same = last.filter(|it| it.inputs == occasion.inputs);
+    pub fn operation_on(&self, trigger: &SyncTrigger) -> Option<Operation> {
+        let (spec, last) = (&trigger.application.spec, self.operation.as_ref());
+        let same = last.filter(|it| it.inputs == trigger.inputs);
         let begin = || Operation {
             number: last.map_or(1, |it| it.number.wrapping_add(1)),
-            since: Some(whole_seconds(occasion.now)),
-            generation: occasion.application.metadata.generation,
-            revision: occasion.revision.to_owned(),
-            inputs: occasion.inputs.to_owned(),
-            request: occasion.request.cloned(),
+            since: Some(whole_seconds(trigger.now)),
+            generation: trigger.application.metadata.generation,
+            revision: trigger.revision.to_owned(),
+            inputs: trigger.inputs.to_owned(),
+            request: trigger.request.cloned(),
             interrupts: last.is_some_and(|it| !it.leaves_nothing()),
             ..Operation::default()
         };
-        let mut operation = match (occasion.request, spec.sync_policy.automation()) {
+        let mut operation = match (trigger.request, spec.sync_policy.automation()) {
             _ if spec.suspend => return None,
             (Some(request), _) => same.filter(|it| it.request.as_ref() == Some(request)).cloned().unwrap_or_else(begin),
             (None, None) => return same.filter(|it| it.progress == Progress::Failed).cloned(),
             (None, Some(_)) => match same.filter(|it| !it.is_partial()) {
                 // The cluster's APIs or a remote base have changed what the same inputs give.
-                Some(same) if same.progress == Progress::Succeeded && occasion.has_applies => begin(),
+                Some(same) if same.progress == Progress::Succeeded && trigger.has_applies => begin(),
                 Some(same) => same.clone(),
                 // As in Argo CD, a change to hooks alone runs none.
-                None if !occasion.has_news && last.is_some_and(Operation::leaves_nothing) => return None,
+                None if !trigger.has_news && last.is_some_and(Operation::leaves_nothing) => return None,
                 None => begin(),
             },
         };
-        if operation.retry_in(occasion.now) == Some(Duration::ZERO) {
+        if operation.retry_in(trigger.now) == Some(Duration::ZERO) {
             (operation.progress, operation.retries) = (Progress::Running, operation.retries.saturating_add(1));
             (operation.finished, operation.hooks, operation.failure) = Default::default();
         }
@@ -94,7 +94,7 @@ impl InventorySpec {
     }
 
     /// When an attempt is over: condemns the hooks whose policy says so, and those that no later sync would replace.
-    pub fn spend_hooks(&mut self, operation: &Operation, render: &Render) {
+    pub fn mark_hooks_for_deletion(&mut self, operation: &Operation, render: &Render) {
         for entry in self.entries.iter_mut().filter(|entry| entry.role == Role::SyncHook) {
             let result = operation.hooks.iter().rfind(|it| it.key == entry.key);
             let is_named = render.hooks.iter().any(|hook| hook.key == entry.key) || render.skipped.contains(&entry.key);

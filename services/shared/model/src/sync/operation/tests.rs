@@ -5,9 +5,9 @@ use crate::{
     api::CleanUp,
     fixtures::*,
     inventory::Difference,
-    object::{marks::RUN_ANNOTATION, metadata::Sighting},
+    object::{marks::RUN_ANNOTATION, metadata::Observed},
     render::manifest::Manifest,
-    sync::ownership::Applicant,
+    sync::ownership::OwnershipContext,
 };
 
 fn policy(policy: Value) -> Application {
@@ -31,9 +31,9 @@ fn a_sync_begins_with_news_or_a_request_and_a_failed_one_rests() {
     ] {
         let last = Operation { number: 7, inputs: "old".into(), progress, ..Operation::default() };
         let inventory = InventorySpec { operation: Some(last), ..inventory([]) };
-        let occasion =
-            Occasion { application, request, revision: "abc", inputs, has_news, has_applies: false, now: at(0) };
-        assert_eq!(inventory.operation_on(&occasion).map(|it| it.number), expected, "{progress:?} {inputs} {has_news}");
+        let trigger =
+            SyncTrigger { application, request, revision: "abc", inputs, has_news, has_applies: false, now: at(0) };
+        assert_eq!(inventory.operation_on(&trigger).map(|it| it.number), expected, "{progress:?} {inputs} {has_news}");
     }
 }
 
@@ -42,9 +42,9 @@ fn a_new_render_of_the_same_inputs_and_what_a_partial_sync_left_undone_begin_a_s
     let application = &policy(json!({"automated": {}}));
     let chosen = SyncRequest { objects: vec![config_map("a")], ..SyncRequest::default() };
     let next = |last: &Operation, request, has_applies| {
-        let occasion =
-            Occasion { application, request, revision: "abc", inputs: "", has_news: false, has_applies, now: at(0) };
-        InventorySpec { operation: Some(last.clone()), ..inventory([]) }.operation_on(&occasion)
+        let trigger =
+            SyncTrigger { application, request, revision: "abc", inputs: "", has_news: false, has_applies, now: at(0) };
+        InventorySpec { operation: Some(last.clone()), ..inventory([]) }.operation_on(&trigger)
     };
     let succeeded = |operation| Operation { progress: Progress::Succeeded, ..operation };
     let (running, done) = (Operation::default(), succeeded(Operation::default()));
@@ -92,16 +92,16 @@ fn an_earlier_job_is_replaced_only_if_it_is_ours_and_not_kept() {
         let status = json!({"conditions": [{"type": condition, "status": "True"}]});
         let mut job = json!({"metadata": {"uid": "u", "annotations": {annotation.0: annotation.1}}, "status": status});
         is_ours.then(|| owner_of(&key).stamp(&mut job));
-        let applicant = Applicant {
+        let ownership_context = OwnershipContext {
             installation: &here(),
             application: &shop(),
             adopt: false,
             is_tenant: false,
             entries: &[],
-            chance: Default::default(),
+            ignore_random_values: Default::default(),
             sets: Default::default(),
         };
-        match hook.step(&hook.instance("now"), &Sighting::Present(job), &applicant) {
+        match hook.step(&hook.instance("now"), &Observed::Present(job), &ownership_context) {
             HookStep::Apply(_) => "apply",
             HookStep::Spend(_) => "replace",
             HookStep::Report(HookState::Succeeded, _) => "succeeded",
@@ -138,6 +138,6 @@ fn the_stored_names_of_hook_runs_are_fixed() {
     let operation =
         Operation { number: 7, since: Some(Time(at(5))), retries: 2, inputs: "abc".into(), ..Operation::default() };
     let mut teardown = InventorySpec { application_uid: "uid".into(), ..inventory([]) };
-    teardown.condemn(crate::api::Action::Teardown, "test", at(5));
+    teardown.set_intent(crate::api::DeletionAction::Teardown, "test", at(5));
     assert_eq!([operation.run(Phase::PreSync), teardown.teardown_run(Phase::PostDelete)], ["447dc087", "390fc33c"]);
 }

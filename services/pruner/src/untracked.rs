@@ -30,7 +30,7 @@ impl Pruner {
         more_labels: &str,
         keep: impl Fn(Owner, &Live) -> Option<T> + Sync,
     ) -> (Vec<T>, Vec<String>) {
-        let installation = &self.shell.hub.installation;
+        let installation = &self.runtime.hub.installation;
         let labels = format!("{INSTALLATION_LABEL}={installation}{more_labels}");
         let ours = |key: &ObjectKey, live: Live| {
             keep(Owner::of(key, &live).filter(|it| it.installation == *installation)?, &live)
@@ -40,7 +40,7 @@ impl Pruner {
     }
 
     /// The entries that an incomplete Inventory may lack.
-    pub(crate) async fn sweep(&self, target: &Target, inventory: &InventorySpec) -> (Vec<Entry>, Vec<String>) {
+    pub(crate) async fn list_marked(&self, target: &Target, inventory: &InventorySpec) -> (Vec<Entry>, Vec<String>) {
         if !inventory.incomplete {
             return Default::default();
         }
@@ -58,7 +58,7 @@ impl Pruner {
         if !lost.spec.incomplete {
             return Ok((lost, Vec::new()));
         }
-        let (found, gaps) = self.sweep(target, &lost.spec).await;
+        let (found, gaps) = self.list_marked(target, &lost.spec).await;
         let complete = |spec: &mut InventorySpec| {
             spec.take_in(&found);
             spec.incomplete = !gaps.is_empty();
@@ -71,38 +71,38 @@ impl Pruner {
             tracing::info!(application = %lost.spec.application, "{message}");
             let event =
                 Event::of_application("inventory.rebuilt", &lost.spec.application, &lost.spec.cluster.name, message);
-            self.shell.bus.publish(event);
+            self.runtime.bus.publish(event);
         }
         Ok((rebuilt, gaps))
     }
 
     /// Surveys each cluster once, and again after one of its Inventories is lost. That finds the objects for which
     /// not even an Application is left to ask, as after a reinstall.
-    pub(crate) async fn keep_census(&self) {
+    pub(crate) async fn scan_untracked(&self) {
         loop {
             let Ok(fleet) = self.fleet.list().await else {
                 tokio::time::sleep(REREAD).await;
                 continue;
             };
             let mut due: Vec<_> = fleet.iter().filter_map(|cluster| cluster.usable().ok()).collect();
-            self.surveyed
+            self.scanned
                 .lock()
                 .retain(|identity| fleet.iter().any(|cluster| cluster.identity.as_ref() == Some(identity)));
             due.retain(|cluster| {
-                self.shell.replicas.owns(&cluster.identity.0) && self.surveyed.lock().insert(cluster.identity.clone())
+                self.runtime.replicas.owns(&cluster.identity.0) && self.scanned.lock().insert(cluster.identity.clone())
             });
-            let survey = |cluster: ClusterRef| async move {
-                if let Err(problem) = self.survey(&cluster).await {
+            let scan_cluster = |cluster: ClusterRef| async move {
+                if let Err(problem) = self.scan_cluster(&cluster).await {
                     tracing::warn!(cluster = cluster.name, "cannot look for objects that are not on record: {problem}");
-                    self.surveyed.lock().remove(&cluster.identity);
+                    self.scanned.lock().remove(&cluster.identity);
                 }
             };
-            futures::stream::iter(due).for_each_concurrent(4, survey).await;
+            futures::stream::iter(due).for_each_concurrent(4, scan_cluster).await;
             tokio::time::sleep(REREAD).await;
         }
     }
 
-    async fn survey(&self, cluster: &ClusterRef) -> Result<(), Problem> {
+    async fn scan_cluster(&self, cluster: &ClusterRef) -> Result<(), Problem> {
         let target = self.reach(cluster).await?;
         // Read before and after the objects: an entry is written before its object, and dropped after it.
         let before = self.inventories.all();
@@ -121,8 +121,10 @@ impl Pruner {
         let unrecorded = found.iter().filter(|it| !known.contains(&(&it.application, &it.object)));
         let applications: BTreeSet<_> = unrecorded.map(|it| &it.application).filter(|it| it.is_valid()).collect();
         for application in applications {
-            let lost =
-                Inventory::holding(InventorySpec::new(application.clone(), cluster.clone()), &self.shell.hub.namespace);
+            let lost = Inventory::holding(
+                InventorySpec::new(application.clone(), cluster.clone()),
+                &self.runtime.hub.namespace,
+            );
             self.inventories.upsert(&lost, |spec| spec.incomplete = true).await?;
         }
         Ok(())

@@ -11,12 +11,12 @@ use unmoor_model::{ClusterId, ObjectKey, api::Inventory};
 
 /// Counts by hash. A collision costs one read.
 #[derive(Default)]
-pub struct Holdings {
+pub struct OwnedObjectIndex {
     hasher: RandomState,
     counts: Mutex<HashMap<u64, i32>>,
 }
 
-impl Holdings {
+impl OwnedObjectIndex {
     /// Changes may be noted in any order.
     pub fn note(&self, change: &Change<Inventory>) {
         let mut counts = self.counts.lock();

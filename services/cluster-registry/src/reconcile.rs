@@ -8,38 +8,38 @@ use unmoor_model::{
     api::{Cluster, ClusterStatus, Stored, conditions::conditions},
 };
 use unmoor_proto::v1::Event;
-use unmoor_runtime::{Next, REREAD};
+use unmoor_runtime::{Action, REREAD};
 
 use crate::Registry;
 
 const DRAIN_POLL: Duration = Duration::from_secs(1);
 
 impl Registry {
-    pub(crate) async fn attend(self: Arc<Self>, name: String) -> Next {
+    pub(crate) async fn reconcile(self: Arc<Self>, name: String) -> Action {
         self.announce(&name);
         let Some(cluster) = self.current(&name) else {
             self.contacts.lock().remove(&name);
-            return Next::Rest;
+            return Action::AwaitChange;
         };
-        self.pass(&cluster).await.unwrap_or_else(|problem| {
+        self.probe_and_report(&cluster).await.unwrap_or_else(|problem| {
             tracing::warn!("{problem}");
-            Next::Retry(REREAD)
+            Action::RetryWithBackoff(REREAD)
         })
     }
 
     pub(crate) fn current(&self, name: &str) -> Option<Arc<Cluster>> {
-        self.clusters.get(&self.shell.hub.namespace, name)
+        self.clusters.get(&self.runtime.hub.namespace, name)
     }
 
-    async fn pass(&self, cluster: &Arc<Cluster>) -> Result<Next, Problem> {
-        let draining = self.tend_drain(cluster).await?;
+    async fn probe_and_report(&self, cluster: &Arc<Cluster>) -> Result<Action, Problem> {
+        let draining = self.reconcile_drain(cluster).await?;
         if cluster.is_terminating() && draining.is_none() {
             self.announce(cluster.name());
-            return Ok(Next::Rest);
+            return Ok(Action::AwaitChange);
         }
         self.probe_routinely(cluster).await?;
         self.announce(cluster.name());
-        let Some(cluster) = self.current(cluster.name()) else { return Ok(Next::Rest) };
+        let Some(cluster) = self.current(cluster.name()) else { return Ok(Action::AwaitChange) };
         let registration = self.registration(&cluster);
         let problem = registration.trouble.or(draining);
         let before = cluster.status.clone().unwrap_or_default();
@@ -51,13 +51,13 @@ impl Registry {
         };
         // Every replica probes, since any may be asked. One reports.
         let share = registration.identity.map_or_else(|| cluster.name().to_owned(), |identity| identity.0);
-        if status != before && self.shell.replicas.owns(&share) {
+        if status != before && self.runtime.replicas.owns(&share) {
             self.clusters.set_status(&cluster, &status).await?;
         }
         Ok(match problem {
-            Some(_) if cluster.is_draining() => Next::Retry(DRAIN_POLL),
-            Some(problem) if problem.reason == Reason::ClusterUnreachable => Next::Retry(REREAD),
-            _ => Next::After(REREAD),
+            Some(_) if cluster.is_draining() => Action::RetryWithBackoff(DRAIN_POLL),
+            Some(problem) if problem.reason == Reason::ClusterUnreachable => Action::RetryWithBackoff(REREAD),
+            _ => Action::RequeueAfter(REREAD),
         })
     }
 
@@ -75,7 +75,7 @@ impl Registry {
         if !topic.is_empty() {
             tracing::info!("{topic}: {message}");
             self.feed.signal();
-            self.shell.bus.publish(Event::of_cluster(topic, name, message));
+            self.runtime.bus.publish(Event::of_cluster(topic, name, message));
         }
         announced.extend(now.map(|now| (name.to_owned(), now)));
     }

@@ -15,7 +15,7 @@ use crate::{Bus, Caller, Peers, Replicas, metrics::Metrics, tls::Identity};
 
 type Requirement = Box<dyn Fn() -> bool + Send>;
 
-pub struct Shell {
+pub struct Runtime {
     pub hub: Arc<Hub>,
     pub targets: Arc<Targets>,
     pub bus: Bus,
@@ -29,14 +29,14 @@ pub struct Shell {
     stopped: watch::Sender<Option<&'static str>>,
 }
 
-impl Shell {
+impl Runtime {
     pub fn new(hub: Hub, bus: Bus, peers: Peers, identity: Option<Identity>, own_url: Option<&str>) -> Arc<Self> {
         let (hub, metrics) = (Arc::new(hub), Metrics::default());
-        let runtime = tokio::runtime::Handle::current();
+        let executor = tokio::runtime::Handle::current();
         metrics.gauge("unmoor_tasks", "The process's asynchronous tasks", move || {
-            runtime.metrics().num_alive_tasks() as f64
+            executor.metrics().num_alive_tasks() as f64
         });
-        let shell = Arc::new(Self {
+        let runtime = Arc::new(Self {
             replicas: Replicas::new(&hub, own_url),
             identity,
             targets: Arc::new(Targets::new(hub.clone())),
@@ -47,12 +47,12 @@ impl Shell {
             requirements: Mutex::default(),
             stopped: watch::Sender::new(None),
         });
-        if let Some(membership) = shell.replicas.membership().cloned() {
-            shell.mirror(&membership, |it| &it.leases);
+        if let Some(membership) = runtime.replicas.membership().cloned() {
+            runtime.mirror(&membership, |it| &it.leases);
 
-            shell.require("its Lease".into(), move || membership.is_current());
+            runtime.require("its Lease".into(), move || membership.is_current());
         }
-        shell
+        runtime
     }
 
     /// Takes a share. A replica that cannot start must not, since nobody would work on it.
@@ -61,9 +61,9 @@ impl Shell {
     }
 
     /// Calls a service whenever its share of the clusters may have changed.
-    pub fn on_new_shares<S: Send + Sync + 'static>(self: &Arc<Self>, service: &Arc<S>, changed: fn(&S)) {
-        let shell = self.clone();
-        self.spawn_with("the shares", service, |it| async move { shell.replicas.follow(|| changed(&it)).await });
+    pub fn on_shard_change<S: Send + Sync + 'static>(self: &Arc<Self>, service: &Arc<S>, changed: fn(&S)) {
+        let runtime = self.clone();
+        self.spawn_with("the shares", service, |it| async move { runtime.replicas.follow(|| changed(&it)).await });
     }
 
     /// Puts on record who has asked for what `event` describes.
@@ -128,7 +128,7 @@ impl Shell {
 }
 
 /// A callback into a service that is still being built, and that owns whatever calls it.
-pub fn calling<S: Send + Sync + 'static, T: 'static>(
+pub fn weak_callback<S: Send + Sync + 'static, T: 'static>(
     service: &Weak<S>,
     method: fn(&S, T),
 ) -> impl Fn(T) + Send + Sync + use<S, T> {

@@ -13,12 +13,12 @@ const PEACE: Duration = Duration::from_mins(1);
 
 /// One Application's recent repairs.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Fight {
+pub struct SelfHealBackoff {
     repairs: u32,
     last: Timestamp,
 }
 
-impl Fight {
+impl SelfHealBackoff {
     fn pause(self) -> Duration {
         let doublings = self.repairs.checked_sub(FREE_REPAIRS);
         doublings.map_or(Duration::ZERO, |it| FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(it)).min(LONGEST_PAUSE))

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
-use unmoor_kube::{Seen, Target, watch_kind_in};
+use unmoor_kube::{Target, WatchEvent, watch_kind_in};
 use unmoor_model::{
     GroupKind, Problem,
     base::{kinds::Served, text::counted},
@@ -20,7 +20,7 @@ const IDLE_LIMIT: Duration = Duration::from_mins(5);
 
 /// What the watches have seen.
 #[derive(Default)]
-pub struct Picture {
+pub struct OwnerGraph {
     pub graph: Graph,
     /// The kinds that are not in the graph, each with why. `None` while its first list is awaited.
     unlisted: HashMap<GroupKind, Option<String>>,
@@ -28,7 +28,7 @@ pub struct Picture {
     undiscovered: HashMap<String, String>,
 }
 
-impl Picture {
+impl OwnerGraph {
     pub fn gap(&self, kind: &GroupKind) -> Option<String> {
         let why =
             |why: &Option<String>| format!("{kind} cannot be listed: {}", why.as_deref().unwrap_or("no reply in time"));
@@ -42,16 +42,16 @@ impl Picture {
         gaps
     }
 
-    fn see(&mut self, kind: &GroupKind, seen: Seen<Summary>) {
+    fn see(&mut self, kind: &GroupKind, seen: WatchEvent<Summary>) {
         match seen {
-            Seen::Listing => {}
-            Seen::Changed(summary) => self.graph.insert(summary),
-            Seen::Deleted(summary) => self.graph.remove(&summary.uid),
-            Seen::Listed(all) => {
+            WatchEvent::Listing => {}
+            WatchEvent::Changed(summary) => self.graph.insert(summary),
+            WatchEvent::Deleted(summary) => self.graph.remove(&summary.uid),
+            WatchEvent::Listed(all) => {
                 self.unlisted.remove(kind);
                 all.into_iter().for_each(|summary| self.graph.insert(summary));
             }
-            Seen::Broken(error) => self.unlist(kind, Some(error.to_string())),
+            WatchEvent::Broken(error) => self.unlist(kind, Some(error.to_string())),
         }
     }
 
@@ -62,19 +62,19 @@ impl Picture {
     }
 }
 
-pub struct Survey {
+pub struct TreeCache {
     pub target: Arc<Target>,
     /// Empty for the whole cluster.
     namespaces: Vec<String>,
-    pub picture: watch::Sender<Picture>,
+    pub owner_graph: watch::Sender<OwnerGraph>,
     watches: tokio::sync::Mutex<HashMap<GroupKind, (Served, AbortOnDropHandle<()>)>>,
     asked: Mutex<Instant>,
 }
 
 impl Watcher {
     /// A cluster's survey, once every kind that it now serves has been listed or has failed.
-    pub(crate) async fn survey(&self, cluster: &Registration) -> Result<Arc<Survey>, Problem> {
-        let (at, target) = (cluster.usable()?, self.shell.targets.get(cluster).await?);
+    pub(crate) async fn tree_cache(&self, cluster: &Registration) -> Result<Arc<TreeCache>, Problem> {
+        let (at, target) = (cluster.usable()?, self.runtime.targets.get(cluster).await?);
         target.confirm(&at).await?;
         // A listed namespace that does not exist yet refuses every watch, so only those in use are watched.
         let inventories = self.inventories_on(&at.identity);
@@ -83,40 +83,41 @@ impl Watcher {
         };
         let used: Vec<_> = target.namespaces.iter().filter(is_used).cloned().collect();
         let namespaces = if used.is_empty() { target.namespaces.clone() } else { used };
-        let survey = {
-            let mut surveys = self.surveys.lock();
-            let running = surveys
+        let tree_cache = {
+            let mut tree_caches = self.tree_caches.lock();
+            let running = tree_caches
                 .remove(&at)
-                .filter(|survey| Arc::ptr_eq(&survey.target, &target) && survey.namespaces == namespaces);
-            let new = || Survey {
+                .filter(|tree_cache| Arc::ptr_eq(&tree_cache.target, &target) && tree_cache.namespaces == namespaces);
+            let new = || TreeCache {
                 target,
                 namespaces,
-                picture: watch::Sender::default(),
+                owner_graph: watch::Sender::default(),
                 watches: Default::default(),
                 asked: Instant::now().into(),
             };
-            surveys.entry(at).or_insert(running.unwrap_or_else(|| Arc::new(new()))).clone()
+            tree_caches.entry(at).or_insert(running.unwrap_or_else(|| Arc::new(new()))).clone()
         };
-        *survey.asked.lock() = Instant::now();
-        survey.follow_discovery().await.map_err(|error| error.on_cluster(&cluster.name))?;
-        let mut picture = survey.picture.subscribe();
+        *tree_cache.asked.lock() = Instant::now();
+        tree_cache.follow_discovery().await.map_err(|error| error.on_cluster(&cluster.name))?;
+        let mut owner_graph = tree_cache.owner_graph.subscribe();
         let _ =
-            tokio::time::timeout(LIST_DEADLINE, picture.wait_for(|it| it.unlisted.values().all(Option::is_some))).await;
-        Ok(survey)
+            tokio::time::timeout(LIST_DEADLINE, owner_graph.wait_for(|it| it.unlisted.values().all(Option::is_some)))
+                .await;
+        Ok(tree_cache)
     }
 
-    pub(crate) async fn end_idle_surveys(&self) {
+    pub(crate) async fn drop_idle_tree_caches(&self) {
         loop {
             tokio::time::sleep(IDLE_LIMIT / 5).await;
-            self.surveys.lock().retain(|_, survey| survey.asked.lock().elapsed() < IDLE_LIMIT);
+            self.tree_caches.lock().retain(|_, tree_cache| tree_cache.asked.lock().elapsed() < IDLE_LIMIT);
         }
     }
 }
 
-impl Survey {
+impl TreeCache {
     /// What is not in view. Credentials that are limited to namespaces cannot list most kinds, so that is said once.
-    pub fn gaps(&self, picture: &Picture) -> Vec<String> {
-        match picture.gaps() {
+    pub fn gaps(&self, owner_graph: &OwnerGraph) -> Vec<String> {
+        match owner_graph.gaps() {
             gaps if self.namespaces.is_empty() || gaps.is_empty() => gaps,
             gaps => vec![format!("{} that the Cluster's credentials cannot list", counted(gaps.len(), "kind"))],
         }
@@ -127,16 +128,16 @@ impl Survey {
         let (catalog, mut watches) = (self.target.current_catalog().await?, self.watches.lock().await);
         let is_sound = |served: &Served| {
             catalog.preferred(&served.kind) == Some(served)
-                && !matches!(self.picture.borrow().unlisted.get(&served.kind), Some(Some(_)))
+                && !matches!(self.owner_graph.borrow().unlisted.get(&served.kind), Some(Some(_)))
         };
         let ended: Vec<_> = watches.extract_if(|_, (served, _)| !is_sound(served)).collect();
         for (kind, (_, task)) in ended {
             // Awaited, so that nothing of the old watch lands after the clean-up.
             task.abort();
             let _ = task.await;
-            self.picture.send_modify(|picture| {
-                picture.unlist(&kind, None);
-                picture.unlisted.remove(&kind);
+            self.owner_graph.send_modify(|owner_graph| {
+                owner_graph.unlist(&kind, None);
+                owner_graph.unlisted.remove(&kind);
             });
         }
         for served in catalog.stored().filter(|served| !served.is_event()) {
@@ -146,15 +147,16 @@ impl Survey {
             .stale
             .iter()
             .map(|(group, it)| (group.clone(), format!("the APIService {it}.{group} does not answer")));
-        self.picture.send_modify(|picture| picture.undiscovered = stale.collect());
+        self.owner_graph.send_modify(|owner_graph| owner_graph.undiscovered = stale.collect());
         Ok(())
     }
 
     fn start(&self, served: Served) -> AbortOnDropHandle<()> {
-        let (target, namespaces, picture) = (self.target.clone(), self.namespaces.clone(), self.picture.clone());
-        picture.send_modify(|picture| picture.unlist(&served.kind, None));
+        let (target, namespaces, owner_graph) =
+            (self.target.clone(), self.namespaces.clone(), self.owner_graph.clone());
+        owner_graph.send_modify(|owner_graph| owner_graph.unlist(&served.kind, None));
         AbortOnDropHandle::new(tokio::spawn(async move {
-            let see = |seen| picture.send_modify(|picture| picture.see(&served.kind, seen));
+            let see = |seen| owner_graph.send_modify(|owner_graph| owner_graph.see(&served.kind, seen));
             watch_kind_in(&target.api, &served, (&namespaces, ""), |object| Summary::of(&served, object), see).await;
         }))
     }

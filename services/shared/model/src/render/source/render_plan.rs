@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::{
-    Environment, HelmRun, KustomizeRun, RecipeDigest, directory, helm, kustomize,
+    Environment, HelmRun, KustomizeRun, RenderPlanDigest, directory, helm, kustomize,
     tree::{Blob, Found, Node, Tree, join},
 };
 use crate::{Problem, Reason, api::Source, render::manifest::MAX_FILE_BYTES};
@@ -44,26 +44,26 @@ impl Tool {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Recipe {
+pub struct RenderPlan {
     pub tool: Tool,
     /// By path: for a tool, in its checkout, and otherwise in the repository.
     pub files: BTreeMap<String, Input>,
-    pub digest: RecipeDigest,
+    pub digest: RenderPlanDigest,
 }
 
-pub enum Lack {
+pub enum NeedInput {
     /// Parse this file of the source, add it to the ingredients, and ask again.
     File(String, Blob),
     Problem(Problem),
 }
 
-impl From<Problem> for Lack {
+impl From<Problem> for NeedInput {
     fn from(problem: Problem) -> Self {
         Self::Problem(problem)
     }
 }
 
-pub struct Ingredients<'a> {
+pub struct RenderInputs<'a> {
     /// Every source of the Application, with its revision and files.
     pub sources: &'a [(&'a Source, &'a str, &'a Tree)],
     /// The one to make a recipe for.
@@ -73,8 +73,8 @@ pub struct Ingredients<'a> {
     pub parsed: HashMap<String, Value>,
 }
 
-impl Ingredients<'_> {
-    pub fn recipe(&self) -> Result<Recipe, Lack> {
+impl RenderInputs<'_> {
+    pub fn render_plan(&self) -> Result<RenderPlan, NeedInput> {
         let (source, revision, tree) = self.sources[self.index];
         let path = source.directory().map_err(|why| Reason::InvalidSpec.because(why))?;
         let no_path =
@@ -93,13 +93,15 @@ impl Ingredients<'_> {
             crate::api::given(&source.helm),
             crate::api::given(&source.kustomize),
         ) {
-            (Some(options), ..) => directory::recipe(self, &directory, options)?,
-            (_, Some(options), _) => helm::recipe(self, &directory, options)?,
-            (.., Some(options)) => kustomize::recipe(self, &directory, options)?,
-            _ if source.is_chart() => helm::recipe(self, &directory, &Default::default())?,
-            _ if kustomize::FILE_NAMES.iter().any(has) => kustomize::recipe(self, &directory, &Default::default())?,
-            _ if has(&helm::CHART_FILE) => helm::recipe(self, &directory, &Default::default())?,
-            _ => directory::recipe(self, &directory, &Default::default())?,
+            (Some(options), ..) => directory::render_plan(self, &directory, options)?,
+            (_, Some(options), _) => helm::render_plan(self, &directory, options)?,
+            (.., Some(options)) => kustomize::render_plan(self, &directory, options)?,
+            _ if source.is_chart() => helm::render_plan(self, &directory, &Default::default())?,
+            _ if kustomize::FILE_NAMES.iter().any(has) => {
+                kustomize::render_plan(self, &directory, &Default::default())?
+            }
+            _ if has(&helm::CHART_FILE) => helm::render_plan(self, &directory, &Default::default())?,
+            _ => directory::render_plan(self, &directory, &Default::default())?,
         };
         let bytes: usize = files.values().map(|it| if let Input::Stored(_, blob) = it { blob.size } else { 0 }).sum();
         if bytes > MAX_CHECKOUT_BYTES || files.len() > MAX_CHECKOUT_FILES {
@@ -108,11 +110,11 @@ impl Ingredients<'_> {
                 .because(format!("the path {path:?} and what it refers to pass the limit of {limits}"))
                 .into());
         }
-        Ok(Recipe { digest: RecipeDigest::of(&tool, &files), tool, files })
+        Ok(RenderPlan { digest: RenderPlanDigest::of(&tool, &files), tool, files })
     }
 
     /// With the options in `.argocd-source.yaml` and `.argocd-source-<name>.yaml`, where image updaters write.
-    fn overridden(&self, source: &Source, directory: &str) -> Result<Source, Lack> {
+    fn overridden(&self, source: &Source, directory: &str) -> Result<Source, NeedInput> {
         let mut source = source.clone();
         for name in [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", self.environment.application)]
         {
@@ -140,11 +142,11 @@ impl Ingredients<'_> {
     }
 
     /// A YAML file of the source. `None` if there is none.
-    pub(super) fn parsed(&self, path: &str) -> Result<Option<&Value>, Lack> {
+    pub(super) fn parsed(&self, path: &str) -> Result<Option<&Value>, NeedInput> {
         match self.tree().find(path) {
             Found::File(_, blob) => {
                 within_limit(path, blob)?;
-                self.parsed.get(&blob.id).map(Some).ok_or_else(|| Lack::File(path.to_owned(), blob.clone()))
+                self.parsed.get(&blob.id).map(Some).ok_or_else(|| NeedInput::File(path.to_owned(), blob.clone()))
             }
             Found::Barred(why) => Err(invalid(path, why).into()),
             Found::Missing | Found::Directory(_) => Ok(None),

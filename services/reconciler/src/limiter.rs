@@ -15,9 +15,9 @@ const TURNS: usize = 24;
 const TURN: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub struct Turns(Mutex<HashMap<String, Weak<Semaphore>>>);
+pub struct ClusterLimiter(Mutex<HashMap<String, Weak<Semaphore>>>);
 
-impl Turns {
+impl ClusterLimiter {
     /// Begins `work` when it has a turn on this cluster, or has waited for `patience`.
     pub async fn take<F: Future>(&self, cluster: &str, patience: Duration, work: impl FnOnce() -> F) -> F::Output {
         let turns = {
@@ -48,7 +48,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn slow_passes_hold_up_their_own_cluster_for_one_turn_and_no_other_at_all() {
-        let (turns, start) = (Turns::default(), Instant::now());
+        let (turns, start) = (ClusterLimiter::default(), Instant::now());
         let pass = async |cluster| {
             let work = async || (start.elapsed(), sleep(Duration::from_hours(1)).await).0;
             turns.take(cluster, Duration::from_mins(1), work).await

@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
-use unmoor_kube::{Change, Seen, Target, watch_kind_in};
+use unmoor_kube::{Change, Target, WatchEvent, watch_kind_in};
 use unmoor_model::{
     ClusterId, GroupKind, ObjectKey,
     api::{ClusterRef, Inventory},
@@ -15,11 +15,11 @@ use unmoor_model::{
     object::marks::INSTALLATION_LABEL,
 };
 use unmoor_proto::v1::Event;
-use unmoor_runtime::{Next, REREAD};
+use unmoor_runtime::{Action, REREAD};
 
 use crate::{
     Watcher,
-    view::{Finding, Glance, View},
+    view::{Finding, ObjectSummary, View},
 };
 
 pub struct Watches {
@@ -69,20 +69,20 @@ impl Watcher {
         }
     }
 
-    pub(crate) async fn supervise(self: Arc<Self>, identity: ClusterId) -> Next {
+    pub(crate) async fn reconcile(self: Arc<Self>, identity: ClusterId) -> Action {
         let inventories = self.inventories_on(&identity);
         let cluster = inventories.first().map(|inventory| inventory.spec.cluster.clone());
-        let Some(cluster) = cluster.filter(|_| self.shell.replicas.owns(&identity.0)) else {
+        let Some(cluster) = cluster.filter(|_| self.runtime.replicas.owns(&identity.0)) else {
             self.clusters.lock().remove(&identity);
-            return Next::Rest;
+            return Action::AwaitChange;
         };
         let target = match self.fleet.locate(&cluster).await.found().filter(|it| it.usable().is_ok()) {
-            Some(registration) => self.shell.targets.get(registration).await.ok(),
+            Some(registration) => self.runtime.targets.get(registration).await.ok(),
             None => None,
         };
         let Some(target) = target else {
             self.clusters.lock().remove(&identity);
-            return Next::Retry(REREAD);
+            return Action::RetryWithBackoff(REREAD);
         };
         let entries = inventories.iter().flat_map(|inventory| &inventory.spec.entries);
         let kinds: BTreeSet<_> = entries.map(|entry| (&entry.key.group, &entry.key.kind)).collect();
@@ -93,7 +93,7 @@ impl Watcher {
         // A kind that is new, or whose watch fails, may have come or changed its version since discovery last ran.
         let is_settled = self.clusters.lock().get(&identity).is_some_and(is_sound);
         let catalog = if is_settled { target.catalog().await } else { target.current_catalog().await };
-        let Ok(catalog) = catalog else { return Next::Retry(REREAD) };
+        let Ok(catalog) = catalog else { return Action::RetryWithBackoff(REREAD) };
 
         let mut clusters = self.clusters.lock();
         let running = clusters.remove(&identity).filter(|watches| Arc::ptr_eq(&watches.target, &target));
@@ -106,7 +106,7 @@ impl Watcher {
             let watch = watch.unwrap_or_else(|| self.watch(&cluster, &watches.target, served, namespaces));
             watches.kinds.insert(served.kind.clone(), watch);
         }
-        let next = if is_sound(&watches) { Next::After(REREAD) } else { Next::Retry(REREAD) };
+        let next = if is_sound(&watches) { Action::RequeueAfter(REREAD) } else { Action::RetryWithBackoff(REREAD) };
         clusters.insert(identity, watches);
         next
     }
@@ -123,24 +123,24 @@ impl Watcher {
             (self.clone(), cluster.clone(), target.api.clone(), served.clone(), view.clone());
         let scope = namespaces.clone();
         let task = tokio::spawn(async move {
-            let ours = format!("{INSTALLATION_LABEL}={}", watcher.shell.hub.installation);
+            let ours = format!("{INSTALLATION_LABEL}={}", watcher.runtime.hub.installation);
             let see = |seen| watcher.see(&cluster, &kind.kind, &mut seen_so_far.lock(), seen);
-            watch_kind_in(&api, &kind, (&scope, &ours), |object| Glance::of(&kind.kind, object), see).await;
+            watch_kind_in(&api, &kind, (&scope, &ours), |object| ObjectSummary::of(&kind.kind, object), see).await;
         });
         Watch { served: served.clone(), namespaces, view, _task: AbortOnDropHandle::new(task) }
     }
 
-    fn see(&self, cluster: &ClusterRef, kind: &GroupKind, view: &mut View, seen: Seen<Glance>) {
+    fn see(&self, cluster: &ClusterRef, kind: &GroupKind, view: &mut View, seen: WatchEvent<ObjectSummary>) {
         let finding = match seen {
-            Seen::Listing => None,
-            Seen::Changed(glance) => view.update(glance),
-            Seen::Deleted(glance) => view.remove(&glance.uid).map(Finding::Gone),
-            Seen::Listed(objects) => {
+            WatchEvent::Listing => None,
+            WatchEvent::Changed(summary) => view.update(summary),
+            WatchEvent::Deleted(summary) => view.remove(&summary.uid).map(Finding::Gone),
+            WatchEvent::Listed(objects) => {
                 *view = View::default();
-                objects.into_iter().for_each(|glance| drop(view.update(glance)));
+                objects.into_iter().for_each(|summary| drop(view.update(summary)));
                 return self.report_listing(cluster, kind);
             }
-            Seen::Broken(error) => {
+            WatchEvent::Broken(error) => {
                 if !view.is_broken {
                     tracing::warn!(cluster = cluster.name, "cannot watch {kind}: {error}");
                 }
@@ -149,16 +149,16 @@ impl Watcher {
                 None
             }
         };
-        let (topic, message, glance) = match finding {
+        let (topic, message, summary) = match finding {
             Some(Finding::Gone(it)) => {
                 ("object.gone", "is gone, or no longer carries the Application's marks".to_owned(), it)
             }
             Some(Finding::Changed(it)) => ("object.changed", format!("has changed, and is {:?}", it.health.status), it),
             None => return,
         };
-        if let Some(application) = &glance.application {
-            let event = Event::of_application(topic, application, &cluster.name, format!("{} {message}", glance.key));
-            self.shell.bus.publish(event.about(&glance.key));
+        if let Some(application) = &summary.application {
+            let event = Event::of_application(topic, application, &cluster.name, format!("{} {message}", summary.key));
+            self.runtime.bus.publish(event.about(&summary.key));
         }
     }
 
@@ -167,7 +167,7 @@ impl Watcher {
         for inventory in self.inventories_on(&cluster.identity) {
             if inventory.spec.entries.iter().any(|entry| entry.key.is((&kind.group, &kind.kind))) {
                 let message = format!("a watch of {kind} has begun");
-                self.shell.bus.publish(Event::of_application(
+                self.runtime.bus.publish(Event::of_application(
                     "object.listed",
                     &inventory.spec.application,
                     &cluster.name,
