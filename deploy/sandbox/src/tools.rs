@@ -1,8 +1,7 @@
 //! Where the servers' programs are.
 
 use std::{
-    env,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
@@ -19,11 +18,6 @@ pub fn install_tools() -> anyhow::Result<()> {
 
 /// The installer's copy of a program, or else the one on `PATH`.
 pub fn find_tool(name: &str) -> anyhow::Result<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-    let tools = variable("UNMOOR_TOOLS_DIR").or_else(|| Some(cache?.join("unmoor/tools")));
-    let path = env::var_os("PATH").unwrap_or_default();
-    let directories =
-        tools.map(|tools| tools.join("bin")).into_iter().chain(env::split_paths(&path)).chain(["/usr/sbin".into()]);
-    directories.map(|it| it.join(name)).find(|it| it.is_file()).with_context(|| format!("{name} is not installed"))
+    let in_sbin = || Some(Path::new("/usr/sbin").join(name)).filter(|file| file.is_file());
+    unmoor_render::find_program(name).or_else(in_sbin).with_context(|| format!("{name} is not installed"))
 }

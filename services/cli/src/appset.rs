@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
+use unmoor_client::{Client, Server};
 use unmoor_model::{
     AppRef,
     base::{json::text, text::counted},
@@ -12,8 +13,7 @@ use unmoor_model::{
 use unmoor_proto::v1::*;
 
 use crate::{
-    args::Caution,
-    client::{Client, Server},
+    flags::Caution,
     output::{self, Output, say, table},
 };
 

@@ -3,13 +3,10 @@
 use std::time::Duration;
 
 use clap::Args;
+use unmoor_client::{Server, json::json};
 use unmoor_proto::{SUBJECT_PREFIX, timestamp, v1::StreamEventsRequest};
 
-use crate::{
-    client::Server,
-    json::json,
-    output::{Output, say, time},
-};
+use crate::output::{Output, say, time};
 
 #[derive(Args)]
 #[command(

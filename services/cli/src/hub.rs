@@ -15,7 +15,7 @@ use unmoor_model::{
     base::{json::text, text::counted},
 };
 
-use crate::{args::Installation, output::say};
+use crate::{flags::Installation, output::say};
 
 pub fn print_crds() -> anyhow::Result<()> {
     for crd in api::crds() {
@@ -64,7 +64,7 @@ async fn stop(hub: &Api, namespace: &str, selector: &str) -> anyhow::Result<()> 
         let running = pods.iter().find(|it| !["Failed", "Succeeded"].contains(&text(&it["status"]["phase"])));
         running.map_or(Ok(()), |pod| Err(anyhow::anyhow!("Pod {} is still there", pod["metadata"]["name"])))
     };
-    unmoor_sandbox::until("the services to stop", Duration::from_mins(3), are_gone).await
+    crate::wait::until("the services to stop", Duration::from_mins(3), are_gone).await
 }
 
 async fn release<K: Stored>(hub: &Target, namespace: &str, dry_run: bool) -> anyhow::Result<usize> {

@@ -1,12 +1,12 @@
 //! `unmoor leftovers`.
 
 use clap::{Args, Subcommand};
+use unmoor_client::{Client, Server};
 use unmoor_model::AppRef;
 use unmoor_proto::v1::*;
 
 use crate::{
-    args::Caution,
-    client::{Client, Server},
+    flags::Caution,
     output::{self, Output, age, say, table},
 };
 

@@ -2,24 +2,24 @@
 
 mod app;
 mod appset;
-mod args;
-mod client;
 mod cluster;
+mod commands;
 mod demo;
 mod events;
+mod flags;
 mod hub;
 mod import;
-mod json;
 mod leftovers;
 mod output;
 mod secrets;
 mod serve;
 mod ui;
+mod wait;
 mod why;
 
 use std::process::ExitCode;
 
-use args::Command;
+use commands::Command;
 
 /// A build without optimizations, which the demo and the tests use, needs more stack than Tokio's 2 MiB.
 const STACK_BYTES: usize = 4 << 20;
@@ -35,7 +35,7 @@ fn main() -> ExitCode {
 }
 
 async fn run() -> ExitCode {
-    let result = match args::parse() {
+    let result = match commands::parse() {
         Command::Run(args) => serve::all(args).await,
         Command::Serve(args) => serve::one(args).await,
         Command::Demo(args) => demo::run(args).await,
@@ -49,7 +49,7 @@ async fn run() -> ExitCode {
         Command::Appset(args) => appset::run(args).await,
         Command::Leftovers(args) => leftovers::run(args).await,
         Command::Events(args) => events::run(args).await,
-        Command::Completions { shell } => args::print_completions(shell),
+        Command::Completions { shell } => commands::print_completions(shell),
         Command::Why(args) => why::run(args).await,
     };
     let Some(error) = result.err().filter(|error| !output::is_closed_pipe(error)) else { return ExitCode::SUCCESS };

@@ -6,13 +6,12 @@ use anstyle::{AnsiColor, Style};
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use prost::{Message, Name};
+use unmoor_client::json::json;
 use unmoor_model::{
     AppRef,
     deletion::outcome::{Line, Outcome},
 };
 use unmoor_proto::v1::Preview;
-
-use crate::json::json;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {

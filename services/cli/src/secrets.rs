@@ -8,7 +8,7 @@ use serde_json::json;
 use unmoor_model::{api::DEFAULT_CONTROL_NAMESPACE, base::ids::digest};
 use unmoor_runtime::tls::SERVICE_NAME;
 
-use crate::args::dns_name;
+use crate::flags::dns_name;
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  unmoor secrets | kubectl create -f -")]

@@ -2,13 +2,14 @@
 
 use anyhow::Context;
 use clap::Args;
+use unmoor_client::Server;
+use unmoor_diagnose::Diagnosis;
 use unmoor_kube::{Api, Target};
 use unmoor_model::{Problem, Reason};
 use unmoor_proto::v1::{ExplainRequest, ExplainResponse};
 
 use crate::{
-    args::Kubeconfig,
-    client::Server,
+    flags::Kubeconfig,
     output::{Output, say},
 };
 
@@ -86,8 +87,8 @@ impl WhyArgs {
             "applications.unmoor.dev" => unmoor_model::api::DEFAULT_CONTROL_NAMESPACE.to_owned(),
             _ => config.default_namespace.clone(),
         };
-        let found =
-            Target::new(Api::new(config)?).explain(kind, self.namespace.as_ref().unwrap_or(&usual), name).await?;
+        let target = &Target::new(Api::new(config)?);
+        let found = Diagnosis { target }.explain(kind, self.namespace.as_ref().unwrap_or(&usual), name).await?;
         Ok(ExplainResponse { chain: found.chain, command: found.command, cost: found.cost })
     }
 }

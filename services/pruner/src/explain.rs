@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use unmoor_diagnose::Diagnosis;
 use unmoor_kube::View;
 use unmoor_model::{
     AppRef, Problem, Reason,
@@ -14,7 +15,6 @@ use unmoor_model::{
     object::metadata::Observed,
 };
 use unmoor_proto::v1::{ApplicationRef, ExplainRequest};
-
 use unmoor_runtime::Caller;
 
 use crate::{Pruner, facts::Subject};
@@ -31,7 +31,7 @@ impl Pruner {
             caller.may::<Cluster>("get", &self.runtime.hub.namespace, &cluster).await?;
             let selector = Selector::Name(cluster);
             let target = self.reach(&self.fleet.confirm(&selector).await.required(&selector)?.usable()?).await?;
-            return target.explain(&kind, &namespace, &name).await;
+            return Diagnosis { target: &target }.explain(&kind, &namespace, &name).await;
         }
         let mut name = self.runtime.application(Some(ApplicationRef { namespace, name }))?;
         let (mut chain, mut seen) = (Vec::new(), HashSet::new());
@@ -77,7 +77,9 @@ impl Pruner {
             }
             (_, Some(inventory)) if let Some(delegate) = inventory.spec.delegate().filter(|_| since.is_some()) => {
                 let (hub, chain) = (&self.runtime.hub.target, std::mem::take(chain));
-                return Ok(Lead::Found(hub.investigate(delegate.deployer.clone(), chain, false).await));
+                return Ok(Lead::Found(
+                    Diagnosis { target: &hub }.investigate(delegate.deployer.clone(), chain, false).await,
+                ));
             }
             (_, Some(inventory)) if inventory.spec.has_work() => {
                 return self.examine_plan(inventory, chain).await;
@@ -154,7 +156,7 @@ impl Pruner {
             _ if first.fate == Fate::Delete && !failure.is_empty() => {
                 chain.push(format!("{key} could not be deleted"));
                 let webhook = match plan::unanswering_webhook(&failure) {
-                    Some(name) => target.webhook_named(name, &failure).await,
+                    Some(name) => Diagnosis { target: &target }.webhook_named(name, &failure).await,
                     None => None,
                 };
                 return found(
@@ -164,6 +166,6 @@ impl Pruner {
             }
             _ => {}
         }
-        Ok(Lead::Found(target.investigate(key, std::mem::take(chain), true).await))
+        Ok(Lead::Found(Diagnosis { target: &target }.investigate(key, std::mem::take(chain), true).await))
     }
 }

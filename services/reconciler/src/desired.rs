@@ -16,11 +16,9 @@ use unmoor_model::{
         source::{Environment, StoredDigest},
     },
 };
+use unmoor_render::{RenderRequest, Rendered};
 
-use crate::{
-    Reconciler,
-    source::{RenderRequest, Rendered},
-};
+use crate::Reconciler;
 
 pub struct Desired {
     pub cluster: Registration,

@@ -24,7 +24,6 @@ mod repair;
 mod rpc;
 mod sets;
 mod share;
-mod source;
 mod sync;
 mod wake;
 mod wave_health;
@@ -46,16 +45,12 @@ use unmoor_model::{
 use unmoor_proto::v1::{
     application_service_server::ApplicationServiceServer, application_set_service_server::ApplicationSetServiceServer,
 };
+use unmoor_render::{CacheOptions, Disk, Programs, Renderer};
 use unmoor_runtime::{Action, Feed, Fleet, Queue, REREAD, RESYNC, Runtime, weak_callback};
 
-pub use crate::{
-    foreign::Unstick,
-    source::{CacheOptions, Programs},
-};
-use crate::{
-    metrics::Timings,
-    source::{Disk, Sources},
-};
+use crate::metrics::Timings;
+
+pub use crate::foreign::Unstick;
 
 pub struct Options {
     /// How often each repository is asked for new commits.
@@ -78,7 +73,7 @@ struct Reconciler {
     delegates: foreign::Delegates,
     fleet: Fleet,
     keyring: keyring::Mirrors,
-    sources: Sources,
+    sources: Renderer,
     queue: Arc<Queue<AppRef>>,
     deleted_projects: Arc<Queue<String>>,
     self_heal_backoffs: Mutex<HashMap<AppRef, SelfHealBackoff>>,
@@ -107,7 +102,7 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: 
         delegates: foreign::Delegates::new(this),
         fleet: Fleet::new(runtime, "reconciler", weak_callback(this, Reconciler::fleet_changed)),
         keyring: keyring::Mirrors::new(hub, this),
-        sources: Sources::new(cache, programs, &runtime.metrics, weak_callback(this, Reconciler::repository_changed)),
+        sources: Renderer::new(cache, programs, &runtime.metrics, weak_callback(this, Reconciler::repository_changed)),
         queue: Queue::new(),
         deleted_projects: Queue::new(),
         self_heal_backoffs: Mutex::default(),

@@ -100,7 +100,8 @@ impl Reconciler {
             tokio::time::sleep(period).await;
             let applications = self.applications.all();
             let urls = applications.iter().flat_map(|it| it.spec.sources()).map(|it| it.repo_url.clone());
-            self.sources.poll(&urls.chain(self.repositories_of_sets()).collect());
+            let in_use = urls.chain(self.repositories_of_sets()).collect();
+            self.sources.poll(&in_use).await;
         }
     }
 }

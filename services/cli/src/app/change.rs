@@ -12,7 +12,7 @@ use unmoor_proto::v1::*;
 
 use super::{Patience, Session, SyncOptions, key};
 use crate::{
-    args::Caution,
+    flags::Caution,
     output::{self, columns, say},
 };
 

@@ -7,15 +7,13 @@ mod tree;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-pub use show::DiffExit;
+use unmoor_client::{Client, Server};
 use unmoor_model::ObjectKey;
 use unmoor_proto::v1::{Application, ApplicationRef, GetApplicationRequest, GetApplicationResponse};
 
-use crate::{
-    args::Caution,
-    client::{Client, Server},
-    output::Output,
-};
+use crate::{flags::Caution, output::Output};
+
+pub use show::DiffExit;
 
 #[derive(Args)]
 #[command(

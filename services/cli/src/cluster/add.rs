@@ -6,6 +6,7 @@ use anyhow::{Context, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use clap::Args;
 use serde_json::json;
+use unmoor_client::Client;
 use unmoor_kube::{Api, Patch, Path, Target, View, kubeconfig};
 use unmoor_model::{
     api::{IN_CLUSTER, SECRET_FOR_ANNOTATION, default_secret_key},
@@ -16,8 +17,7 @@ use unmoor_model::{
 use unmoor_proto::v1::{CredentialsRef, ListClustersRequest, RegisterClusterRequest};
 
 use crate::{
-    args::dns_name,
-    client::Client,
+    flags::dns_name,
     output::{Output, say},
 };
 
@@ -146,5 +146,5 @@ async fn make_account(api: &Api) -> anyhow::Result<String> {
         let secret = api.get(&Path::secrets(ACCOUNT_NAMESPACE).join(ACCOUNT), View::Whole).await?.unwrap_or_default();
         Ok(String::from_utf8(BASE64_STANDARD.decode(secret["data"]["token"].as_str().context("it has none")?)?)?)
     };
-    unmoor_sandbox::until("the cluster to give the account a token", Duration::from_secs(30), token).await
+    crate::wait::until("the cluster to give the account a token", Duration::from_secs(30), token).await
 }

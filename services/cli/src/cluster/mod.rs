@@ -3,13 +3,13 @@
 mod add;
 
 use clap::{Args, Subcommand};
+use unmoor_client::{Client, Server};
 use unmoor_model::{AppRef, base::text::counted};
 use unmoor_proto::v1::{plan_request::Suppose, *};
 
 use self::add::{AddArgs, add};
 use crate::{
-    args::Caution,
-    client::{Client, Server},
+    flags::Caution,
     output::{self, Output, say, table},
 };
 
@@ -78,7 +78,7 @@ async fn list(client: &Client, output: &Output, selector: String) -> anyhow::Res
         (applications.count(), leftovers.leftovers.iter().filter(|it| it.cluster == cluster.name).count())
     };
     if output.is_json() {
-        let mut json = crate::json::json(&all)?;
+        let mut json = unmoor_client::json::json(&all)?;
         for (index, cluster) in all.clusters.iter().enumerate() {
             let ((applications, leftovers), it) = (counts(cluster), &mut json["clusters"][index]);
             (it["applicationCount"], it["leftoverCount"]) = (applications.into(), leftovers.into());

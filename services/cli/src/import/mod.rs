@@ -7,6 +7,7 @@ use std::{io::Write, path::PathBuf};
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
+use unmoor_client::Server;
 use unmoor_kube::{Api, Path, View};
 use unmoor_model::{
     api::{DEFAULT_CONTROL_NAMESPACE, SECRET_TYPE_LABEL},
@@ -19,8 +20,7 @@ use unmoor_model::{
 };
 
 use crate::{
-    args::{Caution, Kubeconfig, dns_name},
-    client::Server,
+    flags::{Caution, Kubeconfig, dns_name},
     output::printable,
 };
 

@@ -191,12 +191,8 @@ pub async fn run(args: &ImportArgs) -> anyhow::Result<()> {
             ensure!(ours["metadata"]["annotations"][TAKE_OVER_ANNOTATION].is_null(), "Unmoor says {says}");
             Ok(())
         };
-        unmoor_sandbox::until(
-            &format!("the take-over of {name}, which goes on without this command"),
-            PATIENCE,
-            is_done,
-        )
-        .await?;
+        crate::wait::until(&format!("the take-over of {name}, which goes on without this command"), PATIENCE, is_done)
+            .await?;
         say(format!("Application {name} is now Unmoor's."))?;
     }
     Ok(())
@@ -224,5 +220,5 @@ async fn give(hub: &Api, application: &Value, mark: &str) -> anyhow::Result<()> 
         );
         Ok(())
     };
-    unmoor_sandbox::until(&format!("Argo CD to let go of {}", name(application)), PATIENCE, is_given).await
+    crate::wait::until(&format!("Argo CD to let go of {}", name(application)), PATIENCE, is_given).await
 }

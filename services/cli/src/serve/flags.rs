@@ -1,11 +1,13 @@
 //! The flags of the services.
 
-use crate::args::{Installation, dns_name};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
 use anyhow::Context;
 use clap::{Args, ValueEnum};
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use unmoor_model::{InstallationId, cluster::registration::Provider, deletion::plan::PlatformObject};
-use unmoor_sandbox::find_tool;
+use unmoor_render::{CacheOptions, Programs, find_program};
+
+use crate::flags::{Installation, dns_name};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Service {
@@ -151,21 +153,17 @@ impl Common {
     pub fn reconciler_options(&self) -> unmoor_reconciler::Options {
         // One that is missing is reported by the Applications that need it.
         let find = |given: &Option<PathBuf>, name: &str| {
-            given
-                .clone()
-                .or(find_tool(name).ok())
-                .and_then(|path| std::path::absolute(path).ok())
-                .unwrap_or(name.into())
+            given.clone().or(find_program(name)).and_then(|path| std::path::absolute(path).ok()).unwrap_or(name.into())
         };
         let (helm, kustomize) = (find(&self.helm, "helm"), find(&self.kustomize, "kustomize"));
-        let programs = unmoor_reconciler::Programs { helm, kustomize, timeout: self.render_timeout };
+        let programs = Programs { helm, kustomize, timeout: self.render_timeout };
         let unstick =
             unmoor_reconciler::Unstick { namespaces: self.unstick.clone(), reports_only: self.unstick_report_only };
         unmoor_reconciler::Options {
             unstick,
             poll: self.poll_interval,
             programs,
-            cache: unmoor_reconciler::CacheOptions { directory: self.cache_dir.clone(), max_bytes: self.cache_limit },
+            cache: CacheOptions { directory: self.cache_dir.clone(), max_bytes: self.cache_limit },
             webhook_secret: self.webhook_secret.clone(),
         }
     }

@@ -14,6 +14,7 @@ use unmoor_runtime::{Bus, Peers, Runtime, grpc, interrupted, telemetry, tls::Ide
 use unmoor_sandbox::Nats;
 
 use self::flags::{Common, Service};
+
 pub use self::flags::{RunArgs, ServeArgs};
 
 pub async fn all(args: RunArgs) -> anyhow::Result<()> {

@@ -9,8 +9,9 @@ use unmoor_model::{
     deletion::app_tree::{Answers, AppTree, Awaited, Deleter, Head, Node, Question, Revision, Span, Suspects},
     render::source::{Environment, access::Access, tree::Tree},
 };
+use unmoor_render::Snapshot;
 
-use crate::{Reconciler, source::Snapshot};
+use crate::Reconciler;
 
 /// How many commits the cause of a deletion names.
 const NAMED_COMMITS: usize = 3;

@@ -21,8 +21,9 @@ use unmoor_model::{
     object::metadata::Live,
 };
 
-pub use self::unstick::{Unstick, start_unsticking};
 use crate::Reconciler;
+
+pub use self::unstick::{Unstick, start_unsticking};
 
 /// A watch for each namespace that has an Argo CD Application of ours.
 pub struct Delegates {

@@ -20,7 +20,6 @@ use unmoor_proto::{
         RecordedObject, SyncApplicationRequest, SyncApplicationResponse,
     },
 };
-
 use unmoor_runtime::Caller;
 
 use crate::Reconciler;

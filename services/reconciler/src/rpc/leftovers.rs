@@ -13,7 +13,6 @@ use unmoor_proto::{
         SweepLeftoverRequest, SweepLeftoverResponse, plan_request::Suppose,
     },
 };
-
 use unmoor_runtime::{Caller, unless_dry};
 
 use crate::Reconciler;

@@ -10,8 +10,9 @@ use unmoor_model::{
     deletion::app_tree::{AppTree, Deleter},
     render::manifest::parse_one,
 };
+use unmoor_render::Snapshot;
 
-use crate::{Reconciler, source::Snapshot};
+use crate::Reconciler;
 
 impl Reconciler {
     pub(crate) fn applications_of(&self, set: &ApplicationSet) -> Vec<Arc<Application>> {

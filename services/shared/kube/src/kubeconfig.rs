@@ -73,7 +73,7 @@ async fn configure(kubeconfig: Kubeconfig) -> Result<Config, Problem> {
 }
 
 /// A client for a kubeconfig from a Secret, and its server's URL.
-pub(crate) async fn untrusted(bytes: &[u8], service: &str, plugins: &AllowedPlugins) -> Result<(Api, String), Problem> {
+pub async fn untrusted(bytes: &[u8], service: &str, plugins: &AllowedPlugins) -> Result<(Api, String), Problem> {
     let kubeconfig = narrow(parse(bytes)?, None)?;
     refuse_reach(&kubeconfig)?;
     let config = configure(kubeconfig).await?;

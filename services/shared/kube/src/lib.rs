@@ -18,7 +18,6 @@ mod store;
 mod target;
 mod targets;
 mod watch;
-mod why;
 mod writes;
 
 pub use api::{Api, Patch, View, WRITES_AHEAD};

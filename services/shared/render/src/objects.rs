@@ -8,7 +8,7 @@ use unmoor_model::{
     render::source::tree::{Blob, Node, Tree},
 };
 
-use super::{
+use crate::{
     git::Git,
     process::{Failure, Process},
 };

@@ -15,7 +15,7 @@ use unmoor_model::{
     render::source::{access::Access, tree::Blob},
 };
 
-use super::{
+use crate::{
     chart::{Chart, Package},
     disk,
     keys::Keys,

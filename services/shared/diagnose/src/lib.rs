@@ -7,6 +7,7 @@ mod foreign;
 use std::collections::HashSet;
 
 use serde_json::Value;
+use unmoor_kube::{Path, Target, View};
 use unmoor_model::{
     ObjectKey, Problem,
     base::{
@@ -21,8 +22,6 @@ use unmoor_model::{
     object::metadata::{Live, Observed},
 };
 
-use crate::{Path, Target, View};
-
 const MAX_LINKS: usize = 100;
 
 enum Lead {
@@ -30,16 +29,21 @@ enum Lead {
     Found(Cause),
 }
 
-impl Target {
+/// Asks one cluster why an object is not gone.
+pub struct Diagnosis<'a> {
+    pub target: &'a Target,
+}
+
+impl Diagnosis<'_> {
     pub async fn explain(&self, kind: &str, namespace: &str, name: &str) -> Result<Explanation, Problem> {
-        Ok(self.investigate(self.find(kind, namespace, name).await?.1, Vec::new(), false).await)
+        Ok(self.investigate(self.target.find(kind, namespace, name).await?.1, Vec::new(), false).await)
     }
 
     /// Continues `chain` at `key`. With `is_next`, a container that is not deleted yet is treated as if it were.
     pub async fn investigate(&self, mut key: ObjectKey, mut chain: Vec<String>, mut is_next: bool) -> Explanation {
         let mut seen = HashSet::new();
         while chain.len() < MAX_LINKS {
-            let object = match self.read(&key, View::Whole).await {
+            let object = match self.target.read(&key, View::Whole).await {
                 Observed::Present(object) => object,
                 Observed::Gone => return Cause::Nothing(format!("{key} has just gone")).conclude(chain),
                 Observed::Unknown(why) => {
@@ -115,7 +119,7 @@ impl Target {
         is_emptying: bool,
         chain: &mut Vec<String>,
     ) -> Option<Lead> {
-        let contents = self.contents(key).await;
+        let contents = self.target.contents(key).await;
         let mut occupants: Vec<_> =
             contents.occupants.iter().filter(|(_, it)| is_emptying || it.is_terminating()).collect();
         occupants.sort_by_key(|(_, live)| (!live.is_terminating(), live.finalizers.is_empty()));
@@ -148,13 +152,17 @@ impl Target {
     ) -> Option<Lead> {
         let user = match finalizer {
             "foregroundDeletion" => {
-                let (objects, _) = self.list_across(&key.namespace, "", |_| true, &|_, live| Some(live)).await;
+                let (objects, _) = self.target.list_across(&key.namespace, "", |_| true, &|_, live| Some(live)).await;
                 let is_dependent = |it: &Live| it.owner_references.iter().any(|owner| owner.uid == live.uid);
                 return objects.into_iter().find(|(_, it)| is_dependent(it)).map(|(key, _)| Lead::Follow(key));
             }
             "kubernetes.io/pvc-protection" => {
-                let pods =
-                    self.api.list(&Path::collection("v1", "pods", &key.namespace), "", View::Whole).await.ok()?;
+                let pods = self
+                    .target
+                    .api
+                    .list(&Path::collection("v1", "pods", &key.namespace), "", View::Whole)
+                    .await
+                    .ok()?;
                 let pod =
                     pods.iter().find(|pod| why::mounts_claim(pod, &key.name) && pod["spec"]["nodeName"].is_string())?;
                 ObjectKey::new("", "Pod", &key.namespace, text(&pod["metadata"]["name"]))
@@ -172,7 +180,7 @@ impl Target {
             }
             _ => return None,
         };
-        let is_going = self.observe(&user).await.known().ok()??.is_terminating();
+        let is_going = self.target.observe(&user).await.known().ok()??.is_terminating();
         Some(if is_going { Lead::Follow(user) } else { Lead::Found(Cause::InUse { by: user }) })
     }
 }

@@ -9,7 +9,7 @@ use unmoor_model::{
     render::source::access::Access,
 };
 
-use super::disk::Disk;
+use crate::disk::Disk;
 
 pub struct Keys {
     pub access: Access,

@@ -16,13 +16,12 @@ use tonic::{
     Status,
     codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder},
 };
-use unmoor_kube::Fresh;
-use unmoor_model::{Problem, Reason};
-
-use crate::{
-    client::{Client, Server},
+use unmoor_client::{
+    Client, Server,
     json::{descriptors, dynamic_json},
 };
+use unmoor_kube::Fresh;
+use unmoor_model::{Problem, Reason};
 
 /// The page needs no others.
 const METHODS: [&str; 15] = [

@@ -1,6 +1,7 @@
 //! Webhooks and APIServices whose backend is down.
 
 use serde_json::Value;
+use unmoor_kube::{Error, Path, View};
 use unmoor_model::{
     GroupKind, ObjectKey,
     base::{
@@ -11,13 +12,13 @@ use unmoor_model::{
     object::metadata::Live,
 };
 
-use crate::{Error, Path, Target, View};
+use crate::Diagnosis;
 
-impl Target {
+impl Diagnosis<'_> {
     /// Every object of a kind, whole, with its key.
-    pub(super) async fn all_of(&self, kind: GroupKind, namespace: &str) -> Result<Vec<(ObjectKey, Value)>, Error> {
-        let Some(served) = self.served(&kind, None).await? else { return Ok(Vec::new()) };
-        let objects = self.api.list(&Path::of_kind(&served, namespace), "", View::Whole).await?;
+    pub(crate) async fn all_of(&self, kind: GroupKind, namespace: &str) -> Result<Vec<(ObjectKey, Value)>, Error> {
+        let Some(served) = self.target.served(&kind, None).await? else { return Ok(Vec::new()) };
+        let objects = self.target.api.list(&Path::of_kind(&served, namespace), "", View::Whole).await?;
         let key =
             |object: &Value| kind.named(text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
         Ok(objects.into_iter().map(|object| (key(&object), object)).collect())
@@ -39,12 +40,17 @@ impl Target {
         Some(Cause::Webhook { configuration, name: name.to_owned(), why: why.to_owned() })
     }
 
-    pub(super) async fn dead_webhook(&self, key: &ObjectKey, live: &Live, operation: &str) -> Option<Cause> {
-        let served =
-            self.served(&key.group_kind(), None).await.ok().flatten().filter(|_| !key.is_webhook_configuration())?;
+    pub(crate) async fn dead_webhook(&self, key: &ObjectKey, live: &Live, operation: &str) -> Option<Cause> {
+        let served = self
+            .target
+            .served(&key.group_kind(), None)
+            .await
+            .ok()
+            .flatten()
+            .filter(|_| !key.is_webhook_configuration())?;
         let namespace = match key.namespace.as_str() {
             "" => key.is(kinds::NAMESPACE).then(|| live.clone()),
-            name => self.observe(&GroupKind::from(kinds::NAMESPACE).named("", name)).await.known().ok()?,
+            name => self.target.observe(&GroupKind::from(kinds::NAMESPACE).named("", name)).await.known().ok()?,
         };
         for (configuration, webhook) in self.webhooks().await {
             if guards(&webhook, operation, &served, &live.labels, namespace.as_ref().map(|it| &it.labels))
@@ -59,7 +65,7 @@ impl Target {
     /// Why the Service that `reference` names cannot answer, if it cannot.
     async fn outage(&self, reference: &Value) -> Option<String> {
         let service = ObjectKey::new("", "Service", reference["namespace"].as_str()?, reference["name"].as_str()?);
-        match self.read(&service, View::Whole).await.known().ok()? {
+        match self.target.read(&service, View::Whole).await.known().ok()? {
             None => return Some(format!("{service} does not exist")),
             Some(found) if found["spec"]["type"] == "ExternalName" => return None,
             Some(_) => {}
@@ -72,7 +78,7 @@ impl Target {
     }
 
     /// The cause behind an error from reading `object`, or from listing what it holds.
-    pub(super) async fn unreadable(&self, object: ObjectKey, why: String) -> Cause {
+    pub(crate) async fn unreadable(&self, object: ObjectKey, why: String) -> Cause {
         for (key, service) in self.all_of(kinds::API_SERVICE.into(), "").await.unwrap_or_default() {
             let outage = condition(&service, "Available").filter(|available| available["status"] != "True");
             if let Some(outage) = outage.filter(|_| why.contains(&key.name) || service["spec"]["group"] == object.group)
@@ -85,7 +91,7 @@ impl Target {
             Some(GroupKind::new(group, rest.split_once("Kind=")?.1.split(' ').next()?))
         });
         if let Some(kind) = converting
-            && let Ok(Some(served)) = self.served(&kind, None).await
+            && let Ok(Some(served)) = self.target.served(&kind, None).await
         {
             return Cause::Conversion { crd: format!("{}.{}", served.plural, kind.group), why };
         }

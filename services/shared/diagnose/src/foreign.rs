@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
+use unmoor_kube::{ClusterPresence, Path, View, kubeconfig};
 use unmoor_model::{
     ObjectKey,
     api::HELM_HOOK_ANNOTATION,
@@ -12,13 +13,13 @@ use unmoor_model::{
     object::metadata::Live,
 };
 
-use crate::{ClusterPresence, Path, Target, View, kubeconfig};
+use crate::Diagnosis;
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(5);
 
-impl Target {
+impl Diagnosis<'_> {
     /// `None` if nothing is found that keeps the tool from finishing.
-    pub(super) async fn examine_foreign(
+    pub(crate) async fn examine_foreign(
         &self,
         key: &ObjectKey,
         object: &Value,
@@ -27,7 +28,8 @@ impl Target {
     ) -> Option<Cause> {
         let name = finalizer.to_owned();
         if key.is(ARGOCD_PROJECT) {
-            let all = self.api.list(&Path::of_argocd("applications", &key.namespace), "", View::Whole).await.ok()?;
+            let all =
+                self.target.api.list(&Path::of_argocd("applications", &key.namespace), "", View::Whole).await.ok()?;
             let users =
                 all.iter().filter(|it| it["spec"]["project"] == *key.name).map(|it| text(&it["metadata"]["name"]));
             let (applications, is_helm_hook) = (some_of(users, ", "), live.annotation(HELM_HOOK_ANNOTATION).is_some());
@@ -46,13 +48,16 @@ impl Target {
         const RETURNS: &str = "Making the cluster reachable again finishes it at no cost.";
         let project = text(&object["spec"]["project"]);
         if key.is(ARGOCD_APPLICATION)
-            && let Ok(None) =
-                self.api.get(&Path::of_argocd("appprojects", home_of(key, object)).join(project), View::Metadata).await
+            && let Ok(None) = self
+                .target
+                .api
+                .get(&Path::of_argocd("appprojects", home_of(key, object)).join(project), View::Metadata)
+                .await
         {
             let why = format!("its AppProject {project} was deleted first, and Argo CD deletes nothing without one");
             return Some((why, "Making the AppProject again finishes it at no cost."));
         }
-        match self.cluster_presence(key, object).await {
+        match self.target.cluster_presence(key, object).await {
             Ok(ClusterPresence::Gone(cluster, how)) => {
                 return Some((
                     format!("its cluster {cluster} is gone: {how}"),

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::process::Command;
 
-use super::{
+use crate::{
     disk,
     keys::Keys,
     process::{Failure, Process},

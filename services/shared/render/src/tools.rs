@@ -17,7 +17,7 @@ use unmoor_model::{
     },
 };
 
-use super::{
+use crate::{
     disk::Disk,
     jail::{Jail, MAX_MEMORY_BYTES},
     keys::Keys,
@@ -184,4 +184,14 @@ fn refusal(tool: &str, failure: Failure, checkout: &Path) -> Problem {
         }
     };
     Reason::TooLarge.because(format!("{tool} passed the limit of {limit}"))
+}
+
+/// The copy of a program that `deploy/install-tools.sh` has installed, or else the one on `PATH`.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    let installed = variable("UNMOOR_TOOLS_DIR").or_else(|| Some(cache?.join("unmoor/tools")));
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let directories = installed.map(|tools| tools.join("bin")).into_iter().chain(std::env::split_paths(&path));
+    directories.map(|directory| directory.join(name)).find(|file| file.is_file())
 }

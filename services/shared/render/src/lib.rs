@@ -41,10 +41,11 @@ use unmoor_runtime::{
 };
 
 use self::{cache::Cache, keys::Keys, objects::broken, remotes::Remotes, tools::Tools};
+
 pub use self::{
     disk::{CacheOptions, Disk},
     remotes::Snapshot,
-    tools::Programs,
+    tools::{Programs, find_program},
 };
 
 /// How many files are parsed at once. It is local work, and never waits for a server.
@@ -72,7 +73,7 @@ pub struct Rendered {
     pub documents: Vec<Arc<Vec<Document>>>,
 }
 
-pub struct Sources {
+pub struct Renderer {
     pub remotes: Remotes,
     tools: Arc<Tools>,
     trees: Cache<Tree>,
@@ -82,7 +83,7 @@ pub struct Sources {
     renders: Counters,
 }
 
-impl Sources {
+impl Renderer {
     /// `on_change` gets the URL of a repository that has news.
     pub fn new(
         disk: Disk,
@@ -103,11 +104,11 @@ impl Sources {
         }
     }
 
-    pub fn poll(&self, in_use: &HashSet<String>) {
+    pub async fn poll(&self, in_use: &HashSet<String>) {
         self.remotes.poll(in_use);
-        self.trees.drop_idle();
-        self.render_plans.drop_idle();
-        self.documents.drop_idle();
+        self.trees.drop_idle().await;
+        self.render_plans.drop_idle().await;
+        self.documents.drop_idle().await;
     }
 
     pub async fn render(&self, request: &RenderRequest<'_>) -> Result<Rendered, Problem> {

@@ -1,13 +1,9 @@
-//! `unmoor ui`: a web page, and a bridge from it to the gRPC API with the rights of whoever started it.
+//! The web page, and a bridge from it to the gRPC API with the rights of whoever started it.
 
 mod bridge;
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-};
+use std::{net::IpAddr, sync::Arc};
 
-use anyhow::Context;
 use axum::{
     Router,
     extract::{Request, State},
@@ -15,12 +11,11 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use clap::Args;
 use http::{HeaderMap, HeaderValue, StatusCode, header, uri::Authority};
 use tokio::net::TcpListener;
+use unmoor_client::Server;
 
 use self::bridge::Bridge;
-use crate::{client::Server, output::say};
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const FILES: [(&str, &str, &str); 10] = [
@@ -45,34 +40,15 @@ const HEADERS: [(&str, &str); 4] = [
     ("cache-control", "no-store"),
 ];
 
-#[derive(Args)]
-pub struct UiArgs {
-    /// Where to serve the page. Whoever can reach it acts as you
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7780")]
-    listen: SocketAddr,
-    #[command(flatten)]
-    server: Server,
-}
-
-pub async fn run(UiArgs { listen, server }: UiArgs) -> anyhow::Result<()> {
-    server.connect().await?;
-    let listener =
-        TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}; pass another --listen"))?;
-    let address = listener.local_addr()?;
-    if !address.ip().is_loopback() {
-        eprintln!("warning: whoever can reach {address} acts as you");
+/// Serves the page on `listener`, and passes its calls on to `server`.
+pub async fn serve(listener: TcpListener, server: Server) -> std::io::Result<()> {
+    let bridge = Arc::new(Bridge::new(server));
+    let mut router = Router::new().route("/api/{service}/{method}", post(bridge::pass_on)).with_state(bridge);
+    for (path, content_type, content) in FILES {
+        router = router.route(path, get(async move || ([(header::CONTENT_TYPE, content_type)], content)));
     }
-    say(format!("The page is at http://{address}/ until Ctrl-C."))?;
-    let api =
-        Router::new().route("/api/{service}/{method}", post(bridge::pass_on)).with_state(Arc::new(Bridge::new(server)));
-    let serve_file = |router: Router, (path, kind, content)| {
-        router.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], content)))
-    };
-    let router = FILES.into_iter().fold(api, serve_file).layer(middleware::from_fn_with_state(address.ip(), guard));
-    tokio::select! {
-        ended = axum::serve(listener, router) => Ok(ended?),
-        signal = unmoor_runtime::interrupted() => Ok(signal?),
-    }
+    let own_address = listener.local_addr()?.ip();
+    axum::serve(listener, router.layer(middleware::from_fn_with_state(own_address, guard))).await
 }
 
 /// A foreign Host is another site's name that has been pointed at this machine. A foreign Origin is another site's page.

@@ -22,7 +22,7 @@ use unmoor_model::{
     },
 };
 
-use super::{
+use crate::{
     keys::Keys,
     objects::broken,
     repository::OnChange,
@@ -126,6 +126,7 @@ impl Chart {
 impl Package {
     fn index(files: TempDir) -> anyhow::Result<Self> {
         let (pulled, mut nodes, mut version) = (files.path().join("pulled"), Vec::new(), String::new());
+        let mut listing = String::new();
         for file in walkdir::WalkDir::new(&pulled).min_depth(2).sort_by_file_name() {
             let file = file?;
             if !file.file_type().is_file() {
@@ -140,14 +141,10 @@ impl Package {
             }
             let blob = Blob { id: digest_of_bytes([bytes.as_slice()], 20), size: bytes.len() };
             std::fs::rename(file.path(), files.path().join(&blob.id))?;
+            listing.push_str(&format!("{} {path}\0", blob.id));
             nodes.push((path, Node::File(blob)));
         }
-        Ok(Self {
-            version,
-            digest: digest(&[&format!("{nodes:?}")], 16),
-            tree: Arc::new(nodes.into_iter().collect()),
-            files,
-        })
+        Ok(Self { version, digest: digest(&[&listing], 16), tree: Arc::new(nodes.into_iter().collect()), files })
     }
 
     pub async fn read(&self, blob: &Blob) -> Result<Vec<u8>, Problem> {

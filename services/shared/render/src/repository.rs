@@ -11,7 +11,7 @@ use unmoor_model::{
     render::source::find_ref,
 };
 
-use super::{
+use crate::{
     disk::{Disk, size_of_directory},
     git::Git,
     keys::Keys,

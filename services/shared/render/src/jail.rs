@@ -19,7 +19,7 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use unmoor_model::render::manifest::MAX_RENDER_BYTES;
 
-use super::{
+use crate::{
     disk::Disk,
     process::{Failure, Process},
 };

@@ -1,4 +1,6 @@
-//! The CLI's side of the gRPC API.
+//! A client of Unmoor's gRPC API, for the CLI and the page.
+
+pub mod json;
 
 use std::{
     path::{Path, PathBuf},

@@ -1,20 +1,21 @@
 //! Nothing links a finalizer to its controller, so the search goes by rights: who may update the kind, and runs?
 
 use serde_json::Value;
+use unmoor_kube::Error;
 use unmoor_model::{
     GroupKind, ObjectKey,
     deletion::why::{Controller, accounts_that_update, workload_state},
 };
 
-use crate::{Error, Target};
+use crate::Diagnosis;
 
-impl Target {
-    pub(super) async fn controller_of(&self, key: &ObjectKey) -> Controller {
+impl Diagnosis<'_> {
+    pub(crate) async fn controller_of(&self, key: &ObjectKey) -> Controller {
         self.search_by_rights(key).await.unwrap_or_else(|error| Controller::Unknown(error.to_string()))
     }
 
     async fn search_by_rights(&self, key: &ObjectKey) -> Result<Controller, Error> {
-        let served = self.served(&key.group_kind(), None).await?.unwrap_or_default();
+        let served = self.target.served(&key.group_kind(), None).await?.unwrap_or_default();
         let roles = self.rbac(["ClusterRole", "Role"], &key.namespace).await?;
         let bindings = self.rbac(["ClusterRoleBinding", "RoleBinding"], &key.namespace).await?;
         let accounts = accounts_that_update(&served, &roles, &bindings);
