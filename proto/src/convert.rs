@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use unmoor_model::{
     AppRef, ClusterId, ObjectKey, Problem, Reason, Uid,
-    api::{Application, Deployed, Selector, Source, Stored},
+    api::{Application, Deployed, IN_CLUSTER, Selector, Source, Stored},
     base::url::without_credentials,
-    cluster::lookup::{Credentials, Lookup, Registration},
+    cluster::lookup::{Credentials, Lookup, Registration, Route},
     deletion::outcome::{Line, Outcome},
 };
 
@@ -62,11 +62,12 @@ impl From<Registration> for v1::Cluster {
             name: it.name,
             server: it.server,
             identity: it.identity.unwrap_or_default().0,
-            credentials: (it.credentials).map(|Credentials { secret, key, version }| v1::CredentialsRef {
-                secret,
-                key,
-                version,
-            }),
+            credentials: match it.route {
+                Route::Hub => None,
+                Route::Kubeconfig(Credentials { secret, key, version }) => {
+                    Some(v1::CredentialsRef { secret, key, version })
+                }
+            },
             problem: it.trouble.map(Into::into),
             version: it.version,
             labels: it.labels,
@@ -83,15 +84,18 @@ impl From<Registration> for v1::Cluster {
 
 impl From<v1::Cluster> for Registration {
     fn from(it: v1::Cluster) -> Self {
+        let route = match it.credentials {
+            Some(v1::CredentialsRef { secret, key, version }) => {
+                Route::Kubeconfig(Credentials { secret, key, version })
+            }
+            None if it.name == IN_CLUSTER => Route::Hub,
+            None => Route::default(),
+        };
         Self {
             name: it.name,
             server: it.server,
             identity: (!it.identity.is_empty()).then_some(ClusterId(it.identity)),
-            credentials: (it.credentials).map(|v1::CredentialsRef { secret, key, version }| Credentials {
-                secret,
-                key,
-                version,
-            }),
+            route,
             trouble: it.problem.map(Into::into),
             version: it.version,
             labels: it.labels,
@@ -230,7 +234,9 @@ impl From<&Application> for v1::Application {
                 name => name.to_owned(),
             },
             destination_namespace: destination.namespace.clone(),
-            sync_status: format!("{:?}", status.sync.status),
+            sync_status: status.sync.status.to_string(),
+            sync_state: v1::SyncState::from(status.sync.status).into(),
+            blocked_by: status.blocked_by,
             health: Some(status.health.into()),
             revision: status.sync.revision,
             ready: it.current_status().is_some() && ready.is_some_and(|ready| ready.status == "True"),

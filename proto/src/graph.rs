@@ -9,7 +9,7 @@ use crate::v1;
 
 impl From<Health> for v1::Health {
     fn from(it: Health) -> Self {
-        Self { status: format!("{:?}", it.status), message: it.message }
+        Self { status: it.status.to_string(), state: v1::HealthState::from(it.status).into(), message: it.message }
     }
 }
 

@@ -5,6 +5,7 @@ mod error;
 mod event;
 mod graph;
 mod page;
+mod states;
 
 pub use convert::{from_timestamp, lines, outcomes, timestamp};
 pub use error::{problem_of, reported_problem, status_of};

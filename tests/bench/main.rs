@@ -1,5 +1,7 @@
 //! The benchmark. `docs/performance.md` has its method.
 
+#![allow(clippy::disallowed_methods, reason = "the benchmark acts as someone else, who may do anything")]
+
 mod contest;
 mod growth;
 mod report;

@@ -4,6 +4,7 @@
 //! would disturb its neighbours starts a cluster for itself.
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+#![allow(clippy::disallowed_methods, reason = "a test acts as someone else, who may do anything")]
 
 mod access;
 mod app_trees;

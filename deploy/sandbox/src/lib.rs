@@ -2,6 +2,8 @@
 //!
 //! Everything started here ends when its owner is dropped, and also when the process that started it is killed.
 
+#![allow(clippy::disallowed_methods, reason = "the sandbox owns its clusters")]
+
 pub mod argocd;
 mod control_plane;
 mod nats;

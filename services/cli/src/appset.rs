@@ -76,8 +76,10 @@ pub async fn run(AppSetArgs { command, namespace, server, output }: AppSetArgs) 
         Command::Approve { name, caution } => {
             let request = stored(name);
             let doomed = plan(&client, &output, request.clone()).await?.into_iter();
-            let uids: Vec<_> =
-                doomed.filter(|it| ["delete", "needs approval"].contains(&&*it.action)).map(|it| it.uid).collect();
+            let uids: Vec<_> = doomed
+                .filter(|it| matches!(it.action_type(), GeneratedAction::Delete | GeneratedAction::NeedsApproval))
+                .map(|it| it.uid)
+                .collect();
             ensure!(caution.dry_run || !uids.is_empty(), "nothing waits for approval");
             if caution.allows(&format!("Delete {}, with their objects?", counted(uids.len(), "Application")))? {
                 let request = ApproveApplicationSetRequest { application_set: request.application_set, uids };

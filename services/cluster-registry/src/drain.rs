@@ -60,7 +60,7 @@ impl Registry {
         let discard = async {
             let secret = hub.api.get(&path, View::Metadata).await?.as_ref().and_then(Live::of);
             match secret.filter(|secret| secret.annotation(SECRET_FOR_ANNOTATION) == Some(cluster.name())) {
-                Some(secret) => hub.api.delete(&path, &secret.uid, Some(&secret.resource_version)).await.map(drop),
+                Some(secret) => hub.delete_secret(&secret).await,
                 None => Ok(()),
             }
         };

@@ -7,7 +7,7 @@ use unmoor_model::{
     api::{Cluster, ClusterDeletionPolicy, IN_CLUSTER, IN_CLUSTER_SERVER, SERVER_ANNOTATION, Selector, Stored},
     base::labels::LabelSelector,
     cluster::{
-        lookup::{self, Credentials, Lookup, Registration},
+        lookup::{self, Credentials, Lookup, Registration, Route},
         registration::descriptive,
     },
 };
@@ -32,7 +32,7 @@ impl Registry {
             name: name.to_owned(),
             server: cluster.annotation(SERVER_ANNOTATION).unwrap_or_default().to_owned(),
             identity: cluster.identity(),
-            credentials: Some(Credentials { secret: secret.name, key: secret.key, version }),
+            route: Route::Kubeconfig(Credentials { secret: secret.name, key: secret.key, version }),
             trouble,
             version: contact.map(|contact| contact.kubernetes).unwrap_or_default(),
             labels: cluster.metadata.labels.clone().unwrap_or_default(),
@@ -51,6 +51,7 @@ impl Registry {
             name: IN_CLUSTER.to_owned(),
             server: IN_CLUSTER_SERVER.to_owned(),
             identity: Some(self.runtime.hub.identity.clone()),
+            route: Route::Hub,
             ..Registration::default()
         };
         clusters.iter().filter(|it| it.is_registered()).map(|it| self.registration(it)).chain([hub]).collect()

@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use unmoor_kube::{Api, Error, Patch, Path, Target};
+use unmoor_kube::{Api, DeleteRights, Error, Patch, Path, Target};
 use unmoor_model::{
     api::{
         Entry, InventorySpec,
@@ -31,10 +31,16 @@ pub enum Effect {
     Failed(String),
 }
 
-pub async fn act(target: &Target, inventory: &InventorySpec, verdict: &Verdict<'_>, facts: &Facts) -> Effect {
+pub async fn act(
+    rights: &DeleteRights,
+    target: &Target,
+    inventory: &InventorySpec,
+    verdict: &Verdict<'_>,
+    facts: &Facts,
+) -> Effect {
     let (entry, Some(live)) = (verdict.entry, verdict.live) else { return Effect::Settled };
     let write_as = async |account: &str| {
-        let writer = Writer { api: target.api.acting_as(account), path: target.path(&entry.key).await?, live };
+        let writer = Writer { rights, api: target.api.acting_as(account), path: target.path(&entry.key).await?, live };
         writer.carry_out(inventory, verdict, facts).await
     };
     let done = match verdict.fate {
@@ -55,6 +61,7 @@ pub async fn act(target: &Target, inventory: &InventorySpec, verdict: &Verdict<'
 
 /// Writes to one object, as one user.
 struct Writer<'a> {
+    rights: &'a DeleteRights,
     api: Api,
     path: Path,
     live: &'a Live,
@@ -89,7 +96,7 @@ impl Writer<'_> {
             let noted = self.patch(json!({"metadata": {"annotations": {CAUSE_ANNOTATION: note}}})).await?;
             text(&noted["metadata"]["resourceVersion"]).clone_into(&mut version);
         }
-        let reply = self.api.delete(&self.path, &live.uid, Some(&version)).await?;
+        let reply = self.rights.deleter(&self.api).delete(&self.path, &live.uid, &version).await?;
         // Kubernetes itself answers with the object while that lingers, and with a Status only once it is out of storage.
         let is_gone = is_built_in(&key.group)
             && reply["kind"] == "Status"

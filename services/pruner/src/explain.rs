@@ -78,7 +78,7 @@ impl Pruner {
             (_, Some(inventory)) if let Some(delegate) = inventory.spec.delegate().filter(|_| since.is_some()) => {
                 let (hub, chain) = (&self.runtime.hub.target, std::mem::take(chain));
                 return Ok(Lead::Found(
-                    Diagnosis { target: &hub }.investigate(delegate.deployer.clone(), chain, false).await,
+                    Diagnosis { target: hub }.investigate(delegate.deployer.clone(), chain, false).await,
                 ));
             }
             (_, Some(inventory)) if inventory.spec.has_work() => {
@@ -114,7 +114,7 @@ impl Pruner {
                 Observed::Gone => "it has not been created".to_owned(),
                 Observed::Unknown(why) => why,
             };
-            chain.push(format!("the {:?} hook {key} must succeed first", hook.phase));
+            chain.push(format!("the {} hook {key} must succeed first", hook.phase));
             return found(Cause::Hook { object: key, state, inventory: inventory.name().to_owned() }, chain);
         }
         let hold = |fate: &Fate| if let Fate::Wait(hold) = fate { *hold } else { Hold::Contents };

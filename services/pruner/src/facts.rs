@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use unmoor_kube::{Store, Target};
 use unmoor_model::{
     AppRef, ObjectKey, Problem, Uid,
-    api::{DeletionAction, Inventory, InventorySpec, Project, Stored},
+    api::{DeletionAction, IndexKey, Inventory, InventorySpec, Project, Stored},
     deletion::{
         app_tree::{AppTree, Claimant},
         plan::{Facts, Plain},
@@ -77,7 +77,7 @@ impl Pruner {
         }
         // A prune's intent is written after its siblings' claims, so a mirror that has the one has the others.
         self.inventories.catch_up_with(subject.stored).await?;
-        let all = self.inventories.select(|inventory| inventory.spec.concerns_neighbours());
+        let all = self.inventories.referring_to(&IndexKey::ConcernsNeighbours);
         let neighbours = Neighbours { inventories: all.iter().map(|inventory| &inventory.spec).collect() };
 
         let claims = neighbours.claims(spec);

@@ -21,7 +21,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tonic::service::RoutesBuilder;
-use unmoor_kube::{Change, Store, Target};
+use unmoor_kube::{Change, DeleteRights, Store, Target};
 use unmoor_model::{
     ClusterId, Problem, Reason,
     api::{Application, ClusterRef, Inventory, Selector, Stored},
@@ -31,11 +31,21 @@ use unmoor_model::{
 use unmoor_proto::v1::pruner_service_server::PrunerServiceServer;
 use unmoor_runtime::{Fleet, Queue, Runtime, metrics::Counters};
 
+/// What the pruner is started with.
+pub struct Options {
+    pub delete_rights: DeleteRights,
+    /// How long a leftover outlives its cluster's registration.
+    pub retention: Duration,
+    /// More objects that do not keep a Namespace from being deleted.
+    pub platform_objects: Vec<PlatformObject>,
+}
+
 struct Pruner {
     runtime: Arc<Runtime>,
     inventories: Store<Inventory>,
     applications: Store<Application>,
     fleet: Fleet,
+    delete_rights: DeleteRights,
     /// The Inventories to look at, by name, in case they are leftovers.
     queue: Arc<Queue<String>>,
     /// How long a leftover outlives its cluster's registration.
@@ -50,12 +60,8 @@ struct Pruner {
     notices: mpsc::Sender<report::Notice>,
 }
 
-pub async fn start(
-    runtime: &Arc<Runtime>,
-    routes: &mut RoutesBuilder,
-    retention: Duration,
-    platform_objects: Vec<PlatformObject>,
-) {
+pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: Options) {
+    let Options { delete_rights, retention, platform_objects } = options;
     let hub = &runtime.hub;
     let (notices, unsent) = mpsc::channel(report::MAX_UNSENT);
     let pruner = Arc::new_cyclic(|this| Pruner {
@@ -72,6 +78,7 @@ pub async fn start(
         ),
         fleet: Fleet::new(runtime, "pruner", unmoor_runtime::weak_callback(this, Pruner::fleet_changed)),
         queue: Queue::new(),
+        delete_rights,
         retention,
         platform_objects,
         scanned: Mutex::default(),

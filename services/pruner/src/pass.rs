@@ -133,7 +133,9 @@ impl Pruner {
         let is_due =
             |verdict: &&Verdict| !matches!(verdict.fate, Fate::Wait(_) | Fate::Retain) && report.may_try(verdict);
         let due = &Vec::from_iter(verdicts.iter().filter(is_due));
-        let write = |index: usize| async move { (due[index], act(target, inventory, due[index], facts).await) };
+        let write = |index: usize| async move {
+            (due[index], act(&self.delete_rights, target, inventory, due[index], facts).await)
+        };
         let mut writes = stream::iter(0..due.len()).map(write).buffer_unordered(WRITES_AHEAD);
         let mut passing = BTreeMap::<_, Vec<_>>::new();
         while let Some((verdict, effect)) = writes.next().await {

@@ -56,10 +56,13 @@ impl Reconciler {
                 Err(_) => return Ok(Action::RequeueAfter(Duration::ZERO)),
             };
         if problem.reason != Reason::Superseded {
-            let until =
-                application.deadline().map(|it| format!("; it is released at {it} at the latest")).unwrap_or_default();
+            let until = application
+                .deadline()
+                .map(|it| format!("; its finalizer is removed at {it} at the latest"))
+                .unwrap_or_default();
+            let mut status = application.status.clone().unwrap_or_default();
+            status.blocked_by = clipped(&problem.message, 2048);
             let problem = problem.reason.because(format!("the teardown waits: {problem}{until}"));
-            let status = application.status.clone().unwrap_or_default();
             self.report(application, status, Some(&problem), &[], Pass::at(Timestamp::now()))
                 .await
                 .unwrap_or_else(|problem| tracing::warn!("{problem}"));
@@ -177,9 +180,10 @@ impl Reconciler {
         placements: &[Placement],
         indices: &[usize],
     ) -> Result<String, Problem> {
-        let last_word = application.ready_condition().filter(|it| it.status != "True").map(|it| it.message.as_str());
-        let last_word = last_word.map(|it| it.split("; it is released at").next().unwrap_or(it));
-        let why = format!("its deadline passed; {}", last_word.unwrap_or("the teardown had not finished"));
+        let why = match application.status.as_ref().map_or("", |status| &status.blocked_by) {
+            "" => "its deadline passed; the teardown had not finished".to_owned(),
+            blocked_by => format!("its deadline passed; the teardown waits: {blocked_by}"),
+        };
         for index in indices {
             self.inventories
                 .edit_spec(&placements[*index].inventory, |spec| spec.explanation = clipped(&why, 1024))

@@ -34,7 +34,7 @@ impl<'a> Run<'a> {
 
 /// The failures among `runs` if there are any, and otherwise what is pending, with the reason `under_way`.
 pub fn shortfall(runs: &[Run], under_way: Reason) -> Result<(), Problem> {
-    let named = |run: &Run| format!("the {:?} hook {}", run.hook.phase, run.instance.key);
+    let named = |run: &Run| format!("the {} hook {}", run.hook.phase, run.instance.key);
     let (mut failed, mut pending) = (Vec::new(), Vec::new());
     for run in runs {
         match &run.state {
@@ -161,7 +161,7 @@ impl Reconciler {
             for run in runs.iter_mut().filter(|run| matches!(run.state, HookState::Failed(_))) {
                 if has_no_place(&target, &run.instance.key).await {
                     tracing::warn!(
-                        "the {:?} hook {} is not run: its namespace or its kind is gone",
+                        "the {} hook {} is not run: its namespace or its kind is gone",
                         run.hook.phase,
                         run.hook.key
                     );

@@ -4,9 +4,10 @@ use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use strum::VariantArray;
 use unmoor_model::{
     AppRef, Reason,
-    api::{Application, DeletionAction, HealthState, Stored, SyncState, TEARDOWN_FINALIZER},
+    api::{Application, Stored, TEARDOWN_FINALIZER},
 };
 use unmoor_runtime::{
     RESYNC,
@@ -50,8 +51,9 @@ impl Timings {
     }
 }
 
-fn tally<T: PartialEq + std::fmt::Debug>(all: impl IntoIterator<Item = T>, found: Vec<T>) -> Vec<(String, usize)> {
-    all.into_iter().map(|value| (format!("{value:?}"), found.iter().filter(|it| **it == value).count())).collect()
+/// Counts each variant, those that were not found too, so that an alert can tell none from no data.
+fn tally<T: VariantArray + PartialEq + ToString>(found: Vec<T>) -> Vec<(String, usize)> {
+    T::VARIANTS.iter().map(|value| (value.to_string(), found.iter().filter(|it| *it == value).count())).collect()
 }
 
 pub fn publish(reconciler: &Arc<Reconciler>) {
@@ -86,7 +88,7 @@ pub fn publish(reconciler: &Arc<Reconciler>) {
             .iter()
             .map(|it| it.status.as_ref().map(|it| it.sync.status).unwrap_or_default())
             .collect();
-        tally([SyncState::Synced, SyncState::OutOfSync, SyncState::Unknown], found)
+        tally(found)
     });
     counts("unmoor_applications_by_health", "Applications, by health", "status", |it| {
         let found = it
@@ -95,12 +97,11 @@ pub fn publish(reconciler: &Arc<Reconciler>) {
             .iter()
             .map(|it| it.status.as_ref().map(|it| it.health.status).unwrap_or_default())
             .collect();
-        tally(HealthState::ALL, found)
+        tally(found)
     });
     counts("unmoor_leftovers", "Inventories that no Application uses, by state", "state", |it| {
         let actions: Vec<_> = it.leftovers().iter().map(|(_, summary)| summary.action).collect();
         let held = ("Held".to_owned(), actions.iter().filter(|action| action.is_none()).count());
-        [vec![held], tally([DeletionAction::Teardown, DeletionAction::Orphan], actions.into_iter().flatten().collect())]
-            .concat()
+        [vec![held], tally(actions.into_iter().flatten().collect())].concat()
     });
 }

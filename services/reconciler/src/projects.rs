@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use unmoor_kube::Change;
 use unmoor_model::{
     ObjectKey, Problem, Reason,
-    api::{Application, InventorySpec, Project, Stored, is_argocd_finalizer},
+    api::{Application, IndexKey, InventorySpec, Project, Stored, is_argocd_finalizer},
     base::kinds,
     cluster::lookup::Registration,
     project::Rules,
@@ -66,7 +66,7 @@ impl Reconciler {
     pub(crate) fn project_changed(&self, change: Change<Project>) {
         let Some(name) = change.latest().map(|it| it.name().to_owned()) else { return };
         self.rules.lock().remove(&name);
-        self.enqueue_matching(|application| application.spec.project == name);
+        self.enqueue_referring_to(&IndexKey::Project(name.clone()));
         self.enqueue_sets();
         if change.after.is_some_and(|it| it.is_terminating()) {
             self.deleted_projects.add(name);

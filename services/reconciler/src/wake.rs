@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use unmoor_kube::Change;
 use unmoor_model::{
     AppRef,
-    api::{Application, Inventory, REFRESH_ANNOTATION, SYNC_ANNOTATION, Selector, Stored},
+    api::{Application, IndexKey, Inventory, REFRESH_ANNOTATION, SYNC_ANNOTATION, Selector, Stored},
     cluster::lookup::Lookup,
 };
 
@@ -30,7 +30,7 @@ impl Reconciler {
             it.status.as_ref().filter(|_| it.is_dependable()).map(|it| it.sync.revision.clone())
         };
         if after.and_then(good_at).is_some_and(|commit| before.and_then(good_at) != Some(commit)) {
-            self.enqueue_matching(|other| !other.spec.depends_on.is_empty() && other.dependencies().contains(&name));
+            self.enqueue_referring_to(&IndexKey::Dependency(name.clone()));
         }
         if before.is_some() && after.is_some() && before.map(life) != after.map(life) {
             // Deletion cancels a running sync.
@@ -50,19 +50,20 @@ impl Reconciler {
     }
 
     pub(crate) fn fleet_changed(&self, changes: HashMap<Selector, Lookup>) {
-        let (applications, inventories) = (self.applications.all(), self.inventories.all());
-        let destined =
-            applications.iter().filter_map(|it| Some((it.reference(), it.spec.destination.selector().ok()?)));
-        let placed =
-            inventories.iter().map(|it| (it.spec.application.clone(), Selector::Name(it.spec.cluster.name.clone())));
         let mut is_cut_off = HashMap::<AppRef, bool>::new();
-        for (name, selector) in destined.chain(placed) {
-            if let Some(lookup) = changes.get(&selector) {
-                if *lookup == Lookup::NotFound {
+        for (selector, lookup) in changes {
+            let is_by_name = matches!(selector, Selector::Name(_));
+            let cluster = IndexKey::Cluster(selector);
+            let mut names: Vec<_> = self.applications.referring_to(&cluster).iter().map(|it| it.reference()).collect();
+            if is_by_name {
+                names.extend(self.inventories.referring_to(&cluster).iter().map(|it| it.spec.application.clone()));
+            }
+            for name in names {
+                if lookup == Lookup::NotFound {
                     self.timings.cut_off(&name);
                 }
                 *is_cut_off.entry(name).or_default() |=
-                    *lookup == Lookup::NotFound || lookup.found().is_some_and(|it| it.draining);
+                    lookup == Lookup::NotFound || lookup.found().is_some_and(|it| it.draining);
             }
         }
         // A release must not wait for a request to the cluster that has just been deleted.
@@ -72,16 +73,18 @@ impl Reconciler {
     }
 
     pub(crate) fn repository_changed(&self, url: String) {
-        self.enqueue_matching(|application| application.spec.sources().iter().any(|source| source.repo_url == url));
+        self.enqueue_referring_to(&IndexKey::Repository(url.clone()));
         self.enqueue_sets_on(&url);
     }
 
     pub(crate) fn enqueue_all(&self) {
-        self.enqueue_matching(|_| true);
+        self.applications.all().iter().for_each(|application| self.queue.add(application.reference()));
     }
 
-    pub(crate) fn enqueue_matching(&self, is_concerned: impl Fn(&Application) -> bool) {
-        self.applications.select(is_concerned).iter().for_each(|it| self.queue.add(it.reference()));
+    pub(crate) fn enqueue_referring_to(&self, reference: &IndexKey) {
+        for application in self.applications.referring_to(reference) {
+            self.queue.add(application.reference());
+        }
     }
 
     pub(crate) async fn follow_objects(&self) {
@@ -98,9 +101,11 @@ impl Reconciler {
     pub(crate) async fn poll_repositories(&self, period: Duration) {
         loop {
             tokio::time::sleep(period).await;
-            let applications = self.applications.all();
-            let urls = applications.iter().flat_map(|it| it.spec.sources()).map(|it| it.repo_url.clone());
-            let in_use = urls.chain(self.repositories_of_sets()).collect();
+            let url_in = |reference: &IndexKey| match reference {
+                IndexKey::Repository(url) => Some(url.clone()),
+                _ => None,
+            };
+            let in_use = self.applications.references(url_in).into_iter().chain(self.repositories_of_sets()).collect();
             self.sources.poll(&in_use).await;
         }
     }

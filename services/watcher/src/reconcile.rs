@@ -54,10 +54,6 @@ fn namespaces_to_watch(target: &Target, served: &Served, inventories: &[Arc<Inve
 }
 
 impl Watcher {
-    pub(crate) fn inventories_on(&self, identity: &ClusterId) -> Vec<Arc<Inventory>> {
-        self.inventories.select(|inventory| inventory.spec.cluster.identity == *identity)
-    }
-
     /// Only a kind that is not watched yet is urgent. The next regular pass ends the watches that are no longer needed.
     pub(crate) fn inventory_changed(&self, change: Change<Inventory>) {
         let Some(spec) = change.after.as_ref().map(|it| &it.spec) else { return };
@@ -70,7 +66,7 @@ impl Watcher {
     }
 
     pub(crate) async fn reconcile(self: Arc<Self>, identity: ClusterId) -> Action {
-        let inventories = self.inventories_on(&identity);
+        let inventories = self.inventories.on_cluster(&identity);
         let cluster = inventories.first().map(|inventory| inventory.spec.cluster.clone());
         let Some(cluster) = cluster.filter(|_| self.runtime.replicas.owns(&identity.0)) else {
             self.clusters.lock().remove(&identity);
@@ -164,7 +160,7 @@ impl Watcher {
 
     /// What happened before the list has no event of its own.
     fn report_listing(&self, cluster: &ClusterRef, kind: &GroupKind) {
-        for inventory in self.inventories_on(&cluster.identity) {
+        for inventory in self.inventories.on_cluster(&cluster.identity) {
             if inventory.spec.entries.iter().any(|entry| entry.key.is((&kind.group, &kind.kind))) {
                 let message = format!("a watch of {kind} has begun");
                 self.runtime.bus.publish(Event::of_application(

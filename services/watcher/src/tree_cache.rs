@@ -77,7 +77,7 @@ impl Watcher {
         let (at, target) = (cluster.usable()?, self.runtime.targets.get(cluster).await?);
         target.confirm(&at).await?;
         // A listed namespace that does not exist yet refuses every watch, so only those in use are watched.
-        let inventories = self.inventories_on(&at.identity);
+        let inventories = self.inventories.on_cluster(&at.identity);
         let is_used = |name: &&String| {
             inventories.iter().flat_map(|it| &it.spec.entries).any(|entry| entry.key.namespace == **name)
         };

@@ -149,8 +149,9 @@ pub async fn read(cluster: &Target, path: &Path) -> anyhow::Result<Option<Live>>
     Ok(cluster.api.get(path, View::Metadata).await?.as_ref().and_then(Live::of))
 }
 
+#[allow(clippy::disallowed_methods, reason = "the demo plays a person who deletes with kubectl")]
 pub async fn delete(cluster: &Target, path: &Path) -> anyhow::Result<Live> {
     let live = read(cluster, path).await?.context("it does not exist")?;
-    cluster.api.delete(path, &live.uid, None).await?;
+    cluster.api.client().request_text(http::Request::delete(path.to_string()).body(Vec::new())?).await?;
     Ok(live)
 }

@@ -150,11 +150,11 @@ async fn time_releases(stage: &Stage, count: usize) -> anyhow::Result<(Duration,
         }
     });
     let measuring = async {
-        let path = Path::of::<Cluster>(CONTROL).join("west");
-        let cluster = read(&stage.hub, &path).await?.context("Cluster west is not registered")?;
+        let clusters = unmoor_kube::Store::<Cluster>::new(&stage.hub.api, CONTROL, drop);
+        let cluster = clusters.fetch(CONTROL, "west").await?.context("Cluster west is not registered")?;
         seen.recv().await;
         let (began, mut times) = (Instant::now(), Vec::new());
-        stage.hub.api.delete(&path, &cluster.uid, None).await?;
+        clusters.delete(&cluster).await?;
         while times.len() < count {
             times.extend(seen.recv().await.map(|time| time - began));
         }

@@ -168,6 +168,15 @@ impl Common {
         }
     }
 
+    #[allow(clippy::disallowed_methods, reason = "this is where the pruner gets its rights")]
+    pub fn pruner_options(&self) -> unmoor_pruner::Options {
+        unmoor_pruner::Options {
+            delete_rights: unmoor_kube::DeleteRights::for_the_pruner(),
+            retention: self.leftover_retention,
+            platform_objects: self.platform_objects.clone(),
+        }
+    }
+
     pub fn cluster_sources(&self) -> unmoor_cluster_registry::Sources {
         let all = [(Provider::ClusterApi, &self.register_cluster_api), (Provider::ArgoCd, &self.register_argocd)];
         let each =

@@ -125,15 +125,7 @@ impl Common {
                     Service::ClusterRegistry => {
                         unmoor_cluster_registry::start(runtime, &mut routes, self.cluster_sources()).await
                     }
-                    Service::Pruner => {
-                        unmoor_pruner::start(
-                            runtime,
-                            &mut routes,
-                            self.leftover_retention,
-                            self.platform_objects.clone(),
-                        )
-                        .await
-                    }
+                    Service::Pruner => unmoor_pruner::start(runtime, &mut routes, self.pruner_options()).await,
                     Service::Watcher => unmoor_watcher::start(runtime, &mut routes).await,
                 }
             }

@@ -26,7 +26,8 @@ impl Reconciler {
         };
         // Another replica writes these, and this one's watch may show a parent's status before its Inventory.
         if self.runtime.replicas.may_be_several() && !self.runtime.replicas.owns(&hub.identity.0) {
-            for parent in self.inventories.select(|inventory| holds(inventory, |entry| entry.key.is_child())) {
+            let on_hub = self.inventories.on_cluster(&hub.identity);
+            for parent in on_hub.iter().filter(|inventory| holds(inventory, |entry| entry.key.is_child())) {
                 state.inventories.extend(self.inventories.fetch(parent.namespace(), parent.name()).await?);
             }
         }

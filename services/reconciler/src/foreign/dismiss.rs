@@ -20,6 +20,9 @@ use unmoor_model::{
 
 use crate::Reconciler;
 
+/// Argo CD writes its status often, and each such write makes a DELETE with a resourceVersion fail.
+const DELETE_TRIES: usize = 50;
+
 impl Reconciler {
     /// The DELETE names the version that has the right finalizers, so nobody can change them in between. Returns Argo
     /// CD's Application if Argo CD still has work to do on it.
@@ -35,14 +38,17 @@ impl Reconciler {
             Some((None, live)) if action == DeletionAction::Teardown && live.annotation(PAUSE_ANNOTATION).is_some() => {
                 Step::Write(Patch::Merge, resume())
             }
-            Some((None, live)) if !live.is_terminating() => Step::Delete,
             _ => Step::Nothing,
         };
-        Ok(self
-            .settle_delegate(ours, key, decide)
-            .await?
-            .unwrap_or_default()
-            .filter(|_| action == DeletionAction::Teardown))
+        for _ in 0..DELETE_TRIES {
+            let theirs = self.settle_delegate(ours, key, decide).await?.unwrap_or_default();
+            let Some(live) = theirs.as_ref().and_then(Live::of).filter(|live| !live.is_terminating()) else {
+                return Ok(theirs.filter(|_| action == DeletionAction::Teardown));
+            };
+            let deleted = self.runtime.hub.delete_argocd_application(key, &live).await;
+            deleted.map_err(|error| error.on_hub(format_args!("delete {key}")))?;
+        }
+        Err(Reason::HubUnavailable.because(format!("{key} keeps changing, and could not be deleted")))
     }
 
     /// Lets Argo CD's Application go, and keeps the list of what it had deployed.

@@ -58,7 +58,9 @@ impl Reconciler {
                 live.deletion_timestamp,
                 live.labels
             ]);
-            Some((marked_for(&live)?, digest(&[&fields.to_string(), &format!("{:?}", mirrored(object))], 8)))
+            let (sync, health, problem) = mirrored(object);
+            let mirrored = json!([sync, health, problem.map(|problem| (problem.reason.as_str(), problem.message))]);
+            Some((marked_for(&live)?, digest(&[&fields.to_string(), &mirrored.to_string()], 8)))
         };
         let (labels, mut known) = (format!("{DELEGATE_LABEL}={}", self.runtime.hub.installation), HashMap::new());
         let see = |seen: WatchEvent<(AppRef, String)>| match seen {

@@ -9,7 +9,7 @@ use unmoor_model::{
     cluster::lookup::Registration,
     inventory::{Change, Difference},
 };
-use unmoor_proto::v1::{ObjectChange, SyncApplicationResponse};
+use unmoor_proto::v1::{ObjectAction, ObjectChange, SyncApplicationResponse};
 
 use crate::{Reconciler, desired::Desired, record::Record};
 
@@ -40,18 +40,13 @@ impl Reconciler {
         request: &SyncRequest,
     ) -> Result<SyncApplicationResponse, Problem> {
         if application.spec.engine.is_some() {
-            let (action, reason) =
-                ("sync".to_owned(), "Argo CD decides what it applies and prunes, without Unmoor's guards".to_owned());
-            let change = ObjectChange { object: Some((&application.key()).into()), action, reason };
+            let reason = "Argo CD decides what it applies and prunes, without Unmoor's guards".to_owned();
+            let change = ObjectChange::new(&application.key(), ObjectAction::Sync, reason);
             return Ok(SyncApplicationResponse { changes: vec![change], ..Default::default() });
         }
         let (cluster, record, desired) = self.dry_run(application, Some(request)).await?;
         let comparison = self.compare(application, &desired, record.spec(), true).await?;
-        let run = |hook: &Hook| ObjectChange {
-            object: Some((&hook.key).into()),
-            action: "run".to_owned(),
-            reason: format!("it is a {:?} hook", hook.phase),
-        };
+        let run = |hook: &Hook| ObjectChange::new(&hook.key, ObjectAction::Run, format!("it is a {} hook", hook.phase));
         let hooks = desired
             .render
             .sync_hooks()
@@ -85,13 +80,13 @@ impl Reconciler {
 
 fn described(change: &Change) -> ObjectChange {
     let (action, reason) = match &change.difference {
-        Difference::Absent => ("create", String::new()),
+        Difference::Absent => (ObjectAction::Create, String::new()),
         Difference::Outdated(existing) if existing.origin == Origin::Borrowed => {
-            ("update", "it is borrowed".to_owned())
+            (ObjectAction::Update, "it is borrowed".to_owned())
         }
-        Difference::Outdated(_) => ("update", String::new()),
-        Difference::Theirs(owner) => ("skip", format!("it belongs to {owner}")),
-        Difference::Blocked(why) => ("skip", why.clone()),
+        Difference::Outdated(_) => (ObjectAction::Update, String::new()),
+        Difference::Theirs(owner) => (ObjectAction::Skip, format!("it belongs to {owner}")),
+        Difference::Blocked(why) => (ObjectAction::Skip, why.clone()),
     };
-    ObjectChange { object: Some((&change.manifest.key).into()), action: action.to_owned(), reason }
+    ObjectChange::new(&change.manifest.key, action, reason)
 }

@@ -120,28 +120,27 @@ impl Reconciler {
         }
         let applications = plan.fates.into_iter().map(|(name, (fate, live))| {
             let (action, reason) = match fate {
-                Fate::Create => ("create", String::new()),
-                Fate::Update => ("update", String::new()),
-                Fate::Keep => ("keep", String::new()),
+                Fate::Create => (GeneratedAction::Create, String::new()),
+                Fate::Update => (GeneratedAction::Update, String::new()),
+                Fate::Keep => (GeneratedAction::Keep, String::new()),
                 Fate::Spare => (
-                    "keep",
+                    GeneratedAction::Keep,
                     "it is no longer generated, but it is marked to be kept, or the set may not delete".to_owned(),
                 ),
-                Fate::Dropped | Fate::Delete | Fate::Queued => ("delete", "it is no longer generated".to_owned()),
-                Fate::HandOver(claimant) => {
-                    ("hand over", format!("it is no longer generated, and {claimant} claims it"))
+                Fate::Dropped | Fate::Delete | Fate::Queued => {
+                    (GeneratedAction::Delete, "it is no longer generated".to_owned())
                 }
-                Fate::Vanish(cluster) => ("release", format!("Cluster {cluster} is deleted, so its objects stay")),
-                Fate::Held(problem) if problem.reason == Reason::Pruning => ("delete", problem.message),
-                Fate::Held(problem) => ("needs approval", problem.message),
-                Fate::Skip(problem) => ("skip", problem.message),
+                Fate::HandOver(claimant) => {
+                    (GeneratedAction::HandOver, format!("it is no longer generated, and {claimant} claims it"))
+                }
+                Fate::Vanish(cluster) => {
+                    (GeneratedAction::Release, format!("Cluster {cluster} is deleted, so its objects stay"))
+                }
+                Fate::Held(problem) if problem.reason == Reason::Pruning => (GeneratedAction::Delete, problem.message),
+                Fate::Held(problem) => (GeneratedAction::NeedsApproval, problem.message),
+                Fate::Skip(problem) => (GeneratedAction::Skip, problem.message),
             };
-            GeneratedApplication {
-                name,
-                uid: live.map(|it| it.uid().0).unwrap_or_default(),
-                action: action.to_owned(),
-                reason,
-            }
+            GeneratedApplication::new(name, live.map(|it| it.uid().0).unwrap_or_default(), action, reason)
         });
         Ok(PlanApplicationSetResponse { applications: applications.collect(), teardowns })
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use tokio::time::Instant;
 use unmoor_model::{
     Problem, Reason,
-    api::{Application, ApplicationSet, Commit, Lineage, SetResult, Source, Stored},
+    api::{Application, ApplicationSet, Commit, IndexKey, Lineage, SetResult, Source, Stored},
     appset::{Facts, Fate, Generated, Need, Place, Plan, generate},
     deletion::app_tree::{AppTree, Deleter},
     render::manifest::parse_one,
@@ -16,7 +16,9 @@ use crate::Reconciler;
 
 impl Reconciler {
     pub(crate) fn applications_of(&self, set: &ApplicationSet) -> Vec<Arc<Application>> {
-        self.applications.with_prefix(set.namespace(), "").into_iter().filter(|it| set.has_generated(it)).collect()
+        let mut named = self.applications.referring_to(&IndexKey::ParentSet(set.reference()));
+        named.retain(|application| set.has_generated(application));
+        named
     }
 
     /// Reads the fleet now if any of the set's Applications was generated for a Cluster. The Applications come first,

@@ -135,6 +135,7 @@ impl Api {
         Self { is_read_only, ..self }
     }
 
+    /// The underlying client, which can do anything. `clippy.toml` keeps the services from calling this.
     pub fn client(&self) -> Client {
         self.client.clone()
     }
@@ -215,7 +216,7 @@ impl Api {
     }
 
     /// Deletes one incarnation of an object, in the background. The reply is the object, or a Status.
-    pub async fn delete(&self, path: &Path, uid: &Uid, resource_version: Option<&str>) -> Result<Value, Error> {
+    pub(crate) async fn delete(&self, path: &Path, uid: &Uid, resource_version: Option<&str>) -> Result<Value, Error> {
         let preconditions = json!({"uid": uid, "resourceVersion": resource_version});
         let options = json!({"preconditions": preconditions, "propagationPolicy": "Background"});
         self.write(Method::DELETE, path, "", JSON, &options).await

@@ -18,7 +18,6 @@ use crate::{Api, Error, Patch, Path, Target, View, WatchEvent, watch_kind, write
 pub enum Step {
     Nothing,
     Write(Patch, Value),
-    Delete,
 }
 
 /// What has become of the cluster that an object of Argo CD's or Flux's deploys to.
@@ -45,9 +44,6 @@ impl Api {
                     // No object has the version 1, so that can only create.
                     body["metadata"]["resourceVersion"] = json!(live.as_ref().map_or("1", |it| &it.resource_version));
                     self.patch(path, patch, &body).await.map(Some)
-                }
-                (Step::Delete, Some(live)) => {
-                    self.delete(path, &live.uid, Some(&live.resource_version)).await.map(|_| None)
                 }
                 _ => return Ok(object),
             };

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use unmoor_model::{
-    AppRef, Problem, Reason,
-    api::{Application, Entry, Inventory, InventorySpec, Stored},
+    AppRef, ClusterId, Problem, Reason,
+    api::{Application, Entry, IndexKey, Inventory, InventorySpec, Selector, Stored},
     deletion::leftover::is_used,
 };
 
@@ -27,6 +27,11 @@ impl Store<Inventory> {
         let mut found = self.with_prefix(control_namespace, &Inventory::name_prefix(application));
         found.retain(|inventory| inventory.spec.application == *application);
         found
+    }
+
+    /// The Inventories of all Applications on one cluster.
+    pub fn on_cluster(&self, identity: &ClusterId) -> Vec<Arc<Inventory>> {
+        self.referring_to(&IndexKey::Cluster(Selector::Identity(identity.clone())))
     }
 
     /// `None` if the Inventory is gone.

@@ -3,12 +3,14 @@
 mod api;
 pub mod apply;
 mod contents;
+mod deleter;
 mod discovery;
 mod error;
 mod foreign;
 mod fresh;
 mod hub;
 mod hub_state;
+mod index;
 mod install;
 mod inventories;
 pub mod kubeconfig;
@@ -21,6 +23,7 @@ mod watch;
 mod writes;
 
 pub use api::{Api, Patch, View, WRITES_AHEAD};
+pub use deleter::{DeleteRights, Deleter};
 pub use error::Error;
 pub use foreign::{ClusterPresence, Step};
 pub use fresh::Fresh;

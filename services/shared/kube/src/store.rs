@@ -4,7 +4,7 @@
 //! it nominates: what rests on an absence needs [`Store::fetch`] first.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeSet, HashSet},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -19,9 +19,16 @@ use kube::{
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
-use unmoor_model::{Problem, Reason, Uid, api::Stored};
+use unmoor_model::{
+    Problem, Reason, Uid,
+    api::{IndexKey, Stored},
+};
 
-use crate::{Api, Path, View, WatchEvent, watch::scoped};
+use crate::{
+    Api, Path, View, WatchEvent,
+    index::{Indexed, Key, key_of},
+    watch::scoped,
+};
 
 const ORPHAN_FINALIZER: &str = "orphan";
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(5);
@@ -41,10 +48,8 @@ impl<K> Change<K> {
     }
 }
 
-type Key = (String, String);
-
 struct Mirror<K> {
-    objects: BTreeMap<Key, Arc<K>>,
+    objects: Indexed<K>,
     /// Written or read live since the list in progress began, and so perhaps newer than it.
     touched: Option<BTreeSet<Key>>,
     /// The versions that a write of ours is about to replace. The watch can show its result before the reply does.
@@ -63,10 +68,6 @@ pub struct Store<K> {
     progress: watch::Sender<Option<u64>>,
     is_current: AtomicBool,
     on_change: Box<dyn Fn(Change<K>) + Send + Sync>,
-}
-
-fn key_of<K: Stored>(object: &K) -> Key {
-    (object.namespace().to_owned(), object.name().to_owned())
 }
 
 /// Within one kind, a later write has a higher resourceVersion.
@@ -93,7 +94,7 @@ impl<K: Stored> Store<K> {
             namespace: namespace.to_owned(),
             selection: watcher::Config::default(),
             mirror: Mutex::new(Mirror {
-                objects: BTreeMap::new(),
+                objects: Indexed::default(),
                 touched: None,
                 replacing: Vec::new(),
                 orphaning: HashSet::new(),
@@ -165,20 +166,31 @@ impl<K: Stored> Store<K> {
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<K>> {
-        self.mirror.lock().objects.get(&(namespace.to_owned(), name.to_owned())).cloned()
+        self.mirror.lock().objects.by_name().get(&(namespace.to_owned(), name.to_owned())).cloned()
     }
 
     pub fn all(&self) -> Vec<Arc<K>> {
-        self.mirror.lock().objects.values().cloned().collect()
+        self.mirror.lock().objects.by_name().values().cloned().collect()
     }
 
+    /// The resources that refer to `reference`, found through an index.
+    pub fn referring_to(&self, reference: &IndexKey) -> Vec<Arc<K>> {
+        self.mirror.lock().objects.referring_to(reference)
+    }
+
+    /// What `pick` makes of everything that any resource refers to.
+    pub fn references<T>(&self, pick: impl Fn(&IndexKey) -> Option<T>) -> Vec<T> {
+        self.mirror.lock().objects.references().filter_map(pick).collect()
+    }
+
+    /// Scans all resources. Prefer [`referring_to`](Self::referring_to) for what happens at each event.
     pub fn select(&self, is_wanted: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
-        self.mirror.lock().objects.values().filter(|it| is_wanted(it)).cloned().collect()
+        self.mirror.lock().objects.by_name().values().filter(|it| is_wanted(it)).cloned().collect()
     }
 
     pub fn with_prefix(&self, namespace: &str, prefix: &str) -> Vec<Arc<K>> {
         let mirror = self.mirror.lock();
-        let from = mirror.objects.range((namespace.to_owned(), prefix.to_owned())..);
+        let from = mirror.objects.by_name().range((namespace.to_owned(), prefix.to_owned())..);
         from.take_while(|(key, _)| key.0 == namespace && key.1.starts_with(prefix)).map(|(_, it)| it.clone()).collect()
     }
 
@@ -248,8 +260,7 @@ impl<K: Stored> Store<K> {
     fn relisted(&self, objects: Vec<Arc<K>>) {
         let newest = objects.iter().map(|object| version_of(&**object)).max().unwrap_or(0);
         let mut mirror = self.mirror.lock();
-        let listed = objects.into_iter().map(|object| (key_of(&*object), object)).collect();
-        let mut before = std::mem::replace(&mut mirror.objects, listed);
+        let mut before = mirror.objects.replace_all(objects);
         for key in mirror.touched.take().unwrap_or_default() {
             before.get(&key).and_then(|object| mirror.advance(object, true, false));
         }
@@ -257,9 +268,9 @@ impl<K: Stored> Store<K> {
         let is_orphaning = |object: &&Arc<K>| {
             object.is_terminating() && (object.has_finalizer(ORPHAN_FINALIZER) || was_orphaning.contains(&object.uid()))
         };
-        mirror.orphaning = mirror.objects.values().filter(is_orphaning).map(|object| object.uid()).collect();
+        mirror.orphaning = mirror.objects.by_name().values().filter(is_orphaning).map(|object| object.uid()).collect();
         let mut changes = Vec::new();
-        for (key, after) in &mirror.objects {
+        for (key, after) in mirror.objects.by_name() {
             let before = before.remove(key);
             if before.as_deref().map(version_of) != Some(version_of(&**after)) {
                 changes.push(Change { before, after: Some(after.clone()), is_own: false, is_repeat: false });
@@ -297,11 +308,11 @@ impl<K: Stored> Mirror<K> {
         } else if object.is_terminating() && object.has_finalizer(ORPHAN_FINALIZER) {
             self.orphaning.insert(object.uid());
         }
-        let known = self.objects.get(&key).map(|known| version_of(&**known));
+        let known = self.objects.by_name().get(&key).map(|known| version_of(&**known));
         let is_own = is_own || (exists && known.is_some_and(|known| self.replacing.contains(&known)));
         if exists && known < Some(version_of(&**object)) {
             Some(Change {
-                before: self.objects.insert(key, object.clone()),
+                before: self.objects.insert(object.clone()),
                 after: Some(object.clone()),
                 is_own,
                 is_repeat: false,

@@ -2,14 +2,14 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use crate::Target;
-use crate::{Fresh, Hub};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use unmoor_model::{
     Problem, Reason,
-    cluster::lookup::{Credentials, Registration},
+    cluster::lookup::{Credentials, Registration, Route},
 };
+
+use crate::{Fresh, Hub, Target};
 
 const UNUSED_AGE: Duration = Duration::from_mins(10);
 
@@ -38,7 +38,10 @@ impl Targets {
     }
 
     pub async fn get(&self, cluster: &Registration) -> Result<Arc<Target>, Problem> {
-        let Some(credentials) = &cluster.credentials else { return Ok(self.hub.target.clone()) };
+        let credentials = match &cluster.route {
+            Route::Hub => return Ok(self.hub.target.clone()),
+            Route::Kubeconfig(credentials) => credentials,
+        };
         let slot = {
             let reach = (credentials.clone(), cluster.namespaces.clone());
             let mut clients = self.clients.lock();

@@ -74,6 +74,7 @@ pub(crate) async fn watch<K, T>(
     }
 }
 
+#[allow(clippy::disallowed_methods, reason = "a watch only reads")]
 pub(crate) fn scoped<K>(api: &Api, namespace: &str, resource: &ApiResource) -> kube::Api<K>
 where
     K: Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,

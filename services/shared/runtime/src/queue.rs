@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use opentelemetry::{Context, trace::TraceContextExt};
 use parking_lot::Mutex;
 use tokio::{
@@ -20,7 +21,12 @@ use tokio::{
 use tracing::{Instrument, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
+/// The jitter keeps the Applications of a cluster that has failed from all coming back at the same instant.
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(35))
+    .with_max_delay(crate::RESYNC)
+    .without_max_times()
+    .with_jitter();
 
 /// When a key wants its next pass, unless it is added before that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +111,7 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
     where
         F: Future<Output = Action> + Send + 'static,
     {
-        let (mut backoff, mut running) = (FIRST_PAUSE, JoinSet::new());
+        let (mut backoff, mut running) = (RETRIES.build(), JoinSet::new());
         loop {
             let wake = {
                 let mut slots = self.slots.lock();
@@ -120,9 +126,11 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
             let pause = match next {
                 Action::AwaitChange => None,
                 Action::RequeueAfter(pause) => Some(pause),
-                Action::RetryWithBackoff(longest) => Some(backoff.min(longest)),
+                Action::RetryWithBackoff(longest) => Some(backoff.next().unwrap_or(longest).min(longest)),
             };
-            backoff = if matches!(next, Action::RetryWithBackoff(_)) { backoff.saturating_mul(2) } else { FIRST_PAUSE };
+            if !matches!(next, Action::RetryWithBackoff(_)) {
+                backoff = RETRIES.build();
+            }
             let woken = wake.notified();
             let pause = {
                 let mut slots = self.slots.lock();
@@ -158,7 +166,7 @@ mod tests {
         queue.add(1);
         sleep(Duration::from_millis(10)).await;
         drive(&queue).await;
-        sleep(Duration::from_millis(600)).await;
+        sleep(Duration::from_millis(700)).await;
         began.lock().clone()
     }
 
@@ -179,6 +187,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn retries_back_off_up_to_their_limit() {
         let retry = Action::RetryWithBackoff(Duration::from_millis(200));
-        assert_eq!(passes(Duration::ZERO, retry, async |_| ()).await, [0, 50, 150, 350, 550]);
+        let began = passes(Duration::ZERO, retry, async |_| ()).await;
+        let pauses: Vec<_> = began.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        assert!((35..=71).contains(&pauses[0]) && (70..=141).contains(&pauses[1]) && pauses[3] == 200, "{pauses:?}");
     }
 }

@@ -21,7 +21,7 @@ function concerns() {
     [
       "Stuck",
       stuck.sort((a, b) => (a.deadline ?? "z").localeCompare(b.deadline ?? "z")),
-      (it) => [appLink(it, "delete"), [h("strong", deadline(it)), " ", it.message.split("; it is released at")[0]]],
+      (it) => [appLink(it, "delete"), [h("strong", deadline(it)), " ", it.blockedBy]],
       "#/?sync=Terminating",
     ],
     [

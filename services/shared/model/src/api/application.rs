@@ -187,6 +187,9 @@ pub struct ApplicationStatus {
     /// The sync that is under way, or has failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub operation: Option<OperationStatus>,
+    /// While the Application is terminating, what its teardown waits for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub blocked_by: String,
     #[serde(flatten)]
     pub milestones: Milestones,
     /// Ready, Reconciling, Stalled and Warning.
@@ -211,7 +214,9 @@ pub struct SyncStatus {
     pub revision: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::VariantArray,
+)]
 pub enum SyncState {
     #[default]
     Unknown,
@@ -254,6 +259,10 @@ pub struct SyncRequest {
 }
 
 impl Stored for Application {
+    fn index_keys(&self) -> Vec<super::IndexKey> {
+        self.references()
+    }
+
     fn stand_in(metadata: ObjectMeta, error: String) -> Option<Self> {
         Some(Self { metadata, spec: ApplicationSpec { unreadable: Some(error), ..Default::default() }, status: None })
     }
@@ -332,11 +341,14 @@ impl ApplicationSpec {
         if let Some(error) = &self.unreadable {
             return invalid(format!("the Application cannot be read: {error}"));
         }
-        refuse_unknown_fields([
-            ("spec", &self.unknown_fields),
-            ("spec.destination", &self.destination.unknown_fields),
-            ("spec.deletion", &self.deletion.unknown_fields),
-        ])?;
+        refuse_unknown_fields(
+            kinds::APPLICATION,
+            [
+                ("spec", &self.unknown_fields),
+                ("spec.destination", &self.destination.unknown_fields),
+                ("spec.deletion", &self.deletion.unknown_fields),
+            ],
+        )?;
         self.sync_policy.validate()?;
         self.engine.iter().try_for_each(super::Engine::validate)?;
         if let Err(error) = self.deletion.limit() {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Commit, DEFAULT_PROJECT, Milestones, Stored, UnknownFields, any_map, is_default, refuse_unknown_fields};
-use crate::{AppRef, Problem, Reason, api::HELM_HOOK_ANNOTATION};
+use crate::{AppRef, Problem, Reason, api::HELM_HOOK_ANNOTATION, base::kinds};
 
 /// A template, and generators that each give the values for some Applications.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -143,7 +143,10 @@ impl ApplicationSetSpec {
         if let Some(error) = &self.unreadable {
             return Err(Reason::InvalidSpec.because(format!("the ApplicationSet cannot be read: {error}")));
         }
-        refuse_unknown_fields([("spec", &self.unknown_fields), ("spec.syncPolicy", &self.sync_policy.unknown_fields)])
+        refuse_unknown_fields(
+            kinds::APPLICATION_SET,
+            [("spec", &self.unknown_fields), ("spec.syncPolicy", &self.sync_policy.unknown_fields)],
+        )
     }
 
     pub fn updates(&self) -> bool {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Stored, UnknownFields, is_default, refuse_unknown_fields};
-use crate::{ClusterId, Problem, Reason};
+use crate::{ClusterId, Problem, Reason, base::kinds};
 
 pub const DRAIN_FINALIZER: &str = "unmoor.dev/drain";
 /// The pinned identity. Like the server, it is an annotation because a backup drops the status.
@@ -108,6 +108,6 @@ impl Cluster {
                 Reason::InvalidSpec.because(format!("spec.namespaces: {name:?} is not the name of a namespace"))
             );
         }
-        refuse_unknown_fields([("spec", &self.spec.unknown_fields)])
+        refuse_unknown_fields(kinds::CLUSTER, [("spec", &self.spec.unknown_fields)])
     }
 }

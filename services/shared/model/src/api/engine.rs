@@ -2,7 +2,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{UnknownFields, is_default, refuse_unknown_fields};
-use crate::{ObjectKey, Problem, Reason, Uid, base::text::is_dns_name};
+use crate::{
+    ObjectKey, Problem, Reason, Uid,
+    base::{kinds, text::is_dns_name},
+};
 
 /// Another tool that carries the Application out. The pruner's guards do not apply then.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,10 +28,10 @@ pub struct ArgoCdEngine {
 
 impl Engine {
     pub(super) fn validate(&self) -> Result<(), Problem> {
-        refuse_unknown_fields([
-            ("spec.engine", &self.unknown_fields),
-            ("spec.engine.argocd", &self.argocd.unknown_fields),
-        ])?;
+        refuse_unknown_fields(
+            kinds::APPLICATION,
+            [("spec.engine", &self.unknown_fields), ("spec.engine.argocd", &self.argocd.unknown_fields)],
+        )?;
         let invalid = || Reason::InvalidSpec.because("spec.engine.argocd.namespace is not the name of a namespace");
         is_dns_name(&self.argocd.namespace).then_some(()).ok_or_else(invalid)
     }

@@ -6,7 +6,22 @@ use serde::{Deserialize, Serialize};
 use crate::base::text::clipped;
 
 /// From best to worst, as Argo CD ranks them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantArray,
+)]
 pub enum HealthState {
     Healthy,
     Suspended,
@@ -27,11 +42,8 @@ pub struct Health {
 }
 
 impl HealthState {
-    pub const ALL: [Self; 6] =
-        [Self::Healthy, Self::Suspended, Self::Progressing, Self::Missing, Self::Degraded, Self::Unknown];
-
     pub fn parse(text: &str) -> Self {
-        Self::ALL.into_iter().find(|state| format!("{state:?}") == text).unwrap_or_default()
+        text.parse().unwrap_or_default()
     }
 
     pub fn because(self, message: impl AsRef<str>) -> Health {

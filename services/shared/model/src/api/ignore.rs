@@ -2,7 +2,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{UnknownFields, is_default, refuse_unknown_fields};
-use crate::{ObjectKey, Problem, Reason, base::field_path::FieldPath};
+use crate::{
+    ObjectKey, Problem, Reason,
+    base::{field_path::FieldPath, kinds},
+};
 
 /// Fields of some objects whose live values are no drift.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -55,7 +58,7 @@ impl IgnoreRule {
     }
 
     pub(super) fn validate(&self) -> Result<(), Problem> {
-        refuse_unknown_fields([("spec.ignoreDifferences", &self.unknown_fields)])?;
+        refuse_unknown_fields(kinds::APPLICATION, [("spec.ignoreDifferences", &self.unknown_fields)])?;
         if [&self.group, &self.kind].iter().any(|it| *it != "*" && it.contains(['*', '?', '['])) {
             return Err(Reason::InvalidSpec.because("spec.ignoreDifferences: a group or kind is a whole name, or *"));
         }

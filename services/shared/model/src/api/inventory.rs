@@ -5,9 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Deletion, DeletionPolicy, Deployed, Hook, Operation, Phase, Stored, is_default, stored_phase, stored_second,
-};
+use super::{Deletion, DeletionPolicy, Deployed, Hook, Operation, Phase, Stored, is_default, stored_second};
 use crate::{AppRef, ClusterId, ObjectKey, Uid, api::APP_LABEL, base::ids::digest};
 
 /// What one Application has put on one cluster. It is the only authority to delete, and outlives the Application.
@@ -198,7 +196,9 @@ pub struct Intent {
     pub since: Time,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::VariantArray,
+)]
 pub enum DeletionAction {
     Teardown,
     Orphan,
@@ -272,6 +272,10 @@ pub struct Claim {
 
 impl Stored for Inventory {
     const IS_OURS_ALONE: bool = true;
+
+    fn index_keys(&self) -> Vec<super::IndexKey> {
+        self.spec.references()
+    }
 }
 
 impl Inventory {
@@ -375,6 +379,6 @@ impl InventorySpec {
     /// Names one phase of this teardown.
     pub fn teardown_run(&self, phase: Phase) -> String {
         let since = stored_second(self.intent.as_ref().map(|intent| &intent.since));
-        digest(&[&self.application_uid.0, &format!("{since} {}", stored_phase(phase))], 4)
+        digest(&[&self.application_uid.0, &format!("{since} {}", phase)], 4)
     }
 }

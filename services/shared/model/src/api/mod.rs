@@ -9,6 +9,7 @@ pub mod dependencies;
 mod engine;
 mod health;
 mod ignore;
+mod index;
 mod inventory;
 mod lineage;
 mod milestones;
@@ -18,9 +19,17 @@ mod selector;
 mod source;
 mod source_rules;
 mod sync_policy;
+mod unknown_fields;
 mod well_known;
 
-use std::collections::BTreeMap;
+use k8s_openapi::{
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use kube::{CustomResourceExt, Resource};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::Uid;
 
 pub use application::*;
 pub use application_set::*;
@@ -28,6 +37,7 @@ pub use cluster::*;
 pub use engine::*;
 pub use health::*;
 pub use ignore::*;
+pub use index::IndexKey;
 pub use inventory::*;
 pub use k8s_openapi::{
     api::{
@@ -36,41 +46,19 @@ pub use k8s_openapi::{
     },
     apimachinery::pkg::apis::meta::v1::{MicroTime, Time},
 };
-use k8s_openapi::{
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-    apimachinery::pkg::apis::meta::v1::ObjectMeta,
-};
-use kube::{CustomResourceExt, Resource};
 pub use lineage::*;
 pub use milestones::*;
 pub use operation::*;
 pub use project::*;
 pub use selector::*;
-use serde::{Serialize, de::DeserializeOwned};
 pub use source::*;
 pub use source_rules::*;
 pub use sync_policy::*;
+pub use unknown_fields::*;
 pub use well_known::*;
-
-use crate::{Problem, Reason, Uid};
 
 pub const API_VERSION: &str = "unmoor.dev/v1alpha1";
 pub const DEFAULT_CONTROL_NAMESPACE: &str = "unmoor-system";
-
-/// Fields that this release does not honour. The CRDs keep them, so that they are refused by name and not dropped.
-pub type UnknownFields = BTreeMap<String, serde_json::Value>;
-
-pub(crate) fn refuse_unknown_fields<'a, 'b>(
-    parts: impl IntoIterator<Item = (&'a str, &'b UnknownFields)>,
-) -> Result<(), Problem> {
-    let fields: Vec<_> =
-        parts.into_iter().flat_map(|(path, fields)| fields.keys().map(move |name| format!("{path}.{name}"))).collect();
-    if fields.is_empty() {
-        return Ok(());
-    }
-    let fields = crate::base::text::some_of(fields, ", ");
-    Err(Reason::InvalidSpec.because(format!("not supported: {fields}; remove it, or check its spelling")))
-}
 
 pub fn crds() -> [CustomResourceDefinition; 5] {
     [Application::crd(), ApplicationSet::crd(), Cluster::crd(), Inventory::crd(), Project::crd()]
@@ -96,6 +84,11 @@ pub trait Stored:
     /// What to work with in place of a resource that does not parse, if it must still be reported on and deleted.
     fn stand_in(_metadata: ObjectMeta, _error: String) -> Option<Self> {
         None
+    }
+
+    /// The keys under which a cache files this resource.
+    fn index_keys(&self) -> Vec<IndexKey> {
+        Vec::new()
     }
 
     fn name(&self) -> &str {

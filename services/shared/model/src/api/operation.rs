@@ -7,7 +7,10 @@ use super::{Source, SyncRequest, Time, is_default};
 use crate::ObjectKey;
 
 /// When a hook runs. Other objects are applied in the phase Sync.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+// The names of the phases are part of each run's digest, which hooks carry on the cluster.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
 pub enum Phase {
     PreSync,
     #[default]
@@ -140,15 +143,4 @@ impl Hook {
 /// A hook's object carries the name of its run. If this text changed, an upgrade would run each hook again.
 pub(crate) fn stored_second(time: Option<&Time>) -> String {
     time.map_or("None".to_owned(), |time| format!("Some({})", time.0.as_second()))
-}
-
-pub(crate) fn stored_phase(phase: Phase) -> &'static str {
-    match phase {
-        Phase::PreSync => "PreSync",
-        Phase::Sync => "Sync",
-        Phase::PostSync => "PostSync",
-        Phase::SyncFail => "SyncFail",
-        Phase::PreDelete => "PreDelete",
-        Phase::PostDelete => "PostDelete",
-    }
 }

@@ -3,7 +3,10 @@
 use super::{Application, ApplicationSpec, Commit, Source, UnknownFields, refuse_unknown_fields};
 use crate::{
     Problem, Reason,
-    base::url::{Address, is_same_repository},
+    base::{
+        kinds,
+        url::{Address, is_same_repository},
+    },
 };
 
 /// Between the revisions of several sources.
@@ -107,7 +110,7 @@ impl Source {
 
     fn refuse_unknown_fields(&self, field: &str) -> Result<(), Problem> {
         let parts: Vec<_> = self.unknown_fields().map(|(part, fields)| (format!("{field}{part}"), fields)).collect();
-        refuse_unknown_fields(parts.iter().map(|(path, fields)| (path.as_str(), *fields)))
+        refuse_unknown_fields(kinds::APPLICATION, parts.iter().map(|(path, fields)| (path.as_str(), *fields)))
     }
 
     /// The unknown fields of each of its parts, with the path of that part.

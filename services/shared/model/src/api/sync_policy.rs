@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{UnknownFields, is_default, refuse_unknown_fields};
-use crate::{Problem, Reason};
+use crate::{Problem, Reason, base::kinds};
 
 /// Argo CD's options that ask for what Unmoor does anyway. Server-side apply refuses unknown fields whatever
 /// `Validate` says, in Argo CD too.
@@ -171,7 +171,7 @@ impl SyncPolicy {
 
     pub(super) fn validate(&self) -> Result<(), Problem> {
         let (automated, retry) = (self.automated.clone().unwrap_or_default(), self.retry.clone().unwrap_or_default());
-        refuse_unknown_fields(self.unknown_fields())?;
+        refuse_unknown_fields(kinds::APPLICATION, self.unknown_fields())?;
 
         if let Some(option) = self.sync_options.iter().find(|it| !Self::knows_option(it)) {
             return Err(

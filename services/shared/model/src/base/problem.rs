@@ -2,26 +2,9 @@
 
 use std::fmt;
 
-macro_rules! reasons {
-    ($($(#[$doc:meta])* $name:ident,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum Reason {
-            $($(#[$doc])* $name,)*
-        }
-
-        impl Reason {
-            pub const ALL: &[Self] = &[$(Self::$name,)*];
-
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$name => stringify!($name),)*
-                }
-            }
-        }
-    };
-}
-
-reasons! {
+/// The category of a [`Problem`]. Its name is released: clients match on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString, strum::IntoStaticStr)]
+pub enum Reason {
     InvalidSpec,
     InvalidDestination,
     ProjectNotFound,
@@ -62,8 +45,8 @@ reasons! {
     /// A sync has failed, and is not tried again.
     SyncFailed,
     /// Argo CD, which carries the Application out, reports an error.
-EngineFailed,
-ReadFailed,
+    EngineFailed,
+    ReadFailed,
     OwnedByAnother,
     ApprovalRequired,
     Pruning,
@@ -87,7 +70,11 @@ ReadFailed,
 
 impl Reason {
     pub fn parse(text: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|reason| reason.as_str() == text)
+        text.parse().ok()
+    }
+
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 
     /// Whether nothing will change until a person acts.
@@ -137,12 +124,6 @@ impl Reason {
 
     pub fn because(self, message: impl fmt::Display) -> Problem {
         Problem { reason: self, message: message.to_string() }
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
     }
 }
 

@@ -85,8 +85,7 @@ pub struct Registration {
     pub server: String,
     /// Pinned on first contact.
     pub identity: Option<ClusterId>,
-    /// `None` for the hub.
-    pub credentials: Option<Credentials>,
+    pub route: Route,
     /// `None` while it answers.
     pub trouble: Option<Problem>,
     pub version: String,
@@ -101,6 +100,22 @@ pub struct Registration {
     pub ephemeral: bool,
     /// The namespaces that its credentials reach. Empty for all.
     pub namespaces: Vec<String>,
+}
+
+/// How Unmoor reaches a cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// The cluster is the hub, and is reached with the service's own credentials.
+    Hub,
+    /// Through the kubeconfig in a Secret.
+    Kubeconfig(Credentials),
+}
+
+/// A route that was never set leads nowhere. It must not lead to the hub, where Unmoor has the most rights.
+impl Default for Route {
+    fn default() -> Self {
+        Self::Kubeconfig(Credentials::default())
+    }
 }
 
 /// Where a kubeconfig is. A new `version` tells clients to read it again.

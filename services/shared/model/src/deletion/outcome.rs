@@ -92,7 +92,7 @@ impl From<&Hook> for Line {
             key: hook.key.clone(),
             uid: None,
             outcome: Outcome::Hook,
-            reason: format!("it is a {:?} hook", hook.phase),
+            reason: format!("it is a {} hook", hook.phase),
         }
     }
 }

@@ -169,7 +169,7 @@ pub fn mirrored(theirs: &Value) -> (SyncStatus, Health, Option<Problem>) {
     };
     let health = match HealthState::parse(text(&status["health"]["status"])) {
         HealthState::Healthy => HealthState::Healthy.because(""),
-        other => other.because(format!("Argo CD finds it {other:?}")),
+        other => other.because(format!("Argo CD finds it {other}")),
     };
     let last = &status["operationState"];
     let says = |reason: Reason, what: &str| Some(reason.because(format!("Argo CD {what}")));

@@ -14,11 +14,6 @@ impl InventorySpec {
     pub fn is_dependent_of(&self, application: &AppRef) -> bool {
         self.depends_on.contains(application) && (self.holds_application() || self.foreign.is_some())
     }
-
-    /// False only if it can make no difference to the claims on another Inventory, or to its dependents.
-    pub fn concerns_neighbours(&self) -> bool {
-        !self.claims.is_empty() || !self.depends_on.is_empty()
-    }
 }
 
 impl Neighbours<'_> {

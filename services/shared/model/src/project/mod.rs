@@ -65,7 +65,7 @@ impl Rules {
                     .iter()
                     .map(|it| ("spec.destinationServiceAccounts", &it.unknown_fields)),
             );
-        refuse_unknown_fields(unknown_fields.chain([("spec", &spec.unknown_fields)]))
+        refuse_unknown_fields(kinds::PROJECT, unknown_fields.chain([("spec", &spec.unknown_fields)]))
             .map_err(|problem| problem.message)?;
         let account = |it: &AccountRule| {
             Ok((rule::server(&it.server)?, Pattern::new(&it.namespace)?, it.default_service_account.clone()))

@@ -82,7 +82,7 @@ impl AppTree {
         let ending: Vec<_> = self.all_inventories().filter(is_other).filter(needs_its_cluster).collect();
         let mut used_by = BTreeMap::<_, Vec<_>>::new();
         for cluster in &self.clusters {
-            let Some(credentials) = &cluster.credentials else { continue };
+            let lookup::Route::Kubeconfig(credentials) = &cluster.route else { continue };
             // A cluster that is dead would otherwise stay registered for ever.
             let is_dead = cluster.trouble.as_ref().is_some_and(|trouble| trouble.reason != Reason::ClusterConnecting);
             let users =

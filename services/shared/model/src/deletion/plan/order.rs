@@ -73,8 +73,7 @@ pub(super) fn take_turns(verdicts: &mut [Verdict], inventory: &InventorySpec, fa
             verdict
                 .hold(Hold::Teardown, format!("Application {dependents} depends on this one, and is torn down first"));
         } else if let Some(hook) = hook.filter(|it| it.phase == Phase::PreDelete || verdict.step >= Step::DeleteHooks) {
-            verdict
-                .hold(Hold::Turn, format!("{}; it goes after the {:?} hook {}", verdict.reason, hook.phase, hook.key));
+            verdict.hold(Hold::Turn, format!("{}; it goes after the {} hook {}", verdict.reason, hook.phase, hook.key));
         } else if let Some((_, first)) = turn.filter(|(step, _)| verdict.step > *step && !in_the_way) {
             verdict.hold(Hold::Turn, format!("{}; it goes after {first}", verdict.reason));
         } else if let Some(users) = users {

@@ -18,8 +18,9 @@ fn lists(list: &Value, wanted: &[&str]) -> bool {
 
 /// The field manager that added a finalizer.
 pub fn finalizer_manager<'a>(object: &'a Value, finalizer: &str) -> Option<&'a str> {
-    let added_it =
-        |entry: &&Value| !entry["fieldsV1"]["f:metadata"]["f:finalizers"][format!("v:{finalizer:?}")].is_null();
+    let added_it = |entry: &&Value| {
+        !entry["fieldsV1"]["f:metadata"]["f:finalizers"][format!("v:{}", Value::from(finalizer))].is_null()
+    };
     items(&object["metadata"]["managedFields"]).find(added_it)?["manager"].as_str()
 }
 

@@ -15,7 +15,7 @@ use crate::{
     ObjectKey, Problem, Reason,
     api::{
         Application, EntryIntent, Failure, Hook, InventorySpec, Operation, OperationStatus, Phase, Progress, Role,
-        SyncPolicy, SyncRequest, Time, Wave, stored_phase, stored_second,
+        SyncPolicy, SyncRequest, Time, Wave, stored_second,
     },
     base::ids::digest,
     inventory::Change,
@@ -118,7 +118,7 @@ impl Operation {
     /// Names one phase of this attempt.
     pub fn run(&self, phase: Phase) -> String {
         let since = stored_second(self.since.as_ref());
-        digest(&[&format!("{} {since} {} {}", self.number, self.retries, stored_phase(phase)), &self.inputs], 4)
+        digest(&[&format!("{} {since} {} {}", self.number, self.retries, phase), &self.inputs], 4)
     }
 
     pub fn owns_run(&self, run: &str) -> bool {

@@ -1,0 +1,51 @@
+//! Who may send a DELETE, and for what.
+//!
+//! An [`Api`] can read and apply. Deleting an object on a target cluster takes a [`Deleter`], and only the pruner is given
+//! the [`DeleteRights`] that make one. Other services delete only Unmoor's own resources, and the two things below.
+
+use serde_json::Value;
+use unmoor_model::{ObjectKey, Uid, object::metadata::Live};
+
+use crate::{Api, Error, Hub, Path};
+
+/// The right to delete objects on target clusters.
+pub struct DeleteRights(());
+
+impl DeleteRights {
+    /// The binary calls this when it starts the pruner. `clippy.toml` refuses any other call.
+    pub fn for_the_pruner() -> Self {
+        Self(())
+    }
+
+    /// A client that deletes through `api`, as the user that `api` acts as.
+    pub fn deleter<'a>(&self, api: &'a Api) -> Deleter<'a> {
+        Deleter(api)
+    }
+}
+
+/// A client that can delete.
+pub struct Deleter<'a>(&'a Api);
+
+impl Deleter<'_> {
+    /// Deletes the object only if it still has this UID and this resourceVersion. The reply is the object, or a Status.
+    pub async fn delete(&self, path: &Path, uid: &Uid, resource_version: &str) -> Result<Value, Error> {
+        self.0.delete(path, uid, Some(resource_version)).await
+    }
+}
+
+impl Hub {
+    /// Deletes a Secret in the control namespace, unless it has changed since it was read.
+    pub async fn delete_secret(&self, secret: &Live) -> Result<(), Error> {
+        let path = Path::secrets(&self.namespace).join(&secret.name);
+        self.api.delete(&path, &secret.uid, Some(&secret.resource_version)).await.map(drop)
+    }
+
+    /// Deletes an Application of Argo CD's, unless it has changed since it was read. Read it again to learn which.
+    pub async fn delete_argocd_application(&self, key: &ObjectKey, live: &Live) -> Result<(), Error> {
+        let path = Path::of_argocd("applications", &key.namespace).join(&key.name);
+        match self.target.api.delete(&path, &live.uid, Some(&live.resource_version)).await {
+            Err(error) if !error.is_conflict() && !error.says_gone(&path) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
