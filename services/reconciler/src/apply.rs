@@ -15,18 +15,18 @@ use unmoor_kube::{
 };
 use unmoor_model::{
     GroupKind, ObjectKey, Problem,
-    api::{ApplicationSpec, Health, InventorySpec, Origin, Role},
+    api::{ApplicationSpec, Health, InventorySpec, Origin},
     base::kinds::{GROUP, NAMESPACE},
-    deletion::plan::forbids_replacement,
     inventory::{Applied, Change, Difference, Existing, Written},
     object::{
-        marks::{Owner, SYNC_OPTIONS_ANNOTATION},
+        marks::Owner,
         metadata::{Live, Observed},
     },
     render::manifest::{Manifest, Stage},
     sync::{
         apply::{ThreeWayMerge, is_about_immutability},
         ownership::OwnershipContext,
+        recreate,
     },
 };
 
@@ -231,21 +231,10 @@ impl<'a> Applier<'a> {
         existing: Option<Existing>,
         live: Option<&Value>,
     ) -> Result<(), String> {
-        let (manifest, key) = (change.manifest, &change.manifest.key);
-        if manifest.role != Role::Object && !manifest.recreates {
-            return Err("delete the old one".into());
-        }
-        if !manifest.recreates {
-            return Err(format!(
-                "to have it recreated, annotate it {SYNC_OPTIONS_ANNOTATION}: Force=true,Replace=true"
-            ));
-        }
-        let refuse = |why| format!("it is not recreated, since {why}");
-        let ours = existing.filter(|it| it.resource_version.is_none() && !change.is_drift).zip(live.and_then(Live::of));
-        let (existing, live) = ours.ok_or_else(|| refuse("it was not made by this Application".to_owned()))?;
-        forbids_replacement(key, &live, existing.origin, self.control_namespace)
-            .map_or(Ok(()), |why| Err(refuse(why)))?;
-        self.could_create(manifest, &manifest.body()).await.map_err(refuse)
+        let live = live.and_then(Live::of);
+        recreate::check(change, existing.as_ref().zip(live.as_ref()), self.control_namespace)?;
+        let created = self.could_create(change.manifest, &change.manifest.body()).await;
+        created.map_err(|why| format!("it is not recreated, since {why}"))
     }
 
     async fn send(

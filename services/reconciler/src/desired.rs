@@ -15,6 +15,7 @@ use unmoor_model::{
         manifest::{Placing, Render},
         source::{Environment, StoredDigest},
     },
+    sync::gate::Gate,
 };
 use unmoor_render::{RenderRequest, Rendered};
 
@@ -145,7 +146,9 @@ impl Reconciler {
             let inputs = rendered.digest.for_inventory(inventory).inputs;
             inventory.operation.as_ref().is_some_and(|last| last.inputs != inputs)
         };
-        let may_sync = spec.sync_policy.automation().is_some() && !spec.suspend && !self.runtime.hub.is_read_only;
+        let may_sync = spec.sync_policy.automation().is_some()
+            && Gate::of(application).is_open()
+            && !self.runtime.hub.is_read_only;
         if may_be_overtaken
             && may_sync
             && self.runtime.replicas.may_be_several()

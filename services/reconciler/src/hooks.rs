@@ -6,49 +6,20 @@ use unmoor_kube::Target;
 use unmoor_model::{
     GroupKind, ObjectKey, Problem, Reason,
     api::{ApplicationSpec, Hook, Inventory, Role},
-    base::{kinds, text::some_of},
+    base::kinds,
     deletion::{
         finalizer::{Placement, Reach},
         outcome::{Outcome, obstacle},
     },
     inventory::{Applied, Change},
     object::metadata::Observed,
-    render::manifest::Manifest,
-    sync::operation::hook::{HookState, HookStep, is_at_work},
+    sync::operation::{
+        hook::{HookState, is_at_work},
+        hook_runs::{HookRound, HookRun, hooks_outcome},
+    },
 };
 
 use crate::{Reconciler, apply::Applier, record::Record};
-
-/// One hook, and how its run stands.
-pub struct Run<'a> {
-    pub hook: &'a Hook,
-    pub instance: Manifest,
-    pub state: HookState,
-}
-
-impl<'a> Run<'a> {
-    pub fn new(hook: &'a Hook, run: &str) -> Self {
-        Self { hook, instance: hook.instance(run), state: HookState::Pending("it has not been created".into()) }
-    }
-}
-
-/// The failures among `runs` if there are any, and otherwise what is pending, with the reason `under_way`.
-pub fn shortfall(runs: &[Run], under_way: Reason) -> Result<(), Problem> {
-    let named = |run: &Run| format!("the {} hook {}", run.hook.phase, run.instance.key);
-    let (mut failed, mut pending) = (Vec::new(), Vec::new());
-    for run in runs {
-        match &run.state {
-            HookState::Failed(why) => failed.push(format!("{} has failed: {why}", named(run))),
-            HookState::Pending(why) => pending.push(format!("{}: {why}", named(run))),
-            HookState::Succeeded => {}
-        }
-    }
-    match (failed.is_empty(), pending.is_empty()) {
-        (true, true) => Ok(()),
-        (true, false) => Err(under_way.because(format!("waiting for {}", some_of(pending, "; ")))),
-        (false, _) => Err(Reason::HookFailed.because(some_of(failed, "; "))),
-    }
-}
 
 impl Reconciler {
     /// Takes each run as far as it goes now: the earlier object is deleted, the new one applied, and its result read.
@@ -57,41 +28,30 @@ impl Reconciler {
         spec: &ApplicationSpec,
         target: &Target,
         record: &mut Record<'_>,
-        runs: &mut [Run<'_>],
+        runs: &mut [HookRun<'_>],
     ) -> Result<(), Problem> {
         target.confirm(&record.spec().cluster).await?;
-        let (mut has_spent, mut has_applied) = (false, false);
+        let (mut has_deleted, mut has_applied) = (false, false);
         loop {
-            let open = |run: &&mut Run| matches!(run.state, HookState::Pending(_));
-            let found =
-                target.read_all(runs.iter_mut().filter(open).map(|run| run.instance.key.clone()).collect()).await;
-            let (ownership_context, mut entries, mut changes) =
-                (self.ownership_context(spec, record.spec()), Vec::new(), Vec::new());
-            for Run { hook, instance, state } in runs.iter_mut().filter(open) {
-                match hook.step(instance, &found[&instance.key], &ownership_context) {
-                    HookStep::Report(now, entry) => (*state, _) = (now, entries.extend(entry)),
-                    HookStep::Spend(entry) => {
-                        *state = HookState::Pending("an earlier one is being deleted".into());
-                        entries.push(entry);
-                    }
-                    HookStep::Apply(difference) => {
-                        changes.push(Change { manifest: instance, difference, is_drift: false })
-                    }
-                }
-            }
-            let spends = entries.iter().any(|entry| entry.intent.is_some());
-            record.edit(|spec| entries.iter().for_each(|entry| spec.note_hook(entry))).await?;
-            if spends && !std::mem::replace(&mut has_spent, true) {
-                let failed = record.prune().await?.into_iter().filter(|line| line.outcome == Outcome::Failed);
-                let failed: Vec<_> = failed.filter(|line| entries.iter().any(|entry| entry.key == line.key)).collect();
+            let pending = runs.iter().filter(|run| run.is_pending()).map(|run| run.instance.key.clone()).collect();
+            let found = target.read_all(pending).await;
+            let round = HookRound::plan(runs, &found, &self.ownership_context(spec, record.spec()));
+            record.edit(|spec| round.entries.iter().for_each(|entry| spec.note_hook(entry))).await?;
+
+            if round.deletes_earlier_runs() && !has_deleted {
+                has_deleted = true;
+                let mut failed = record.prune().await?;
+                failed.retain(|line| {
+                    line.outcome == Outcome::Failed && round.entries.iter().any(|entry| entry.key == line.key)
+                });
                 obstacle(&failed, Reason::DeleteFailed).map_or(Ok(()), Err)?;
                 continue;
             }
-            // A hook may need the others of its wave, so none is applied while one is still being replaced.
-            if spends || changes.is_empty() || std::mem::replace(&mut has_applied, true) {
+            if round.changes.is_empty() || has_applied {
                 return Ok(());
             }
-            let states = self.apply_hooks(spec, target, record, changes).await?;
+            has_applied = true;
+            let states = self.apply_hooks(spec, target, record, round.changes).await?;
             for run in runs.iter_mut() {
                 states.get(&run.instance.key).inspect(|state| run.state = (*state).clone());
             }
@@ -156,7 +116,8 @@ impl Reconciler {
             }
             let (target, inventory) = (self.runtime.targets.get(cluster).await?, record.inventory.clone());
             let run = |hook: &'_ Hook| inventory.spec.teardown_run(hook.phase);
-            let mut runs: Vec<_> = inventory.spec.next_delete_hooks().map(|hook| Run::new(hook, &run(hook))).collect();
+            let mut runs: Vec<_> =
+                inventory.spec.next_delete_hooks().map(|hook| HookRun::new(hook, &run(hook))).collect();
             self.run_hooks(&ApplicationSpec::default(), &target, &mut record, &mut runs).await?;
             for run in runs.iter_mut().filter(|run| matches!(run.state, HookState::Failed(_))) {
                 if has_no_place(&target, &run.instance.key).await {
@@ -170,7 +131,7 @@ impl Reconciler {
             }
             let is_done = |hook: &Hook| runs.iter().any(|run| run.hook == hook && run.state == HookState::Succeeded);
             record.edit(|spec| spec.delete_hooks.retain(|hook| !is_done(hook))).await?;
-            shortfall(&runs, Reason::Deleting)?;
+            hooks_outcome(&runs, Reason::Deleting)?;
         }
     }
 }

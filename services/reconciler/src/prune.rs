@@ -5,36 +5,36 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use unmoor_model::{
     ObjectKey, Problem, Reason,
-    api::{Application, Entry, Inventory, InventorySpec, Prune, Stored, commits},
+    api::{Application, Inventory, InventorySpec, Prune, Stored, commits},
     deletion::{
         app_tree::{Deleter, Node},
         outcome::obstacle,
     },
-    sync::policy::Permission,
+    sync::{
+        gate::Gate,
+        policy::Permission,
+        prune::{Applies, PruneWork},
+    },
 };
 
 use crate::{Reconciler, compare::Comparison, desired::Desired, record::Record};
 
 impl Reconciler {
-    /// Has the pruner delete what is spent, and what has left Git if the rest `is_whole`.
+    /// Has the pruner delete finished hooks and, if the applies are complete, what has left Git.
     pub(crate) async fn prune_surplus(
         &self,
         application: &Application,
         desired: &Desired,
         record: &mut Record<'_>,
         permission: Permission,
-        is_whole: bool,
+        applies: Applies,
     ) -> Result<(), Problem> {
         let inventory = record.inventory.clone();
         let wanted = desired.wanted(&inventory.spec);
-        let is_due = |entry: &Entry| permission.prunes || entry.is_stale();
-        let prunes = is_whole && inventory.spec.surplus(&wanted).any(is_due);
-        let renews = inventory.spec.entries.iter().any(|entry| entry.intent.is_some() && !entry.is_stale());
-        if application.spec.suspend || !(prunes || renews) {
-            return Ok(());
-        }
-        if prunes {
-            self.set_prune_intents(application, desired, &wanted, record, permission).await?;
+        match PruneWork::decide(&inventory.spec, &wanted, permission, applies, &Gate::of(application)) {
+            PruneWork::Nothing => return Ok(()),
+            PruneWork::CleanUp => {}
+            PruneWork::Prune => self.set_prune_intents(application, desired, &wanted, record, permission).await?,
         }
         obstacle(&record.prune().await?, Reason::Pruning).map_or(Ok(()), Err)
     }
@@ -93,7 +93,7 @@ impl Reconciler {
         let before = record.spec().entries.len();
         record.edit(|spec| spec.note_baseline(&wanted)).await?;
         let permission = Permission { prunes: permission.is_requested, ..permission };
-        self.prune_surplus(application, desired, record, permission, true).await?;
+        self.prune_surplus(application, desired, record, permission, Applies::Complete).await?;
         match record.spec().entries.len() < before {
             true => Err(Reason::Superseded.because("the prune has made room")),
             false => Ok(()),

@@ -7,15 +7,15 @@ use tokio::time::Instant;
 use unmoor_model::{
     Problem, Reason,
     api::{
-        Application, ApplicationStatus, Commit, InventorySpec, Operation, Progress, SyncState, SyncStatus, commits,
-        dependencies,
+        Application, ApplicationStatus, Commit, InventorySpec, Progress, SyncState, SyncStatus, commits, dependencies,
     },
     base::text::some_of,
     cluster::lookup::Registration,
     inventory::{Applied, Change},
     sync::{
-        operation::SyncTrigger,
         policy::{self, Permission, SelfHeal},
+        prune::Applies,
+        start::SyncFacts,
     },
 };
 use unmoor_runtime::REREAD;
@@ -62,33 +62,44 @@ impl Reconciler {
             record.edit(reopen).await?;
         }
         let comparison = self.compare(application, &desired, record.spec(), false).await?;
-        let mut permission = Permission::of(application, desired.request.as_ref(), &desired.revision);
-        let (operation, gate) = self.operation(application, &desired, &comparison, record, permission);
-        permission = permission.during(operation.as_ref(), record.spec().operation.as_ref(), gate.is_ok());
+        let facts = SyncFacts {
+            application,
+            inventory: record.spec(),
+            render: &desired.render,
+            revision: &desired.revision,
+            inputs: &desired.digest.inputs,
+            request: desired.request.as_ref(),
+            changes: &comparison.changes,
+            now: Timestamp::now(),
+        };
+        let start = facts.start(|name| self.applications.named(name));
+        let mut permission = start.permission;
         let (due, contested) = self.due(application, &desired, &comparison, permission);
 
-        if permission.applies && operation.as_ref().is_some_and(|it| it.progress == Progress::Running) {
-            let keys =
-                due.iter().map(|change| &change.manifest.key).chain(desired.render.sync_hooks().map(|hook| &hook.key));
-            let keys: Vec<_> = keys.collect();
+        if permission.applies
+            && start.operation.as_ref().is_some_and(|operation| operation.progress == Progress::Running)
+        {
+            let hooks = desired.render.sync_hooks().map(|hook| &hook.key);
+            let keys: Vec<_> = due.iter().map(|change| &change.manifest.key).chain(hooks).collect();
             Applier::new(self, &application.spec, &desired.target, record.spec()).check_namespace(&keys).await?;
         }
 
-        let mut waves = Waves::new(self, application, &desired, &comparison, operation, permission);
-        let progress = match waves.advance(record, due).await {
-            Err(problem) if problem.reason == Reason::TooLarge => {
-                self.prune_to_make_room(application, &desired, &comparison, record, permission).await?;
-                return Err(problem);
-            }
-            progress => progress?,
-        };
+        let (waves, obstacle) =
+            match Waves::advance(self, (application, &desired, &comparison), &start, due, record).await {
+                Err(problem) if problem.reason == Reason::TooLarge => {
+                    self.prune_to_make_room(application, &desired, &comparison, record, permission).await?;
+                    return Err(problem);
+                }
+                advanced => advanced?,
+            };
+
         // From here on the claims for this commit are on record, which is what the status tells the siblings.
         let (own, status) = (application.key(), &mut findings.status);
         // An Application that deploys itself does not wait for itself.
         status.health = comparison
             .health(desired.render.manifests.iter().map(|it| &it.key).filter(|it| **it != own), &waves.results);
         status.sync = SyncStatus { status: SyncState::OutOfSync, revision: desired.revision.clone() };
-        let (operation, unapplied) = (waves.operation.as_ref(), waves.unapplied());
+        let (operation, unapplied) = (waves.run.operation.as_ref(), waves.unapplied());
         status.operation = operation.and_then(|it| it.status(policy));
         let has_succeeded = operation.is_some_and(|it| it.progress == Progress::Succeeded);
         findings.has_applied = has_succeeded && !waves.results.iter().any(|(_, it)| matches!(it, Applied::Theirs(_)));
@@ -96,8 +107,7 @@ impl Reconciler {
             .and_then(|it| it.retry_in(Timestamp::now()))
             .or((desired.is_pinned && has_succeeded).then_some(Duration::ZERO));
 
-        let heals = policy.automation().is_some_and(|automated| automated.self_heal) && !application.spec.suspend;
-        if gate.is_err() && heals {
+        if permission.is_held && policy.automation().is_some_and(|automated| automated.self_heal) {
             match Box::pin(self.repair_at_last_sync(application, cluster, record)).await {
                 Err(problem) if problem.reason == Reason::Superseded => return Err(problem),
                 Err(problem) => {
@@ -107,14 +117,14 @@ impl Reconciler {
             }
         }
 
-        let progress = gate.and(progress);
+        let progress = start.gate.check().and(obstacle.map_or(Ok(()), Err));
         permission.prunes &= progress.is_ok();
-        let pruned = self.prune_surplus(application, &desired, record, permission, waves.is_whole()).await;
+        let pruned = self.prune_surplus(application, &desired, record, permission, waves.applies()).await;
         let has_withdrawn_claims = self.drop_withdrawn_claims(application, &desired, record).await?;
         findings.again_in = findings.again_in.or(has_withdrawn_claims.then_some(REREAD));
         let shortfall = policy::shortfall(application, &unapplied, record.spec(), &wanted);
         let rollback = desired.request.as_ref().and_then(|it| it.rollback);
-        if shortfall.is_none() && waves.is_whole() && rollback.is_none() {
+        if shortfall.is_none() && waves.applies() == Applies::Complete && rollback.is_none() {
             findings.status.sync.status = SyncState::Synced;
             findings.synced = (!has_withdrawn_claims).then(|| commits(&desired.sources, &desired.revision));
         }
@@ -145,42 +155,6 @@ impl Reconciler {
         status.health = comparison.health(desired.render.manifests.iter().map(|it| &it.key), &[]);
         let why = format!("Unmoor runs with --read-only; it {}", lists.join(", and "));
         if lists.is_empty() { Ok(()) } else { Err(Reason::ReadOnly.because(why)) }
-    }
-
-    /// The sync to work on, and whether the dependencies allow it. Once it has begun they are not asked again.
-    fn operation(
-        &self,
-        application: &Application,
-        desired: &Desired,
-        comparison: &Comparison,
-        record: &Record,
-        permission: Permission,
-    ) -> (Option<Operation>, Result<(), Problem>) {
-        let (inventory, wanted) = (record.spec(), desired.render.keys());
-        let has_changes = comparison.changes.iter().any(|change| permission.allows(change));
-        let has_news = comparison.changes.iter().any(|it| !it.is_drift && !it.is_theirs())
-            || desired.render.unserved.is_some()
-            || (permission.prunes && inventory.surplus(&wanted).any(|entry| entry.intent.is_none()));
-        let (revision, inputs, request) = (&desired.revision, &desired.digest.inputs, desired.request.as_ref());
-        let operation = inventory.operation_on(&SyncTrigger {
-            application,
-            request,
-            revision,
-            inputs,
-            has_news,
-            has_applies: comparison.changes.iter().any(|it| !it.is_drift && it.can_be_applied()),
-            now: Timestamp::now(),
-        });
-        let is_new = operation
-            .as_ref()
-            .is_some_and(|it| inventory.operation.as_ref().is_none_or(|last| last.number != it.number));
-        let is_under_way = !is_new
-            && operation.as_ref().is_some_and(|it| matches!(it.progress, Progress::Running | Progress::Failing));
-        if is_under_way || !(has_changes || (is_new && !desired.render.hooks.is_empty())) {
-            return (operation, Ok(()));
-        }
-        let gate = dependencies::check(application, revision, |name| self.applications.named(name));
-        (operation.filter(|_| gate.is_ok()), gate)
     }
 
     /// The changes that may be made now, and who is in the way if there have been too many repairs.

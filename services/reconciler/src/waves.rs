@@ -1,40 +1,27 @@
-//! Takes a sync as far as it goes now: wave by wave, each with its hooks, and each healthy before the next.
+//! Carries out the steps that the model's `SyncRun` gives: applies, hooks, and the wait for each wave's health.
 //!
 //! What a step has learned is stored with the next write that is due anyway, so a sync of one wave writes twice.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use unmoor_model::{
     ObjectKey, Problem, Reason,
-    api::{Application, HealthState, Hook, InventorySpec, Operation, Phase, Progress, Wave},
+    api::{Application, HealthState, InventorySpec, Progress, Wave},
     inventory::{Applied, Change, Difference},
     render::{manifest::Manifest, source::StoredDigest},
-    sync::policy::{self, Permission},
+    sync::{
+        operation::hook_runs::hooks_outcome,
+        policy::{self, Permission},
+        prune::Applies,
+        start::SyncStart,
+        steps::{Halt, SyncRun, SyncStep},
+    },
 };
 
 use crate::{
-    Reconciler,
-    apply::Applier,
-    compare::Comparison,
-    desired::Desired,
-    hooks::{Run, shortfall},
-    record::Record,
-    wave_health::wave_health,
+    Reconciler, apply::Applier, compare::Comparison, desired::Desired, record::Record, wave_health::wave_health,
 };
-
-/// Why a sync goes no further in this pass.
-enum Halt {
-    /// The attempt stands, and a later pass goes on with it.
-    Wait(Problem),
-    Fail(Problem),
-}
-
-impl From<Problem> for Halt {
-    fn from(problem: Problem) -> Self {
-        Self::Wait(problem)
-    }
-}
 
 pub struct Waves<'a> {
     reconciler: &'a Reconciler,
@@ -42,7 +29,7 @@ pub struct Waves<'a> {
     desired: &'a Desired,
     comparison: &'a Comparison<'a>,
     permission: Permission,
-    pub operation: Option<Operation>,
+    pub run: SyncRun<'a>,
     pub results: Vec<(&'a Manifest, Applied)>,
     /// How many of the results are on record, once anything of this pass is.
     stored: Option<usize>,
@@ -50,60 +37,95 @@ pub struct Waves<'a> {
 }
 
 impl<'a> Waves<'a> {
-    pub fn new(
+    /// Fails if this reconcile could not be put on record. The problem in the result is what the sync waits for or has
+    /// failed of.
+    pub async fn advance(
         reconciler: &'a Reconciler,
-        application: &'a Application,
-        desired: &'a Desired,
-        comparison: &'a Comparison<'a>,
-        operation: Option<Operation>,
-        permission: Permission,
-    ) -> Self {
-        Self {
+        (application, desired, comparison): (&'a Application, &'a Desired, &'a Comparison<'a>),
+        start: &SyncStart,
+        mut due: Vec<Change<'a>>,
+        record: &mut Record<'_>,
+    ) -> Result<(Self, Option<Problem>), Problem> {
+        let (render, permission) = (&desired.render, start.permission);
+        let unsent_before = record.spec().never_sent(&due);
+        // An object that cannot be applied now holds up its wave, too.
+        let blocked = comparison.changes.iter().filter(|change| matches!(change.difference, Difference::Blocked(_)));
+        due.extend(blocked.filter(|change| desired.covers(&change.manifest.key)).cloned());
+        if permission.applies {
+            record.spec().check_room(&render.keys(), &due, &render.hooks)?;
+        }
+
+        let run = SyncRun::new(start.operation.clone(), render, &application.spec.sync_policy, due);
+        let mut waves = Self {
             reconciler,
             application,
             desired,
             comparison,
             permission,
-            operation,
+            run,
             results: Vec::new(),
             stored: None,
-            unsent_before: HashSet::new(),
+            unsent_before,
+        };
+        let waiting_for = waves.take_steps(record).await?;
+        waves.store(record, &[]).await?;
+        let failure = waves.run.operation.as_ref().and_then(|operation| operation.problem(record.spec()));
+        Ok((waves, failure.or(waiting_for)))
+    }
+
+    /// Returns what the sync waits for.
+    async fn take_steps(&mut self, record: &mut Record<'_>) -> Result<Option<Problem>, Problem> {
+        let mut outcome = Ok(());
+        loop {
+            outcome = match self.run.next(outcome, Timestamp::now()) {
+                SyncStep::AwaitEarlierHooks => self.await_earlier_hooks(record).await,
+                SyncStep::Apply(changes) => self.apply(record, &changes).await,
+                SyncStep::Prune => self.prune(record).await,
+                SyncStep::RunHooks(wave) => self.run_hooks(record, wave).await,
+                SyncStep::AwaitHealth(wave) => self.await_health(wave).await,
+                SyncStep::Stop(waiting_for) => return Ok(waiting_for),
+            };
+            // After either of these, nothing that this reconcile has learned can be stored.
+            if let Err(Halt::Wait(problem)) = &outcome
+                && (problem.reason == Reason::Superseded
+                    || (problem.reason == Reason::TooLarge && self.stored.is_none()))
+            {
+                return Err(problem.clone());
+            }
         }
     }
 
-    /// Fails if the pass could not be put on record. The inner result is what keeps the sync from having succeeded.
-    pub async fn advance(
-        &mut self,
-        record: &mut Record<'_>,
-        due: Vec<Change<'a>>,
-    ) -> Result<Result<(), Problem>, Problem> {
-        self.unsent_before = record.spec().never_sent(&due);
-        let mut waiting = match self.run_waves(record, due).await {
-            Ok(()) => None,
-            Err(Halt::Wait(problem))
-                if problem.reason == Reason::Superseded
-                    || self.stored.is_none() && problem.reason == Reason::TooLarge =>
-            {
-                return Err(problem);
-            }
-            Err(Halt::Wait(problem)) => Some(problem),
-            Err(Halt::Fail(problem)) => match self.operation_in(Progress::Running) {
-                Some(operation) => {
-                    operation.fail(&problem);
-                    None
-                }
-                None => Some(problem),
-            },
-        };
-        if self.operation_in(Progress::Failing).is_some() {
-            waiting = self.wind_down(record).await.err();
+    async fn await_earlier_hooks(&self, record: &Record<'_>) -> Result<(), Halt> {
+        let is_earlier = |run: &str| self.run.operation.as_ref().is_none_or(|operation| !operation.owns_run(run));
+        Ok(self.reconciler.await_earlier_hooks(&self.desired.target, record, is_earlier).await?)
+    }
+
+    async fn prune(&mut self, record: &mut Record<'_>) -> Result<(), Halt> {
+        self.store(record, &[]).await?;
+        // The end of the reconcile calls the pruner again, and reports on a prune that must wait.
+        let _ = self
+            .reconciler
+            .prune_surplus(self.application, self.desired, record, self.permission, self.applies())
+            .await;
+        Ok(())
+    }
+
+    async fn run_hooks(&mut self, record: &mut Record<'_>, wave: Wave) -> Result<(), Halt> {
+        let Some(operation) = &self.run.operation else { return Ok(()) };
+        let mut runs = operation.hooks_to_run(&self.desired.render, wave);
+        if runs.is_empty() {
+            return Ok(());
         }
         self.store(record, &[]).await?;
-        Ok(self.operation.as_ref().and_then(|it| it.problem(record.spec())).or(waiting).map_or(Ok(()), Err))
-    }
+        self.reconciler.run_hooks(&self.application.spec, &self.desired.target, record, &mut runs).await?;
 
-    fn operation_in(&mut self, progress: Progress) -> Option<&mut Operation> {
-        self.operation.as_mut().filter(|operation| operation.progress == progress)
+        if let Some(operation) = &mut self.run.operation {
+            operation.hooks.extend(runs.iter().filter_map(|run| run.hook.result(&run.instance.key, &run.state)));
+        }
+        hooks_outcome(&runs, Reason::Syncing).map_err(|problem| match problem.reason {
+            Reason::HookFailed => Halt::Fail(problem),
+            _ => Halt::Wait(problem),
+        })
     }
 
     /// The changes that remain, other than those of objects that someone else owns.
@@ -115,40 +137,15 @@ impl<'a> Waves<'a> {
     }
 
     /// Whether all that Git has changed is applied, so that what it has dropped may be pruned.
-    pub fn is_whole(&self) -> bool {
+    pub fn applies(&self) -> Applies {
         let is_open = |change: &&Change| {
             self.desired.covers(&change.manifest.key) && !(change.is_drift && change.can_be_applied())
         };
-        self.desired.render.unserved.is_none() && !self.unapplied().iter().any(is_open)
-    }
-
-    async fn run_waves(&mut self, record: &mut Record<'_>, mut due: Vec<Change<'a>>) -> Result<(), Halt> {
-        let render = &self.desired.render;
-        let blocked = self.comparison.changes.iter().filter(|it| matches!(it.difference, Difference::Blocked(_)));
-        due.extend(blocked.filter(|it| self.desired.covers(&it.manifest.key)).cloned());
-        if self.permission.applies {
-            record.spec().check_room(&render.keys(), &due, &render.hooks)?;
+        if self.desired.render.unserved.is_some() || self.unapplied().iter().any(is_open) {
+            Applies::Incomplete
+        } else {
+            Applies::Complete
         }
-        loop {
-            let running = self.operation.as_ref().filter(|it| it.progress == Progress::Running);
-            let wave = running.and_then(|it| it.wave_after(it.finished, render, &due));
-            if let Some(operation) = running.filter(|it| it.finished.is_none() && it.hooks_of(render).next().is_some())
-            {
-                self.reconciler
-                    .await_earlier_hooks(&self.desired.target, record, |run| !operation.owns_run(run))
-                    .await?;
-            }
-            let is_reached =
-                |it: &mut Change| it.manifest.key.is_container() || wave.is_none_or(|wave| it.manifest.wave <= wave);
-            self.apply(record, &due.extract_if(.., is_reached).collect::<Vec<_>>()).await?;
-            let Some(wave) = wave else { break };
-            self.finish(record, wave, &due).await?;
-            self.operation.iter_mut().for_each(|operation| operation.finished = Some(wave));
-        }
-        if let Some(operation) = self.operation_in(Progress::Running) {
-            operation.progress = Progress::Succeeded;
-        }
-        render.unserved.as_ref().map_or(Ok(()), |(_, problem)| Err(problem.clone().into()))
     }
 
     async fn apply(&mut self, record: &mut Record<'_>, changes: &[Change<'a>]) -> Result<(), Halt> {
@@ -166,41 +163,6 @@ impl<'a> Waves<'a> {
         let recreated = results.iter().find(|(_, applied)| *applied == Applied::NeedsRecreate);
         recreated
             .map_or(Ok(()), |(it, _)| Err(Reason::Syncing.because(format!("{} is being recreated", it.key)).into()))
-    }
-
-    /// Runs the hooks of a wave whose objects are applied, and waits for its health if anything comes after it.
-    async fn finish(&mut self, record: &mut Record<'_>, wave: Wave, due: &[Change<'a>]) -> Result<(), Halt> {
-        let render = &self.desired.render;
-        if let Some((_, problem)) = render.unserved.as_ref().filter(|(first, _)| *first <= wave) {
-            return Err(Reason::Syncing.because(format!("waiting for a kind: {problem}")).into());
-        }
-        if wave.phase == Phase::PostSync {
-            self.store(record, &[]).await?;
-            // The hooks do not wait for a prune that has to. The end of the pass reports on it.
-            let _ = self
-                .reconciler
-                .prune_surplus(self.application, self.desired, record, self.permission, self.is_whole())
-                .await;
-        }
-        self.run_hooks(record, |hook| hook.in_wave() == wave).await?;
-        let is_last = self.operation.as_ref().is_none_or(|it| it.wave_after(Some(wave), render, due).is_none());
-        if is_last { Ok(()) } else { self.await_health(wave).await }
-    }
-
-    async fn run_hooks(&mut self, record: &mut Record<'_>, is_due: impl Fn(&Hook) -> bool) -> Result<(), Halt> {
-        let Some(operation) = &self.operation else { return Ok(()) };
-        let hooks = operation.hooks_of(&self.desired.render).filter(|hook| is_due(hook));
-        let mut runs: Vec<_> = hooks.map(|hook| Run::new(hook, &operation.run(hook.phase))).collect();
-        runs.retain(|run| !operation.hooks.iter().any(|it| it.key == run.instance.key && it.phase == run.hook.phase));
-        if runs.is_empty() {
-            return Ok(());
-        }
-        self.store(record, &[]).await?;
-        self.reconciler.run_hooks(&self.application.spec, &self.desired.target, record, &mut runs).await?;
-        let results = runs.iter().filter_map(|run| run.hook.result(&run.instance.key, &run.state));
-        self.operation.iter_mut().for_each(|operation| operation.hooks.extend(results.clone()));
-        shortfall(&runs, Reason::Syncing)
-            .map_err(|it| if it.reason == Reason::HookFailed { Halt::Fail(it) } else { Halt::Wait(it) })
     }
 
     async fn await_health(&self, wave: Wave) -> Result<(), Halt> {
@@ -222,29 +184,6 @@ impl<'a> Waves<'a> {
             }
             _ => Err(Reason::Syncing.because(format!("waiting for wave {}: {}", wave.number, health.message)).into()),
         }
-    }
-
-    /// Runs the SyncFail hooks, and then ends the attempt whatever became of them.
-    async fn wind_down(&mut self, record: &mut Record<'_>) -> Result<(), Problem> {
-        let render = &self.desired.render;
-        let waves: BTreeSet<_> =
-            render.hooks.iter().filter(|it| it.phase == Phase::SyncFail).map(Hook::in_wave).collect();
-        for wave in waves {
-            match self.run_hooks(record, |hook| hook.in_wave() == wave).await {
-                Ok(()) => {}
-                Err(Halt::Wait(problem)) => return Err(problem),
-                Err(Halt::Fail(problem)) => {
-                    let failure = self.operation.as_mut().and_then(|it| it.failure.as_mut());
-                    failure.into_iter().for_each(|failure| failure.message += &format!("; and {problem}"));
-                    break;
-                }
-            }
-        }
-        if let Some(operation) = &mut self.operation {
-            let has_hooks = operation.hooks_of(render).next().is_some();
-            operation.conclude(&self.application.spec.sync_policy, has_hooks, Timestamp::now());
-        }
-        Ok(())
     }
 
     /// Puts the pass so far on record, and the entries of what is about to be applied.
@@ -288,7 +227,7 @@ impl<'a> Waves<'a> {
             inventory.rendered_from =
                 if inventory.rendered_from.starts_with(inputs) { inputs.clone() } else { String::new() };
         }
-        let Some(operation) = self.operation.as_ref().filter(|it| inventory.operation.as_ref() != Some(it)) else {
+        let Some(operation) = self.run.operation.as_ref().filter(|it| inventory.operation.as_ref() != Some(it)) else {
             return;
         };
         if !matches!(operation.progress, Progress::Running | Progress::Failing) && !operation.is_partial() {

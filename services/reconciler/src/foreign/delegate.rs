@@ -9,7 +9,7 @@ use unmoor_model::{
     ObjectKey, Problem, Reason,
     api::{
         self, Application, ArgoCdEngine, DEFAULT_PROJECT, Foreign, NAME_LABEL, OperationStatus, REFRESH_ANNOTATION,
-        Stored, dependencies,
+        Stored,
     },
     cluster::lookup::Registration,
     interop::{
@@ -17,6 +17,7 @@ use unmoor_model::{
         deployed,
     },
     object::metadata::Live,
+    sync::gate::Gate,
 };
 
 use crate::{Reconciler, record::Record, sync::Findings};
@@ -50,12 +51,8 @@ impl Reconciler {
             ),
             false => None,
         };
-        let gate = match application.spec.suspend {
-            true => Err(Reason::Suspended.because("it is suspended")),
-            false => dependencies::check(application, checked.as_deref().unwrap_or_default(), |it| {
-                self.applications.named(it)
-            }),
-        };
+        let find = |name: &_| self.applications.named(name);
+        let gate = Gate::for_new_sync(application, checked.as_deref().unwrap_or_default(), find).check();
         let (project, checked) = (&self.app_project(application, engine).await?, checked.as_deref());
         let wanted = DelegateTemplate {
             application,

@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use unmoor_kube::{Patch, Step};
 use unmoor_model::{
     AppRef, ObjectKey, Problem, Reason,
-    api::{Application, DeletionAction, Foreign, Inventory, InventorySpec, Stored},
-    base::text::some_of,
-    cluster::lookup::Lookup,
-    deletion::{
-        finalizer::{Placement, reason_to_skip_teardown},
-        plan::WRITE_WINDOW,
+    api::{
+        Application, DeletionAction, Foreign, Inventory, InventorySpec, Stored, TEARDOWN_FINALIZER,
+        dependencies::torn_down_before,
     },
-    interop::delegation::{PAUSE_ANNOTATION, complaint, finalizers_for, key_for, resume},
+    cluster::lookup::Lookup,
+    deletion::finalizer::{Placement, reason_to_skip_teardown},
+    interop::{
+        delegation::{PAUSE_ANNOTATION, complaint, finalizers_for, key_for, resume},
+        finalizer::{DelegateFacts, DelegateStep},
+    },
     object::metadata::{Live, Observed},
 };
 
@@ -153,49 +155,46 @@ impl Reconciler {
                 _ => Ok(None),
             };
         };
+
         let key = &delegate.deployer;
-        let is_overdue = application.deadline().is_some_and(|deadline| now >= deadline);
-        let lost = (*cluster == Lookup::NotFound).then_some("its Cluster was deleted");
-        if let Some(why) = lost.or(is_overdue.then_some("its deadline passed before Argo CD had finished")) {
-            return self.give_up_on(inventory, key, why).await;
-        }
-        if self.runtime.hub.is_uninstalling().await? {
-            return Ok(None);
-        }
-        if inventory.spec.action() != Some(action) {
-            if self.settle_delegate(&ours, key, |_| Step::Nothing).await?.unwrap_or_default().is_none() {
-                let window = SignedDuration::try_from(WRITE_WINDOW * 11 / 10).unwrap_or_default();
-                let is_recent = application
-                    .metadata
-                    .deletion_timestamp
-                    .as_ref()
-                    .is_some_and(|it| now.duration_since(it.0) < window);
-                if delegate.uid.is_none() && is_recent {
-                    return Err(Reason::Deleting.because(format!("the creation of {key} may still be under way")));
+        let terminating =
+            self.applications.select(|other| other.is_terminating() && other.has_finalizer(TEARDOWN_FINALIZER));
+        let dependencies = terminating.iter().map(|other| (other.reference(), other.dependencies())).collect();
+        let mut facts = DelegateFacts {
+            application,
+            delegate,
+            cluster,
+            intent: inventory.spec.action(),
+            is_uninstalling: None,
+            delegate_exists: None,
+            dependents: torn_down_before(&ours, &dependencies),
+            now,
+        };
+        loop {
+            match facts.next_step() {
+                DelegateStep::ReadWhetherUninstalling => {
+                    facts.is_uninstalling = Some(self.runtime.hub.is_uninstalling().await?)
                 }
-                if !delegate.objects.is_empty() {
-                    let why = "someone else had deleted Argo CD's Application";
-                    return self.give_up_on(inventory, key, why).await;
+                DelegateStep::ReadDelegate => {
+                    let found = self.settle_delegate(&ours, key, |_| Step::Nothing).await?;
+                    facts.delegate_exists = Some(found.unwrap_or_default().is_some());
                 }
+                DelegateStep::RecordIntent(action) => {
+                    self.confirm_current(application).await?;
+                    self.set_intent(inventory, action, &format!("Application {ours} was deleted")).await?;
+                    facts.intent = Some(action);
+                }
+                DelegateStep::DeleteDelegate(action) => {
+                    let latest = self.inventories.get(inventory.namespace(), inventory.name());
+                    return self
+                        .work_off_delegate(latest.as_ref().unwrap_or(inventory), key, action)
+                        .await
+                        .map(|()| None);
+                }
+                DelegateStep::Abandon(why) => return self.give_up_on(inventory, key, why).await,
+                DelegateStep::Wait(problem) => return Err(problem),
+                DelegateStep::LeaveAlone => return Ok(None),
             }
-            self.confirm_current(application).await?;
-            self.set_intent(inventory, action, &format!("Application {ours} was deleted")).await?;
         }
-        let is_first =
-            |it: &Arc<Application>| it.is_terminating() && it.has_finalizer(unmoor_model::api::TEARDOWN_FINALIZER);
-        let ending = self
-            .applications
-            .all()
-            .into_iter()
-            .filter(is_first)
-            .map(|it| (it.reference(), it.dependencies()))
-            .collect();
-        let first = unmoor_model::api::dependencies::torn_down_before(&ours, &ending);
-        if action == DeletionAction::Teardown && !first.is_empty() {
-            return Err(Reason::Deleting.because(format!("Application {} is torn down first", some_of(first, ", "))));
-        }
-        let inventory =
-            self.inventories.get(inventory.namespace(), inventory.name()).unwrap_or_else(|| inventory.clone());
-        self.work_off_delegate(&inventory, key, action).await.map(|()| None)
     }
 }

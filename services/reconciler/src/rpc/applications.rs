@@ -10,7 +10,7 @@ use unmoor_model::{
         SYNC_ANNOTATION, Stored, SyncRequest, cause,
     },
     base::labels::LabelSelector,
-    sync::policy::chosen,
+    sync::{gate::Gate, policy::chosen},
 };
 use unmoor_proto::{
     page,
@@ -108,11 +108,7 @@ impl Reconciler {
         if request.dry_run {
             return self.preview_sync(&application, &sync).await;
         }
-        if application.spec.suspend {
-            return Err(
-                Reason::Suspended.because(format!("Application {name} is suspended; set spec.suspend to false"))
-            );
-        }
+        Gate::of(&application).check()?;
         let annotate = |_: &Application| Some(json!({"annotations": {SYNC_ANNOTATION: json!(sync).to_string()}}));
         self.applications.edit_metadata(&self.runtime.hub.api, &application, annotate).await?;
         self.queue.add(name);

@@ -6,8 +6,8 @@ use serde_json::json;
 use unmoor_model::{
     Problem, Reason,
     api::{ApplicationSet, ApplicationsSync, Stored, TEARDOWN_FINALIZER, cause, is_argocd_finalizer},
+    appset::SetFinalizeStep,
     base::text::some_of,
-    deletion::app_tree::Node,
 };
 
 use super::pass::all;
@@ -42,20 +42,20 @@ impl Reconciler {
     /// Fails while any is left to wait for. Each of them has a deadline of its own.
     async fn remove_applications(&self, set: &Arc<ApplicationSet>) -> Result<(), Problem> {
         let tree = self.tree_with_set(set.clone()).await?;
-        let hand_overs = tree.hand_overs_below(&Node::Set(set.reference()));
-        if !hand_overs.is_empty() {
-            self.hand_over_children(&hand_overs).await?;
-            return Err(Reason::Superseded.because("it has handed Applications over"));
+        match SetFinalizeStep::next(set, &tree) {
+            SetFinalizeStep::RemoveFinalizer => Ok(()),
+            SetFinalizeStep::HandOver(hand_overs) => {
+                self.hand_over_children(&hand_overs).await?;
+                Err(Reason::Superseded.because("it has handed Applications over"))
+            }
+            SetFinalizeStep::TearDown { delete, awaited } => {
+                let cause = cause::was_deleted(&format!("ApplicationSet {}", set.reference()), cause::noted(&**set));
+                let applications = delete.iter().filter_map(|name| tree.application(name));
+                all(Vec::from_iter(applications.map(|application| self.delete_generated(set, application, &cause))))
+                    .await?;
+                let names = some_of(awaited.iter().map(|application| &application.name), ", ");
+                Err(Reason::Deleting.because(format!("it waits for the teardown of {names}")))
+            }
         }
-        let due: Vec<_> =
-            tree.due_children(&set.reference()).into_iter().filter_map(|name| tree.application(name)).collect();
-        if due.is_empty() {
-            return Ok(());
-        }
-        let cause = cause::was_deleted(&format!("ApplicationSet {}", set.reference()), cause::noted(&**set));
-        let live = due.iter().filter(|application| !application.is_terminating());
-        all(Vec::from_iter(live.map(|application| self.delete_generated(set, application, &cause)))).await?;
-        Err(Reason::Deleting
-            .because(format!("it waits for the teardown of {}", some_of(due.iter().map(|it| it.name()), ", "))))
     }
 }

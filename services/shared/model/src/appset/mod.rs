@@ -1,6 +1,7 @@
 //! ApplicationSets: from generators to values, from values to Applications, and what to do about those that exist.
 
 mod deletions;
+mod finalizer;
 mod functions;
 mod generators;
 mod git;
@@ -28,6 +29,7 @@ use crate::{
 };
 
 pub use deletions::{APPROVED_ANNOTATION, Approvals};
+pub use finalizer::SetFinalizeStep;
 pub use git::DoubleStar;
 pub use plan::{Fate, Plan, updated};
 

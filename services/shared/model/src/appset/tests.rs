@@ -132,3 +132,35 @@ fn a_deleted_cluster_needs_no_approval_and_an_empty_result_does() {
     set.spec.sync_policy.applications_sync = crate::api::ApplicationsSync::CreateUpdate;
     assert_eq!(fates(&set, &[("b", "test")]), "Spar Spar");
 }
+
+#[test]
+fn a_deleted_set_waits_for_its_applications_unless_it_may_not_delete_them() {
+    use crate::api::{ApplicationsSync::*, TEARDOWN_FINALIZER, Time};
+    let deleted = |metadata: &mut k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta| {
+        metadata.deletion_timestamp = Some(Time(crate::fixtures::at(0)));
+        metadata.finalizers = Some(vec![TEARDOWN_FINALIZER.into()]);
+    };
+    for (policy, is_terminating, expected) in
+        [(Sync, false, Some((1, 1))), (Sync, true, Some((0, 1))), (CreateUpdate, false, None)]
+    {
+        let mut set = set(json!([{"list": {"elements": [{}]}}]), false, "shop", "");
+        let mut application = generate(&set, &Facts::default()).unwrap().remove("shop").unwrap().unwrap();
+        set.spec.sync_policy.applications_sync = policy;
+        deleted(&mut set.metadata);
+        if is_terminating {
+            deleted(&mut application.metadata);
+        }
+        let state = HubState {
+            applications: vec![Arc::new(application)],
+            sets: vec![Arc::new(set.clone())],
+            ..HubState::default()
+        };
+
+        let counts = match SetFinalizeStep::next(&set, &AppTree::new(state)) {
+            SetFinalizeStep::TearDown { delete, awaited } => Some((delete.len(), awaited.len())),
+            SetFinalizeStep::RemoveFinalizer => None,
+            SetFinalizeStep::HandOver(_) => panic!("nobody else wants it"),
+        };
+        assert_eq!(counts, expected, "{policy:?} {is_terminating}");
+    }
+}

@@ -1,6 +1,7 @@
 //! Argo CD's and Flux's objects: what they depend on, what they have deployed, and what they mean as ours.
 
 pub mod delegation;
+pub mod finalizer;
 pub mod import;
 #[cfg(test)]
 mod tests;

@@ -3,6 +3,11 @@
 pub mod apply;
 pub mod comparison;
 pub mod drift;
+pub mod gate;
 pub mod operation;
 pub mod ownership;
 pub mod policy;
+pub mod prune;
+pub mod recreate;
+pub mod start;
+pub mod steps;

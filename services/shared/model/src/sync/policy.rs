@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::gate::Gate;
 use crate::{
     ObjectKey, Problem, Reason,
     api::{Application, InventorySpec, Operation, Progress, SyncRequest},
@@ -36,7 +37,7 @@ pub enum SelfHeal {
 impl Permission {
     /// `request` is the pending one, unless it is void.
     pub fn of(application: &Application, request: Option<&SyncRequest>, revision: &str) -> Self {
-        if application.spec.suspend {
+        if !Gate::of(application).is_open() {
             return Self::default();
         }
         let automated = application.spec.sync_policy.automation();
@@ -53,9 +54,9 @@ impl Permission {
     }
 
     /// What is left of it under this sync, given the one on record and whether the dependencies are ready.
-    pub fn during(mut self, operation: Option<&Operation>, recorded: Option<&Operation>, may_apply: bool) -> Self {
+    pub fn during(mut self, operation: Option<&Operation>, recorded: Option<&Operation>, gate: &Gate) -> Self {
         match operation.map(|it| it.progress) {
-            _ if !may_apply => return Self { is_held: true, ..Self::default() },
+            _ if matches!(gate, Gate::Waiting(_)) => return Self { is_held: true, ..Self::default() },
             // A wave cannot become healthy while its objects are missing, but it may wait long, and must not fight.
             Some(Progress::Running) if operation == recorded => self.repairs = SelfHeal::WithBackoff,
             // Or a manifest that never applies would turn `selfHeal` on.
@@ -156,9 +157,9 @@ pub fn shortfall(
         _ => (format!("to apply: {differing}; to prune: {surplus}"), " --prune"),
     };
     let name = &inventory.application;
-    Some(match application.spec.suspend {
-        true => Reason::Suspended.because(format!("{what}; the Application is suspended")),
-        false => Reason::OutOfSync
+    Some(match Gate::of(application).check() {
+        Err(closed) => closed.reason.because(format!("{what}; {closed}")),
+        Ok(()) => Reason::OutOfSync
             .because(format!("{what}; run `unmoor app sync {} -n {}{flag}`", name.name, name.namespace)),
     })
 }

@@ -4,6 +4,7 @@
 
 mod history;
 pub mod hook;
+pub mod hook_runs;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::gate::Gate;
 use crate::{
     ObjectKey, Problem, Reason,
     api::{
@@ -56,7 +58,7 @@ impl InventorySpec {
             ..Operation::default()
         };
         let mut operation = match (trigger.request, spec.sync_policy.automation()) {
-            _ if spec.suspend => return None,
+            _ if !Gate::of(trigger.application).is_open() => return None,
             (Some(request), _) => same.filter(|it| it.request.as_ref() == Some(request)).cloned().unwrap_or_else(begin),
             (None, None) => return same.filter(|it| it.progress == Progress::Failed).cloned(),
             (None, Some(_)) => match same.filter(|it| !it.is_partial()) {

@@ -1,0 +1,127 @@
+//! The steps for a terminating Application that Argo CD carries out. Argo CD's Application is called the delegate.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    AppRef, Problem, Reason,
+    api::{Application, DeletionAction, Foreign},
+    base::text::some_of,
+    cluster::lookup::Lookup,
+    deletion::plan::WRITE_WINDOW,
+};
+
+/// What is known so far. A fact that is `None` has not been read, and is asked for only if it matters.
+pub struct DelegateFacts<'a> {
+    pub application: &'a Application,
+    /// The delegate, as the Inventory has it on record.
+    pub delegate: &'a Foreign,
+    pub cluster: &'a Lookup,
+    /// The intent on the Inventory.
+    pub intent: Option<DeletionAction>,
+    pub is_uninstalling: Option<bool>,
+    pub delegate_exists: Option<bool>,
+    /// The terminating Applications that depend on this one.
+    pub dependents: Vec<AppRef>,
+    pub now: Timestamp,
+}
+
+/// The next step. After a read or a write, update the facts and ask again.
+#[derive(Debug, PartialEq)]
+pub enum DelegateStep {
+    ReadWhetherUninstalling,
+    ReadDelegate,
+    RecordIntent(DeletionAction),
+    /// Delete the delegate, with its objects or without, and wait for Argo CD.
+    DeleteDelegate(DeletionAction),
+    /// Delete the delegate without its objects, and keep their list as a leftover with this explanation.
+    Abandon(&'static str),
+    Wait(Problem),
+    /// The delegate stays as it is.
+    LeaveAlone,
+}
+
+impl DelegateFacts<'_> {
+    pub fn next_step(&self) -> DelegateStep {
+        let action = self.application.spec.deletion.action();
+        if *self.cluster == Lookup::NotFound {
+            return DelegateStep::Abandon("its Cluster was deleted");
+        }
+        if self.application.deadline().is_some_and(|deadline| self.now >= deadline) {
+            return DelegateStep::Abandon("its deadline passed before Argo CD had finished");
+        }
+        match self.is_uninstalling {
+            None => DelegateStep::ReadWhetherUninstalling,
+            Some(true) => DelegateStep::LeaveAlone,
+            Some(false) if self.intent != Some(action) => self.step_towards_intent(action),
+            Some(false) if action == DeletionAction::Teardown && !self.dependents.is_empty() => {
+                let dependents = some_of(&self.dependents, ", ");
+                DelegateStep::Wait(Reason::Deleting.because(format!("Application {dependents} is torn down first")))
+            }
+            Some(false) => DelegateStep::DeleteDelegate(action),
+        }
+    }
+
+    fn step_towards_intent(&self, action: DeletionAction) -> DelegateStep {
+        let Foreign { deployer, uid, objects, .. } = self.delegate;
+        let window = SignedDuration::try_from(WRITE_WINDOW * 11 / 10).unwrap_or_default();
+        let deleted_at = self.application.metadata.deletion_timestamp.as_ref();
+        let is_recent = deleted_at.is_some_and(|deleted_at| self.now.duration_since(deleted_at.0) < window);
+        match self.delegate_exists {
+            None => DelegateStep::ReadDelegate,
+            Some(false) if uid.is_none() && is_recent => DelegateStep::Wait(
+                Reason::Deleting.because(format!("the creation of {deployer} may still be under way")),
+            ),
+            Some(false) if !objects.is_empty() => {
+                DelegateStep::Abandon("someone else had deleted Argo CD's Application")
+            }
+            Some(_) => DelegateStep::RecordIntent(action),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{DelegateStep::*, *};
+    use crate::{
+        api::{DeletionAction::Teardown, Time},
+        fixtures::*,
+    };
+
+    #[test]
+    fn the_intent_goes_on_record_before_argo_cd_is_asked_to_delete() {
+        let mut application = application("shop", json!({}));
+        application.metadata.deletion_timestamp = Some(Time(at(0)));
+        let known = &Foreign { uid: Some("uid".into()), objects: vec![config_map("a")], ..Foreign::default() };
+        let (unanswered, cluster) = (&Foreign::default(), &Lookup::Found(Default::default()));
+        let step = |change: &dyn Fn(&mut DelegateFacts), delegate, cluster| {
+            let mut facts = DelegateFacts {
+                application: &application,
+                delegate,
+                cluster,
+                intent: None,
+                is_uninstalling: Some(false),
+                delegate_exists: Some(true),
+                dependents: Vec::new(),
+                now: at(1),
+            };
+            change(&mut facts);
+            facts.next_step()
+        };
+
+        assert_eq!(step(&|facts| facts.is_uninstalling = None, known, cluster), ReadWhetherUninstalling);
+        assert_eq!(step(&|facts| facts.is_uninstalling = Some(true), known, cluster), LeaveAlone);
+        assert_eq!(step(&|facts| facts.delegate_exists = None, known, cluster), ReadDelegate);
+        assert_eq!(step(&|_| (), known, cluster), RecordIntent(Teardown));
+        assert_eq!(step(&|facts| facts.intent = Some(Teardown), known, cluster), DeleteDelegate(Teardown));
+        assert!(matches!(
+            step(&|facts| (facts.intent, facts.dependents) = (Some(Teardown), vec![app("web")]), known, cluster),
+            Wait(_)
+        ));
+        assert!(matches!(step(&|facts| facts.delegate_exists = Some(false), unanswered, cluster), Wait(_)));
+        assert!(matches!(step(&|facts| facts.delegate_exists = Some(false), known, cluster), Abandon(_)));
+        assert!(matches!(step(&|facts| facts.now = at(3600), known, cluster), Abandon(_)));
+        assert!(matches!(step(&|_| (), known, &Lookup::NotFound), Abandon(_)));
+    }
+}

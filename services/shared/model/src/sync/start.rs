@@ -1,0 +1,102 @@
+//! How a reconcile of an Application begins: which sync it works on, and what it may change.
+
+use jiff::Timestamp;
+
+use super::{gate::Gate, operation::SyncTrigger, policy::Permission};
+use crate::{
+    AppRef,
+    api::{Application, InventorySpec, Operation, Progress, SyncRequest},
+    inventory::Change,
+    render::manifest::Render,
+};
+
+/// What is known once Git has been rendered and compared with the cluster.
+pub struct SyncFacts<'a> {
+    pub application: &'a Application,
+    pub inventory: &'a InventorySpec,
+    pub render: &'a Render,
+    pub revision: &'a str,
+    /// The digest of the files and options that were rendered.
+    pub inputs: &'a str,
+    /// A person's request, unless it was for another revision.
+    pub request: Option<&'a SyncRequest>,
+    pub changes: &'a [Change<'a>],
+    pub now: Timestamp,
+}
+
+/// What the reconcile may do.
+pub struct SyncStart {
+    /// The sync to work on or to report. Without one, only drift is repaired.
+    pub operation: Option<Operation>,
+    pub permission: Permission,
+    /// It is not open only if there is something that it holds back.
+    pub gate: Gate,
+}
+
+impl SyncFacts<'_> {
+    /// `find` looks up the Applications in `dependsOn`.
+    pub fn start<A: AsRef<Application>>(&self, find: impl Fn(&AppRef) -> Option<A>) -> SyncStart {
+        let Self { application, inventory, render, revision, inputs, request, changes, now } = *self;
+        let permission = Permission::of(application, request, revision);
+        let has_applies = changes.iter().any(|change| !change.is_drift && change.can_be_applied());
+        let has_news = self.has_news(permission);
+        let trigger = SyncTrigger { application, request, revision, inputs, has_news, has_applies, now };
+        let operation = inventory.operation_on(&trigger);
+
+        // A sync that has begun is not stopped by a dependency that turns unhealthy.
+        let last = inventory.operation.as_ref();
+        let is_new = operation.as_ref().is_some_and(|next| last.is_none_or(|last| last.number != next.number));
+        let is_active = |operation: &Operation| matches!(operation.progress, Progress::Running | Progress::Failing);
+        let is_under_way = !is_new && operation.as_ref().is_some_and(is_active);
+        let has_work = changes.iter().any(|change| permission.allows(change)) || (is_new && !render.hooks.is_empty());
+        let gate = if has_work && !is_under_way { Gate::for_new_sync(application, revision, find) } else { Gate::Open };
+
+        let operation = operation.filter(|_| gate.is_open());
+        SyncStart { permission: permission.during(operation.as_ref(), last, &gate), operation, gate }
+    }
+
+    /// Whether Git has changed an object, or dropped one that may be pruned.
+    fn has_news(&self, permission: Permission) -> bool {
+        self.changes.iter().any(|change| !change.is_drift && !change.is_theirs())
+            || self.render.unserved.is_some()
+            || (permission.prunes && self.inventory.surplus(&self.render.keys()).any(|entry| entry.intent.is_none()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{fixtures::*, inventory::Difference, render::manifest::Manifest};
+
+    #[test]
+    fn a_dependency_holds_back_a_new_sync_and_not_one_that_has_begun() {
+        let application = &application("shop", json!({"syncPolicy": {"automated": {}}, "dependsOn": [{"name": "db"}]}));
+        let manifest = &Manifest::default();
+        let changed = [Change { manifest, difference: Difference::Absent, is_drift: false }];
+        for (progress, changes, expected) in [
+            (Progress::Succeeded, &changed[..], (false, false)),
+            (Progress::Running, &changed[..], (true, true)),
+            (Progress::Succeeded, &[], (true, true)),
+        ] {
+            let inventory =
+                &InventorySpec { operation: Some(Operation { progress, ..Operation::default() }), ..inventory([]) };
+            let render = &Render::default();
+            let facts = SyncFacts {
+                application,
+                inventory,
+                render,
+                revision: "abc",
+                inputs: "",
+                request: None,
+                changes,
+                now: at(0),
+            };
+
+            let start = facts.start(|_| None::<Box<Application>>);
+
+            assert_eq!((start.gate.is_open(), start.permission.applies), expected, "{progress:?} {changes:?}");
+        }
+    }
+}
