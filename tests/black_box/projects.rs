@@ -30,7 +30,7 @@ async fn one_refused_object_or_hook_stops_the_whole_sync_and_names_the_rule() {
     team(&site, json!({"destinations": [{"name": "*", "namespace": "*"}]})).await;
     let options = json!({"syncOptions": ["CreateNamespace=true"]});
     site.create("shop", json!({"project": "team", "destination": {"namespace": "grab"}, "syncPolicy": options})).await;
-    site.reports_that("uapp/shop", "ApplyFailed", &["spec.clusterResourceWhitelist"]).await;
+    site.reports_that("uapp/shop", "NotPermitted", &["spec.clusterResourceWhitelist"]).await;
 }
 
 #[tokio::test]

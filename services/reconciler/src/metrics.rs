@@ -14,7 +14,7 @@ use unmoor_runtime::{
     metrics::{Histogram, Metrics},
 };
 
-use crate::Reconciler;
+use crate::record::Records;
 
 pub struct Timings {
     /// When each Application's Cluster was found to be deleted.
@@ -56,11 +56,11 @@ fn tally<T: VariantArray + PartialEq + ToString>(found: Vec<T>) -> Vec<(String, 
     T::VARIANTS.iter().map(|value| (value.to_string(), found.iter().filter(|it| *it == value).count())).collect()
 }
 
-pub fn publish(reconciler: &Arc<Reconciler>) {
-    let metrics = &reconciler.runtime.metrics;
+pub fn publish(records: &Arc<Records>) {
+    let metrics = &records.runtime.metrics;
     let gauge = |name, help, read: fn(&[Arc<Application>]) -> f64| {
-        let reconciler = reconciler.clone();
-        metrics.gauge(name, help, move || read(&reconciler.applications.all()));
+        let records = records.clone();
+        metrics.gauge(name, help, move || read(&records.applications.all()));
     };
     gauge(
         "unmoor_oldest_terminating_application_seconds",
@@ -77,9 +77,9 @@ pub fn publish(reconciler: &Arc<Reconciler>) {
             .filter(|it| it.ready_condition().is_some_and(|it| it.reason == Reason::ApprovalRequired.as_str()))
             .count() as f64
     });
-    let counts = |name, help, label, read: fn(&Reconciler) -> Vec<(String, usize)>| {
-        let reconciler = reconciler.clone();
-        metrics.counts(name, help, label, move || read(&reconciler));
+    let counts = |name, help, label, read: fn(&Records) -> Vec<(String, usize)>| {
+        let records = records.clone();
+        metrics.counts(name, help, label, move || read(&records));
     };
     counts("unmoor_applications_by_sync", "Applications, by sync status", "status", |it| {
         let found = it

@@ -2,17 +2,23 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+use unmoor_kube::Store;
 use unmoor_model::{
     Problem, Reason,
-    api::{Application, ClusterRef, Inventory, InventorySpec, Operation, Stored},
+    api::{Application, ClusterRef, Deletion, DeletionAction, Inventory, InventorySpec, Operation, Stored},
     cluster::lookup::Registration,
-    deletion::outcome::Line,
+    deletion::{
+        leftover::{Summary, summary},
+        outcome::Line,
+    },
 };
+use unmoor_runtime::Runtime;
 
-use crate::Reconciler;
+use crate::pruner::PrunerClient;
 
 pub struct Record<'a> {
-    reconciler: &'a Reconciler,
+    records: &'a Records,
     /// `None` in a teardown, whose delete hooks need the record too.
     application: Option<&'a Application>,
     pub inventory: Arc<Inventory>,
@@ -20,7 +26,15 @@ pub struct Record<'a> {
     operation: Option<Operation>,
 }
 
-impl Reconciler {
+/// Finds and edits Inventories for the rest of the reconciler.
+pub struct Records {
+    pub runtime: Arc<Runtime>,
+    pub applications: Arc<Store<Application>>,
+    pub inventories: Arc<Store<Inventory>>,
+    pub pruner: Arc<PrunerClient>,
+}
+
+impl Records {
     /// The Inventory as it stands, or a blank one. Nothing is written.
     pub(crate) async fn record<'a>(
         &'a self,
@@ -37,7 +51,7 @@ impl Reconciler {
         };
         let inventory = stored.unwrap_or_else(|| Arc::new(blank));
         Ok(Record {
-            reconciler: self,
+            records: self,
             application: Some(application),
             operation: inventory.spec.operation.clone(),
             inventory,
@@ -45,7 +59,7 @@ impl Reconciler {
     }
 
     pub(crate) fn record_of_teardown(&self, inventory: Arc<Inventory>) -> Record<'_> {
-        Record { reconciler: self, application: None, operation: inventory.spec.operation.clone(), inventory }
+        Record { records: self, application: None, operation: inventory.spec.operation.clone(), inventory }
     }
 
     /// Fails unless a live read shows this Application, at this generation, and not being deleted.
@@ -57,6 +71,36 @@ impl Reconciler {
         } else {
             Err(Reason::Superseded.because("it has changed"))
         }
+    }
+
+    /// Keeps the deletion policy on record current, whatever else is wrong: a drain or a leftover goes by it.
+    pub(crate) async fn note_deletion(&self, application: &Application, deletion: &Deletion) -> Result<(), Problem> {
+        for inventory in self.inventories.of(&self.runtime.hub.namespace, &application.reference()) {
+            if inventory.spec.is_bound_to(application)
+                && inventory.spec.deletion != *deletion
+                && application.spec.unreadable.is_none()
+            {
+                self.inventories.edit_spec(&inventory, |spec| spec.deletion = deletion.clone()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn set_intent(
+        &self,
+        inventory: &Arc<Inventory>,
+        action: DeletionAction,
+        cause: &str,
+    ) -> Result<(), Problem> {
+        let now = Timestamp::now();
+        self.inventories.edit_as_judged(inventory, |spec| spec.set_intent_without_hooks(action, cause, now)).await
+    }
+
+    pub(crate) fn leftovers(&self) -> Vec<(Arc<Inventory>, Summary)> {
+        let listed = |inventory: Arc<Inventory>| {
+            summary(&inventory.spec, !self.applications.has_left(&inventory.spec)).map(|summary| (inventory, summary))
+        };
+        self.inventories.all().into_iter().filter_map(listed).collect()
     }
 }
 
@@ -78,7 +122,7 @@ impl Record<'_> {
     ) -> Result<(), Problem> {
         let withdraws_intent = self.spec().intent.is_some();
         if withdraws_intent {
-            self.reconciler.confirm_current(application).await?;
+            self.records.confirm_current(application).await?;
         }
         let describe = |spec: &mut InventorySpec| {
             if withdraws_intent || spec.intent.is_none() {
@@ -96,8 +140,8 @@ impl Record<'_> {
 
     /// Calls the pruner, and catches up with what it has written.
     pub async fn prune(&mut self) -> Result<Vec<Line>, Problem> {
-        let lines = self.reconciler.prune(&self.inventory).await?;
-        let newer = self.reconciler.inventories.get(self.inventory.namespace(), self.inventory.name());
+        let lines = self.records.pruner.prune(&self.inventory).await?;
+        let newer = self.records.inventories.get(self.inventory.namespace(), self.inventory.name());
         self.inventory = newer.unwrap_or_else(|| self.inventory.clone());
         Ok(lines)
     }
@@ -105,9 +149,9 @@ impl Record<'_> {
     /// Has the pruner complete a record that was lost.
     pub async fn complete(&mut self) -> Result<(), Problem> {
         if self.spec().incomplete {
-            self.reconciler.rebuild(&self.inventory).await?;
+            self.records.pruner.rebuild(&self.inventory).await?;
             self.inventory = self
-                .reconciler
+                .records
                 .inventories
                 .fetch(self.inventory.namespace(), self.inventory.name())
                 .await?
@@ -125,12 +169,12 @@ impl Record<'_> {
     }
 
     pub async fn try_edit(&mut self, edit: impl Fn(&mut InventorySpec) -> Result<(), Problem>) -> Result<(), Problem> {
-        let inventories = &self.reconciler.inventories;
+        let inventories = &self.records.inventories;
         if let Some(application) = self.application.filter(|_| !self.is_stored()) {
             let mut first = (*self.inventory).clone();
             edit(&mut first.spec)?;
             // A mirror that lags could otherwise deploy an Application that has already been torn down.
-            self.reconciler.confirm_current(application).await?;
+            self.records.confirm_current(application).await?;
             self.inventory = inventories.create(&first).await?;
             self.operation.clone_from(&first.spec.operation);
             return if self.inventory.spec == first.spec {

@@ -11,12 +11,12 @@ use unmoor_model::{
 };
 use unmoor_render::Snapshot;
 
-use crate::Reconciler;
+use super::AppTrees;
 
 /// How many commits the cause of a deletion names.
 const NAMED_COMMITS: usize = 3;
 
-impl Reconciler {
+impl AppTrees {
     /// Who must still say what they want before `deleter` may delete.
     pub(crate) async fn awaited(&self, tree: &AppTree, deleter: &Deleter) -> Awaited {
         let (mut answers, began) = (Answers::default(), Instant::now());
@@ -58,7 +58,7 @@ impl Reconciler {
     }
 
     fn way_to(&self, revision: &Revision) -> Result<Access, Problem> {
-        self.keyring.access(&revision.repo_url, &revision.project)
+        self.projects.keyring.access(&revision.repo_url, &revision.project)
     }
 
     /// `at` is a branch, a tag or a commit of the repository of `revision`.
@@ -67,7 +67,7 @@ impl Reconciler {
             Source { repo_url: revision.repo_url.clone(), target_revision: at.to_owned(), ..Source::default() };
         // A broken Application's URL and revision have not been checked yet.
         source.validate("source")?;
-        self.sources.remotes.snapshot(&source, at, self.way_to(revision)?, fetch).await
+        self.renderer.remotes.snapshot(&source, at, self.way_to(revision)?, fetch).await
     }
 
     async fn head(&self, revision: &Revision, fetch: Option<Instant>) -> Head {
@@ -87,7 +87,7 @@ impl Reconciler {
         // The repository of a span is one that the deleter reads too. Any other needs the leave of this one's Project.
         let access = |url: &str| match spans.iter().find(|span| span.of.repo_url == url) {
             Some(span) => self.way_to(&span.of),
-            None => self.access(url, &spec.project),
+            None => self.projects.access(url, &spec.project),
         };
         // The sources of the span `rewound` are at its start, and those of all others at their end.
         let inputs = async |rewound: Option<&Span>| {
@@ -98,7 +98,7 @@ impl Reconciler {
                 }
             };
             let revision = Vec::from_iter(spec.sources().iter().map(revision_of)).join(REVISION_SEPARATOR);
-            self.sources.inputs(spec.sources(), &revision, &environment, &access).await
+            self.renderer.inputs(spec.sources(), &revision, &environment, &access).await
         };
         let now = inputs(None).await?;
         for span in spans {
@@ -138,7 +138,7 @@ impl Reconciler {
     }
 
     async fn ends_of(&self, Span { of, from, to }: &Span) -> Result<[Arc<Tree>; 2], Problem> {
-        let tree_at = async |commit| self.sources.tree(&self.snapshot_of(of, commit, None).await?).await;
+        let tree_at = async |commit| self.renderer.tree(&self.snapshot_of(of, commit, None).await?).await;
         Ok([tree_at(from).await?, tree_at(to).await?])
     }
 

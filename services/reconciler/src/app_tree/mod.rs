@@ -4,23 +4,38 @@ mod answers;
 
 use std::sync::Arc;
 
-use unmoor_kube::{Patch, Path, Step};
+use unmoor_kube::{Patch, Path, Step, Store};
 use unmoor_model::{
-    Problem, Reason,
+    AppRef, Problem, Reason,
     api::{Application, ApplicationSet, ClusterRef, Entry, IN_CLUSTER, Inventory, InventorySpec, LastSync, Stored},
     base::kinds,
     deletion::app_tree::{AppTree, HandOver, HubState, Node, named_parents},
     object::{marks::Owner, metadata::Live},
 };
 use unmoor_proto::v1::Event;
+use unmoor_render::Renderer;
+use unmoor_runtime::{Fleet, Queue, Runtime};
 
-use crate::Reconciler;
+use crate::project::Projects;
 
-impl Reconciler {
+/// Answers questions about the whole tree of parents, ApplicationSets and children.
+pub struct AppTrees {
+    pub runtime: Arc<Runtime>,
+    pub applications: Arc<Store<Application>>,
+    pub sets: Arc<Store<ApplicationSet>>,
+    pub inventories: Arc<Store<Inventory>>,
+    pub fleet: Arc<Fleet>,
+    pub projects: Arc<Projects>,
+    pub renderer: Arc<Renderer>,
+    pub queue: Arc<Queue<AppRef>>,
+    pub set_queue: Arc<Queue<AppRef>>,
+}
+
+impl AppTrees {
     /// The hub as this replica knows it. A caller adds what it only assumes, and builds an [`AppTree`] of that.
     pub(crate) async fn hub_state(&self) -> Result<HubState, Problem> {
         let hub = &self.runtime.hub;
-        let mut state = hub.state(&self.applications, &self.sets.store, &self.inventories).await?;
+        let mut state = hub.state(&self.applications, &self.sets, &self.inventories).await?;
         let holds = |inventory: &Inventory, picks: fn(&Entry) -> bool| {
             inventory.spec.cluster.identity == hub.identity && inventory.spec.entries.iter().any(picks)
         };
@@ -34,8 +49,8 @@ impl Reconciler {
         if state.inventories.iter().any(|inventory| holds(inventory, |entry| entry.key.is(kinds::CLUSTER))) {
             state.clusters = self.fleet.list().await?;
         }
-        let rules = |name: &str| Some((name.to_owned(), self.rules(name).ok()?));
-        state.projects = self.projects.all().iter().filter_map(|project| rules(project.name())).collect();
+        let rules = |name: &str| Some((name.to_owned(), self.projects.rules(name).ok()?));
+        state.projects = self.projects.store.all().iter().filter_map(|project| rules(project.name())).collect();
         Ok(state)
     }
 
@@ -44,7 +59,7 @@ impl Reconciler {
         let hub = &self.runtime.hub;
         for parent in named_parents(child, resource) {
             match parent {
-                Node::Set(name) => state.sets.extend(self.sets.store.get(&name.namespace, &name.name)),
+                Node::Set(name) => state.sets.extend(self.sets.get(&name.namespace, &name.name)),
                 Node::Application(name) => {
                     state.applications.extend(self.applications.named(&name));
                     state
@@ -98,7 +113,7 @@ impl Reconciler {
         // The next decision about this child must not be made on the copy from before.
         match child {
             Node::Application(name) => drop(self.applications.fetch(&name.namespace, &name.name).await?),
-            Node::Set(name) => drop(self.sets.store.fetch(&name.namespace, &name.name).await?),
+            Node::Set(name) => drop(self.sets.fetch(&name.namespace, &name.name).await?),
         }
         let message = format!("handed over {key}: {claimant} claims it, and {from} gives it up");
         tracing::info!("{message}");
@@ -108,7 +123,7 @@ impl Reconciler {
         for node in [from, &claimant] {
             match node {
                 Node::Application(name) => self.queue.add(name.clone()),
-                Node::Set(name) => self.sets.queue.add(name.clone()),
+                Node::Set(name) => self.set_queue.add(name.clone()),
             }
         }
         Ok(())

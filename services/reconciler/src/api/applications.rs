@@ -1,0 +1,202 @@
+use std::{collections::HashSet, sync::Arc};
+
+use jiff::Timestamp;
+use serde_json::json;
+use unmoor_kube::{Patch, Path};
+use unmoor_model::{
+    Problem, Reason, Uid,
+    api::{
+        Application, Deletion, DeletionPolicy, Entry, Inventory, InventorySpec, Origin, REFRESH_ANNOTATION,
+        SYNC_ANNOTATION, Stored, SyncRequest, cause,
+    },
+    base::labels::LabelSelector,
+    sync::{gate::Gate, policy::chosen},
+};
+use unmoor_proto::{
+    page,
+    v1::{
+        ApplicationRef, ApprovePruneRequest, ApprovePruneResponse, DeleteApplicationRequest, DeleteApplicationResponse,
+        GetApplicationRequest, GetApplicationResponse, ListApplicationsRequest, ListApplicationsResponse,
+        RecordedObject, SyncApplicationRequest, SyncApplicationResponse,
+    },
+};
+use unmoor_runtime::Caller;
+
+use super::Api;
+
+impl Api {
+    pub(super) async fn requested(&self, named: Option<ApplicationRef>) -> Result<Arc<Application>, Problem> {
+        let (name, scope) = (self.runtime.application(named)?, &self.runtime.hub.application_scope);
+        let found = self.applications.fetch(&name.namespace, &name.name).await?;
+        let found = found.filter(|_| scope.is_empty() || *scope == name.namespace);
+        found.ok_or_else(|| Reason::NotFound.because(format!("there is no Application {name}")))
+    }
+
+    fn used_by(&self, application: &Application) -> Option<Arc<Inventory>> {
+        let name = Inventory::name_for(&application.reference(), &application.cluster()?.identity);
+        self.inventories.get(&self.runtime.hub.namespace, &name)
+    }
+
+    pub(super) fn matching(
+        &self,
+        namespace: &str,
+        all_namespaces: bool,
+        selector: &LabelSelector,
+    ) -> Vec<Arc<Application>> {
+        let (namespace, unlabelled) =
+            (if namespace.is_empty() { &self.runtime.hub.namespace } else { namespace }, Default::default());
+        let mut all = self.applications.all();
+        all.retain(|it| {
+            (all_namespaces || it.namespace() == namespace)
+                && selector.matches(it.metadata.labels.as_ref().unwrap_or(&unlabelled))
+        });
+        all
+    }
+
+    pub(super) async fn list(
+        &self,
+        caller: &Caller,
+        request: ListApplicationsRequest,
+    ) -> Result<ListApplicationsResponse, Problem> {
+        let all = self.matching(&request.namespace, request.all_namespaces, &LabelSelector::parse(&request.selector)?);
+        let all = caller.visible::<Application, _>(all, |it| it.namespace()).await?;
+        let key = |it: &Arc<Application>| format!("{} {}", it.namespace(), it.name());
+        let (found, next_page_token) = page(all, key, request.page_size, &request.page_token)?;
+        Ok(ListApplicationsResponse { applications: found.iter().map(|it| (&**it).into()).collect(), next_page_token })
+    }
+
+    pub(super) async fn describe(&self, request: GetApplicationRequest) -> Result<GetApplicationResponse, Problem> {
+        let application = self.requested(request.application).await?;
+        let inventory = self.used_by(&application).map(|it| it.spec.clone()).unwrap_or_default();
+        let object = |entry: &Entry| RecordedObject {
+            object: Some((&entry.key).into()),
+            uid: entry.uid.clone().unwrap_or_default().0,
+            borrowed: entry.origin == Origin::Borrowed,
+            condemned: entry.intent.is_some() || inventory.intent.is_some(),
+            hook: entry.is_hook(),
+        };
+        Ok(GetApplicationResponse {
+            application: Some((&*application).into()),
+            objects: inventory.entries.iter().map(object).collect(),
+            history: inventory.history.iter().map(Into::into).collect(),
+        })
+    }
+
+    pub(super) async fn request_sync(
+        &self,
+        request: SyncApplicationRequest,
+    ) -> Result<SyncApplicationResponse, Problem> {
+        let application = self.requested(request.application).await?;
+        let name = application.reference();
+        if application.is_terminating() {
+            return Err(Reason::Refused.because(format!("Application {name} is being deleted")));
+        }
+        let (id, prune, rollback) = (Timestamp::now().to_string(), request.prune, request.rollback);
+        let mut sync = SyncRequest { id, prune, revision: request.revision, objects: Vec::new(), rollback };
+        if !request.objects.is_empty() || rollback.is_some() {
+            let (_, record, desired) = self.dry_run(&application, Some(&sync)).await?;
+            let known = || {
+                desired
+                    .render
+                    .manifests
+                    .iter()
+                    .map(|it| &it.key)
+                    .chain(record.spec().entries.iter().filter(|it| !it.is_hook()).map(|it| &it.key))
+            };
+            sync.objects = request.objects.iter().map(|typed| chosen(typed, known())).collect::<Result<_, _>>()?;
+        }
+        if request.dry_run {
+            return self.preview_sync(&application, &sync).await;
+        }
+        Gate::of(&application).check()?;
+        let annotate = |_: &Application| Some(json!({"annotations": {SYNC_ANNOTATION: json!(sync).to_string()}}));
+        self.applications.edit_metadata(&self.runtime.hub.api, &application, annotate).await?;
+        self.queue.add(name);
+        Ok(SyncApplicationResponse { sync_id: sync.id, ..Default::default() })
+    }
+
+    pub(super) async fn delete(
+        &self,
+        caller: &Caller,
+        request: DeleteApplicationRequest,
+    ) -> Result<DeleteApplicationResponse, Problem> {
+        let application = self.requested(request.application).await?;
+        let (hub, name) = (&self.runtime.hub, application.reference());
+        if !request.uid.is_empty() && request.uid != application.uid().0 {
+            return Err(Reason::Refused.because(format!("Application {name} has been replaced since it was read")));
+        }
+        let mut previews = Vec::new();
+        if request.dry_run {
+            previews = self.preview_deletion(&application, request.orphan).await?;
+        } else {
+            if request.orphan {
+                let patch = json!({"metadata": {"uid": application.uid()}, "spec": {"deletion": {"policy": DeletionPolicy::Orphan}}});
+                let written = hub
+                    .api
+                    .patch(&Path::of::<Application>(&name.namespace).join(&name.name), Patch::Merge, &patch)
+                    .await;
+                written.map_err(|error| error.on_hub(format_args!("set the deletion policy of Application {name}")))?;
+                // Without a finalizer it goes at once, and no pass would put this on record.
+                self.records
+                    .note_deletion(
+                        &application,
+                        &Deletion { policy: DeletionPolicy::Orphan, ..application.spec.deletion_on_record() },
+                    )
+                    .await?;
+            }
+            self.applications.note_deletion_cause(&application, &cause::requested_by(caller.name())).await?;
+            self.applications.delete(&application).await?;
+        }
+        Ok(DeleteApplicationResponse { application: Some((&*application).into()), previews })
+    }
+
+    pub(super) async fn approve(&self, request: ApprovePruneRequest) -> Result<ApprovePruneResponse, Problem> {
+        let application = self.requested(request.application).await?;
+        let nothing =
+            || Reason::Refused.because(format!("Application {} has no prune that waits", application.reference()));
+        let inventory = self
+            .used_by(&application)
+            .filter(|it| it.spec.prune.is_some() && it.spec.intent.is_none())
+            .ok_or_else(nothing)?;
+        // A commit that no pass has seen yet may have put the objects back, here or in another Application.
+        let (_, _, desired) = self.dry_run(&application, None).await?;
+        let mut wanted = desired.render.keys();
+        wanted.extend(
+            inventory
+                .spec
+                .entries
+                .iter()
+                .filter(|entry| !entry.is_stale() && !entry.is_retained())
+                .map(|entry| &entry.key),
+        );
+        let plans = self.preview_prune(&application, &desired, &inventory, inventory.spec.clone(), &wanted).await?;
+        if request.dry_run {
+            return Ok(ApprovePruneResponse {
+                preview: Some(plans.prune),
+                approved_count: 0,
+                teardowns: plans.teardowns,
+            });
+        }
+        if self.runtime.replicas.may_be_several() {
+            // The replica that prunes must fetch too.
+            let refresh =
+                |_: &Application| Some(json!({"annotations": {REFRESH_ANNOTATION: Timestamp::now().to_string()}}));
+            self.applications.edit_metadata(&self.runtime.hub.api, &application, refresh).await?;
+        }
+        let still_dropped = inventory
+            .spec
+            .entries
+            .iter()
+            .filter(|entry| !wanted.contains(&entry.key))
+            .filter_map(|entry| entry.uid.clone());
+        let listed: HashSet<_> = request.uids.into_iter().map(Uid).collect();
+        let uids = still_dropped.filter(|uid| listed.contains(uid)).collect();
+        let approve = |spec: &mut InventorySpec| {
+            spec.approve(&uids);
+            spec.prune.iter_mut().for_each(|prune| plans.awaited.store_in(prune));
+        };
+        let approved = self.inventories.edit_spec(&inventory, approve).await?.ok_or_else(nothing)?;
+        self.queue.add(application.reference());
+        Ok(ApprovePruneResponse { approved_count: approved.spec.clone().approve(&uids) as i32, ..Default::default() })
+    }
+}

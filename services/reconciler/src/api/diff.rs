@@ -1,0 +1,56 @@
+//! `unmoor app diff`. The cluster says what each apply would give, so defaults and webhooks show no difference.
+
+use futures::{StreamExt, stream::FuturesOrdered};
+use serde_json::Value;
+use unmoor_model::{Problem, Reason, base::text::some_of, inventory::Difference, sync::drift::unified_diff};
+use unmoor_proto::v1::{DiffApplicationRequest, DiffApplicationResponse};
+
+use super::Api;
+use crate::sync::Applier;
+
+impl Api {
+    /// The objects that cannot be compared come last, as one error.
+    pub(super) async fn diff(
+        &self,
+        request: DiffApplicationRequest,
+    ) -> Result<Vec<Result<DiffApplicationResponse, Problem>>, Problem> {
+        let application = self.requested(request.application).await?;
+        let (_, record, desired) = self.dry_run(&application, None).await?;
+        let comparison = self.engine.compare(&application, &desired, record.spec(), true).await?;
+        let applier = &Applier::new(&self.engine, &application.spec, &desired.target, record.spec())
+            .remembering(&comparison.previous);
+        let mut pairs = FuturesOrdered::new();
+        for change in &comparison.changes {
+            let (manifest, live) = (change.manifest, comparison.object(&change.manifest.key));
+            pairs.push_back(async move {
+                let pair = match (&change.difference, live) {
+                    (Difference::Outdated(existing), Some(live)) => {
+                        applier.dry_run_apply(manifest, existing, live).await.map_err(|it| it.to_string())
+                    }
+                    (Difference::Theirs(owner), _) => Err(format!("it belongs to {owner}")),
+                    (Difference::Blocked(why), _) => Err(why.clone()),
+                    _ => Ok((Value::Null, manifest.body())),
+                };
+                (manifest.key.clone(), pair)
+            });
+        }
+        let mut pairs: Vec<_> = pairs.collect().await;
+        let surplus = record.spec().surplus(&desired.render.keys()).map(|entry| entry.key.clone()).collect();
+        for (key, observed) in desired.target.read_all(surplus).await {
+            pairs.push((key, observed.known().map(|live| (live.unwrap_or_default(), Value::Null))));
+        }
+        let (mut diffs, mut failures) = (Vec::new(), Vec::new());
+        for (key, pair) in pairs {
+            match pair.map(|(live, wanted)| unified_diff(&key, &live, &wanted)) {
+                Ok(diff) => {
+                    diffs.extend(diff.map(|diff| Ok(DiffApplicationResponse { object: Some((&key).into()), diff })))
+                }
+                Err(why) => failures.push(format!("{key}: {why}")),
+            }
+        }
+        if !failures.is_empty() {
+            diffs.push(Err(Reason::ReadFailed.because(format!("cannot compare {}", some_of(failures, "; ")))));
+        }
+        Ok(diffs)
+    }
+}

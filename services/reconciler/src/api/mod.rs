@@ -1,0 +1,170 @@
+//! `ApplicationService`. A request changes a resource on the hub, and the passes do the rest.
+
+mod applications;
+mod deletion_previews;
+mod diff;
+mod leftovers;
+mod previews;
+mod sets;
+mod streams;
+pub mod webhook;
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use tonic::{Request, Status};
+use unmoor_kube::Store;
+use unmoor_model::{
+    AppRef,
+    api::{self, Application, ApplicationSet, Inventory},
+};
+use unmoor_proto::{
+    status_of,
+    v1::{application_service_server::ApplicationService, *},
+};
+use unmoor_runtime::{
+    Caller, Feed, Fleet, Queue, Runtime,
+    grpc::{Reply, Streamed, reply},
+    namespace_of, unless_dry,
+};
+
+use crate::{
+    app_tree::AppTrees, appset::SetController, project::Projects, pruner::PrunerClient, record::Records,
+    sync::SyncEngine,
+};
+
+/// Answers requests. It changes resources on the hub and makes previews, and the controllers do the rest.
+pub struct Api {
+    pub runtime: Arc<Runtime>,
+    pub applications: Arc<Store<Application>>,
+    pub sets: Arc<Store<ApplicationSet>>,
+    pub inventories: Arc<Store<Inventory>>,
+    pub fleet: Arc<Fleet>,
+    pub projects: Arc<Projects>,
+    pub queue: Arc<Queue<AppRef>>,
+    pub set_queue: Arc<Queue<AppRef>>,
+    pub records: Arc<Records>,
+    pub trees: Arc<AppTrees>,
+    pub pruner: Arc<PrunerClient>,
+    pub engine: Arc<SyncEngine>,
+    pub set_controller: Arc<SetController>,
+    pub feed: Arc<Feed<AppRef, unmoor_proto::v1::Application>>,
+}
+
+/// The generated services, which check the caller's rights and then call the [`Api`].
+pub struct Grpc(pub Arc<Api>);
+
+impl Grpc {
+    /// Unless `verb` is get, it also puts on record that the caller has asked to do `deed`.
+    async fn allow(
+        &self,
+        caller: &Caller,
+        verb: &str,
+        named: &Option<ApplicationRef>,
+        deed: &str,
+    ) -> Result<(), Status> {
+        let name = self.0.runtime.application(named.clone()).map_err(status_of)?;
+        caller.may_on(verb, &name).await.map_err(status_of)?;
+        if verb != "get" {
+            self.0.audit(caller, &name, format!("{deed} Application {name}"));
+        }
+        Ok(())
+    }
+}
+
+impl Api {
+    fn audit(&self, caller: &Caller, name: &unmoor_model::AppRef, deed: String) {
+        self.runtime.audit(caller, Event::of_application("application.requested", name, "", deed));
+    }
+}
+
+/// The plans of child Applications are shown only to those who may see the children.
+async fn visible(caller: &Caller, own: &Option<ApplicationRef>, plans: Vec<Preview>) -> Result<Vec<Preview>, Status> {
+    let (mut shown, others): (Vec<_>, _) = plans.into_iter().partition(|it| it.application == *own);
+    let others = caller.visible::<api::Application, _>(others, |it| namespace_of(&it.application));
+    shown.extend(others.await.map_err(status_of)?);
+    Ok(shown)
+}
+
+#[tonic::async_trait]
+impl ApplicationService for Grpc {
+    type WatchApplicationsStream = Streamed<WatchApplicationsResponse>;
+    type DiffApplicationStream = Streamed<DiffApplicationResponse>;
+    type StreamEventsStream = Streamed<StreamEventsResponse>;
+
+    async fn list_applications(&self, request: Request<ListApplicationsRequest>) -> Reply<ListApplicationsResponse> {
+        let (caller, request) = Caller::and(request)?;
+        reply(self.0.list(&caller, request).await)
+    }
+
+    async fn watch_applications(
+        &self,
+        request: Request<WatchApplicationsRequest>,
+    ) -> Reply<Self::WatchApplicationsStream> {
+        let (caller, request) = Caller::and(request)?;
+        reply(self.0.clone().follow_applications(caller, request))
+    }
+
+    async fn diff_application(&self, request: Request<DiffApplicationRequest>) -> Reply<Self::DiffApplicationStream> {
+        let (caller, request) = Caller::and(request)?;
+        self.allow(&caller, "get", &request.application, "").await?;
+        reply(self.0.diff(request).await.map(|diffs| stream::iter(diffs).map(|diff| diff.map_err(status_of)).boxed()))
+    }
+
+    async fn get_application(&self, request: Request<GetApplicationRequest>) -> Reply<GetApplicationResponse> {
+        let (caller, request) = Caller::and(request)?;
+        self.allow(&caller, "get", &request.application, "").await?;
+        reply(self.0.describe(request).await)
+    }
+
+    async fn sync_application(&self, request: Request<SyncApplicationRequest>) -> Reply<SyncApplicationResponse> {
+        let (caller, request) = Caller::and(request)?;
+        let deed = match (request.rollback, request.prune) {
+            (Some(_), _) => "roll back",
+            (None, true) => "sync and prune",
+            (None, false) => "sync",
+        };
+        self.allow(&caller, unless_dry("patch", request.dry_run), &request.application, deed).await?;
+        let own = self.0.runtime.application(request.application.clone()).ok().as_ref().map(Into::into);
+        let sync = self.0.request_sync(request).await.map_err(status_of)?;
+        reply(Ok(SyncApplicationResponse { teardowns: visible(&caller, &own, sync.teardowns).await?, ..sync }))
+    }
+
+    async fn delete_application(&self, request: Request<DeleteApplicationRequest>) -> Reply<DeleteApplicationResponse> {
+        let (caller, request) = Caller::and(request)?;
+        let deed = if request.orphan { "delete, and orphan the objects of," } else { "delete" };
+        self.allow(&caller, unless_dry("delete", request.dry_run), &request.application, deed).await?;
+        let DeleteApplicationResponse { application, previews } =
+            self.0.delete(&caller, request).await.map_err(status_of)?;
+        let own = application.as_ref().and_then(|it| it.r#ref.clone());
+        reply(Ok(DeleteApplicationResponse { previews: visible(&caller, &own, previews).await?, application }))
+    }
+
+    async fn approve_prune(&self, request: Request<ApprovePruneRequest>) -> Reply<ApprovePruneResponse> {
+        let (caller, request) = Caller::and(request)?;
+        self.allow(&caller, unless_dry("delete", request.dry_run), &request.application, "approve the prune of")
+            .await?;
+        let approval = self.0.approve(request).await.map_err(status_of)?;
+        reply(Ok(ApprovePruneResponse { teardowns: visible(&caller, &None, approval.teardowns).await?, ..approval }))
+    }
+
+    async fn list_leftovers(&self, request: Request<ListLeftoversRequest>) -> Reply<ListLeftoversResponse> {
+        let (caller, request) = Caller::and(request)?;
+        reply(self.0.page_of_leftovers(&caller, request).await)
+    }
+
+    async fn sweep_leftover(&self, request: Request<SweepLeftoverRequest>) -> Reply<SweepLeftoverResponse> {
+        let (caller, request) = Caller::and(request)?;
+        reply(self.0.sweep(&caller, request).await)
+    }
+
+    async fn forget_leftover(&self, request: Request<ForgetLeftoverRequest>) -> Reply<ForgetLeftoverResponse> {
+        let (caller, request) = Caller::and(request)?;
+        reply(self.0.forget(&caller, request).await)
+    }
+
+    async fn stream_events(&self, request: Request<StreamEventsRequest>) -> Reply<Self::StreamEventsStream> {
+        let (caller, request) = Caller::and(request)?;
+        reply(self.0.replay(caller, request).await)
+    }
+}

@@ -1,0 +1,68 @@
+//! Streams. The caller's rights are checked for each message, so one that is revoked takes effect.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use unmoor_model::{Problem, api, base::labels::LabelSelector};
+use unmoor_proto::{
+    from_timestamp, status_of,
+    v1::{watch_applications_response as sent, *},
+};
+use unmoor_runtime::{Caller, News, grpc::Streamed, namespace_of};
+
+use super::Api;
+
+impl Api {
+    pub(super) fn follow_applications(
+        self: Arc<Self>,
+        caller: Caller,
+        request: WatchApplicationsRequest,
+    ) -> Result<Streamed<WatchApplicationsResponse>, Problem> {
+        let selector = LabelSelector::parse(&request.selector)?;
+        let namespace =
+            if request.namespace.is_empty() { self.runtime.hub.namespace.clone() } else { request.namespace };
+        let is_wanted = move |application: &Application| {
+            (request.all_namespaces || namespace_of(&application.r#ref) == namespace)
+                && selector.matches(&application.labels)
+        };
+        let api = self.clone();
+        let list = move || api.applications.all().iter().map(|it| (it.reference(), Application::from(&**it))).collect();
+        let show = move |news: News<Application>| {
+            let caller = caller.clone();
+            async move {
+                let news = match news {
+                    News::Changed(it) | News::Removed(it)
+                        if !caller.sees::<api::Application>(namespace_of(&it.r#ref)).await? =>
+                    {
+                        return Ok(None);
+                    }
+                    News::Changed(application) => sent::News::Changed(application),
+                    News::Removed(application) => sent::News::Removed(application),
+                    News::CaughtUp => sent::News::CaughtUp(true),
+                };
+                Ok(Some(WatchApplicationsResponse { news: Some(news) }))
+            }
+        };
+        Ok(self.feed.follow(list, is_wanted)?.try_filter_map(show).map_err(status_of).boxed())
+    }
+
+    pub(super) async fn replay(
+        &self,
+        caller: Caller,
+        request: StreamEventsRequest,
+    ) -> Result<Streamed<StreamEventsResponse>, Problem> {
+        let (control, start) = (self.runtime.hub.namespace.clone(), request.start_time.and_then(from_timestamp));
+        let show = move |event: Event| {
+            let (caller, control) = (caller.clone(), control.clone());
+            async move {
+                let is_shown = match &event.application {
+                    Some(application) => caller.sees::<api::Application>(&application.namespace).await?,
+                    None => caller.sees::<api::Cluster>(&control).await?,
+                };
+                Ok(is_shown.then_some(StreamEventsResponse { event: Some(event) }))
+            }
+        };
+        let events = self.runtime.bus.replay(&request.filter, start.map(Into::into), request.follow).await?;
+        Ok(events.try_filter_map(show).map_err(status_of).boxed())
+    }
+}

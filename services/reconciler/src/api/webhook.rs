@@ -1,0 +1,80 @@
+//! `POST /api/webhook`: GitHub's and GitLab's news of a push.
+
+use std::{collections::HashSet, sync::Arc};
+
+use axum::{
+    Router,
+    body::Bytes,
+    extract::DefaultBodyLimit,
+    http::{HeaderMap, StatusCode},
+    routing::post,
+};
+use unmoor_kube::Store;
+use unmoor_model::{
+    api::Application,
+    base::url::Address,
+    render::source::webhook::{MAX_BODY_BYTES, is_authentic, pushed_to},
+};
+use unmoor_proto::v1::Event;
+use unmoor_render::Renderer;
+use unmoor_runtime::Runtime;
+
+pub fn route(router: Router, pushes: Arc<Pushes>, secret: Option<String>) -> Router {
+    let hear = async move |headers: HeaderMap, body: Bytes| {
+        let Some(secret) = secret.as_deref().map(str::trim) else {
+            return (StatusCode::FORBIDDEN, "webhooks are off; start the reconciler with --webhook-secret\n");
+        };
+        if !is_authentic(secret, |name| headers.get(name)?.to_str().ok(), &body) {
+            return (StatusCode::UNAUTHORIZED, "the signature or token does not match the webhook secret\n");
+        }
+        match pushed_to(&body).map(|addresses| pushes.spread_push(&addresses)) {
+            None => (StatusCode::BAD_REQUEST, "this is not an event of GitHub's or GitLab's\n"),
+            Some(0) => (StatusCode::OK, "no Application follows this repository\n"),
+            Some(_) => (StatusCode::OK, "fetching\n"),
+        }
+    };
+    router.route("/api/webhook", post(hear).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
+}
+
+/// Passes the news of a push on to the renderer, and to the other replicas.
+pub struct Pushes {
+    pub runtime: Arc<Runtime>,
+    pub applications: Arc<Store<Application>>,
+    pub renderer: Arc<Renderer>,
+}
+
+impl Pushes {
+    /// A webhook reaches one replica. It tells the others, through one Application for each repository. Returns how many
+    /// repositories are followed.
+    pub(crate) fn spread_push(&self, addresses: &[Address]) -> usize {
+        let mut told = HashSet::new();
+        for application in self.applications.all().iter().filter(|_| self.runtime.replicas.may_be_several()) {
+            let urls = application.spec.sources().iter().map(|source| &source.repo_url);
+            if urls
+                .filter(|url| addresses.iter().any(|it| it.is_at(&Address::of(url))))
+                .any(|url| told.insert(url.clone()))
+            {
+                let message = "its repository has been pushed to";
+                self.runtime.bus.publish(Event::of_application(
+                    "application.pushed",
+                    &application.reference(),
+                    "",
+                    message,
+                ));
+            }
+        }
+        self.renderer.remotes.pushed(addresses).max(told.len())
+    }
+
+    pub(crate) async fn follow_pushes(&self) {
+        let hear = |event: Option<Event>| async move {
+            let Some(application) = event.and_then(|it| self.applications.named(&it.application?.into())) else {
+                return;
+            };
+            self.renderer
+                .remotes
+                .pushed(&Vec::from_iter(application.spec.sources().iter().map(|it| Address::of(&it.repo_url))));
+        };
+        self.runtime.bus.listen("reconciler", "application.pushed.>", hear).await;
+    }
+}

@@ -1,0 +1,59 @@
+//! What becomes of the objects on a cluster that an Application has left.
+
+use jiff::Timestamp;
+use unmoor_model::{
+    Problem, Reason,
+    api::{Application, Inventory, Stored, commits},
+    deletion::app_tree::{Deleter, Node},
+};
+
+use super::ApplicationController;
+
+impl ApplicationController {
+    /// Only now that the new destination has synced, at `revision`, may the old one be torn down.
+    pub(crate) async fn leave_old_destinations(
+        &self,
+        application: &Application,
+        current: &Inventory,
+        revision: &str,
+    ) -> Result<(), Problem> {
+        let cause = format!("the Application has moved to Cluster {}", current.spec.cluster.name);
+        let action = application.spec.deletion.action();
+        for old in self.inventories.of(current.namespace(), &current.spec.application) {
+            if !old.spec.was_left_for(&current.spec) || old.spec.foreign.is_some() {
+                continue;
+            }
+            let mut assumed = old.spec.clone();
+            assumed.set_intent_without_hooks(action, &cause, Timestamp::now());
+            let tree = self.trees.tree_with(&assumed).await?;
+            let deleter = Deleter {
+                node: Node::Application(application.reference()),
+                generation: application.metadata.generation,
+                commits: commits(application.spec.sources(), revision),
+                is_pinned: application.spec.engine.is_some(),
+                clusters: vec![old.spec.cluster.identity.clone()],
+            };
+            self.records.confirm_current(application).await?;
+            self.trees.hand_over_children(&tree.hand_overs_below(&deleter.node)).await?;
+            let what = format!("the objects that are left on Cluster {}", old.spec.cluster.name);
+            let way_out = format!("run `unmoor leftovers sweep {}`", old.name());
+            if let Some(why) = self.trees.awaited(&tree, &deleter).await.explain(&what, &way_out) {
+                return Err(Reason::Pruning.because(why));
+            }
+            let commits = self.trees.blame(&tree, &deleter).await;
+            let cause = if commits.is_empty() { cause.clone() } else { format!("{cause}, after {commits}") };
+            self.records.set_intent(&old, action, &cause).await?;
+        }
+        Ok(())
+    }
+
+    /// After `unmoor cluster rebind`, the record of the old cluster ends neither with the Application nor with a move.
+    pub(crate) async fn hold_rebound_records(&self, current: &Inventory) -> Result<(), Problem> {
+        for old in self.inventories.of(current.namespace(), &current.spec.application) {
+            if old.spec.was_rebound_to(&current.spec) && old.spec.intent.is_none() {
+                self.inventories.edit_spec(&old, |spec| spec.application_uid = Default::default()).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,199 @@
+//! A terminating Application: carries out the steps of `lifecycle::end` until it is released or must wait.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+use unmoor_model::{
+    Problem, Reason,
+    api::{
+        Application, DeletionAction, DeletionPolicy, Inventory, InventorySpec, Pass, Stored, TEARDOWN_FINALIZER, cause,
+        is_argocd_finalizer,
+    },
+    base::text::clipped,
+    cluster::lookup::Lookup,
+    deletion::finalizer::{FinalizeStep, Placement, finalize, reason_to_skip_teardown},
+};
+use unmoor_runtime::{Action, REREAD};
+
+use super::ApplicationController;
+
+/// However little of its deadline is left, a pass gets this long to write the intent.
+const LAST_CHANCE: Duration = Duration::from_secs(5);
+
+impl ApplicationController {
+    /// `observed_at` is when it was known to be terminating.
+    pub(crate) async fn finalize(
+        &self,
+        application: &Arc<Application>,
+        observed_at: Instant,
+    ) -> Result<Action, Problem> {
+        if !application.has_finalizer(TEARDOWN_FINALIZER) {
+            self.applications
+                .remove_finalizers(&self.runtime.hub.priority_client, application, |_, it| is_argocd_finalizer(it))
+                .await?;
+            return self.drain_leftovers(&application.reference()).await;
+        }
+        let time_left = || {
+            application.deadline().map(|it| it.duration_since(Timestamp::now()).try_into().unwrap_or(Duration::ZERO))
+        };
+        let was_overdue = time_left() == Some(Duration::ZERO);
+        let limit = if was_overdue { LAST_CHANCE } else { time_left().unwrap_or(Duration::MAX) };
+        let problem =
+            match tokio::time::timeout(limit, Box::pin(self.work_towards_finalizer_removal(application, observed_at)))
+                .await
+            {
+                Ok(Ok(why)) => {
+                    return self.finalizers.remove_finalizer(application, &why).await.map(|_| Action::AwaitChange);
+                }
+                // Not even a hub that refuses to store the intent may hold it past its deadline. Its objects are then held.
+                _ if was_overdue => {
+                    return self
+                        .finalizers
+                        .remove_finalizer(application, "its deadline has passed")
+                        .await
+                        .map(|_| Action::AwaitChange);
+                }
+                Ok(Err(problem)) => problem,
+                Err(_) => return Ok(Action::RequeueAfter(Duration::ZERO)),
+            };
+        if problem.reason != Reason::Superseded {
+            let until = application
+                .deadline()
+                .map(|it| format!("; its finalizer is removed at {it} at the latest"))
+                .unwrap_or_default();
+            let mut status = application.status.clone().unwrap_or_default();
+            status.blocked_by = clipped(&problem.message, 2048);
+            let problem = problem.reason.because(format!("the teardown waits: {problem}{until}"));
+            self.report(application, status, Some(&problem), &[], Pass::at(Timestamp::now()))
+                .await
+                .unwrap_or_else(|problem| tracing::warn!("{problem}"));
+        }
+        Ok(Action::RetryWithBackoff(time_left().map_or(REREAD, |left| left.min(REREAD))))
+    }
+
+    /// Returns why the finalizer can go, or what it waits for.
+    async fn work_towards_finalizer_removal(
+        &self,
+        application: &Arc<Application>,
+        observed_at: Instant,
+    ) -> Result<String, Problem> {
+        self.honour_cascade_orphan(application).await?;
+        let destination = self.destination(application).await;
+        let mut is_uninstalling = None;
+        if self.may_have_unseen_objects(application, destination.as_ref()).await? {
+            is_uninstalling = Some(self.runtime.hub.was_uninstalling_at(observed_at).await?);
+            if is_uninstalling == Some(false) && application.spec.engine.is_none() {
+                self.replace_lost_record(application).await?;
+            }
+        }
+        if let Some(why) = self
+            .argocd
+            .finalize_delegation(application, &self.own_placements(application, destination.as_ref()).await)
+            .await?
+        {
+            return Ok(why);
+        }
+        let mut has_pruned = false;
+        loop {
+            let placements = self.own_placements(application, destination.as_ref()).await;
+            let step = finalize(application, &placements, is_uninstalling == Some(true), Timestamp::now());
+            match step {
+                FinalizeStep::RemoveFinalizer(why) => return Ok(why),
+                // A release needs no such read, which keeps a deleted Cluster's releases to one request each.
+                _ if is_uninstalling.is_none() => {
+                    is_uninstalling = Some(self.runtime.hub.was_uninstalling_at(observed_at).await?)
+                }
+                FinalizeStep::RecordIntent(index, action) => {
+                    // The mirror may still show an Application that has since been released and succeeded.
+                    self.records.confirm_current(application).await?;
+                    let (inventory, now) = (&placements[index].inventory, Timestamp::now());
+                    let cause = cause::was_deleted(
+                        &format!("Application {}", application.reference()),
+                        cause::noted(&**application),
+                    );
+                    let set_intent = |spec: &mut InventorySpec| {
+                        spec.set_intent(action, &cause, now);
+                        spec.depends_on = application.dependencies();
+                    };
+                    self.inventories.edit_as_judged(inventory, set_intent).await?;
+                }
+                FinalizeStep::Wait(problem) => return Err(problem),
+                FinalizeStep::GiveUp(indices) => return self.give_up(application, &placements, &indices).await,
+                FinalizeStep::TearDown(_) if has_pruned => {
+                    return Err(Reason::Superseded.because("entries were added meanwhile"));
+                }
+                FinalizeStep::TearDown(indices) => {
+                    let passes: Vec<_> =
+                        indices.iter().map(|index| self.engine.tear_down(&placements[*index])).collect();
+                    futures::future::join_all(passes).await.into_iter().collect::<Result<(), _>>()?;
+                    has_pruned = true;
+                }
+            }
+        }
+    }
+
+    /// `kubectl delete --cascade=orphan` means the policy Orphan. That is written to the spec, since Kubernetes soon
+    /// removes its own sign of it. The pass then begins again.
+    async fn honour_cascade_orphan(&self, application: &Arc<Application>) -> Result<(), Problem> {
+        let inventories = self.inventories.of(&self.runtime.hub.namespace, &application.reference());
+        let has_begun = !inventories.is_empty() && inventories.iter().all(|inventory| inventory.spec.intent.is_some());
+        let would_delete = application.spec.deletion.action() == DeletionAction::Teardown
+            && reason_to_skip_teardown(application).is_none();
+        if has_begun || !would_delete || !self.applications.was_deleted_as_orphan(application).await? {
+            return Ok(());
+        }
+        let orphan = |application: &mut Application| {
+            application.spec.deletion.policy = DeletionPolicy::Orphan;
+            Ok(())
+        };
+        self.applications.edit(application, orphan).await?;
+        Err(Reason::Superseded.because("its deletion policy is now Orphan"))
+    }
+
+    /// Reads the Inventories that a release would rest on and the mirror may lack, as after a cancelled write.
+    /// Returns whether the one that the status names is lost.
+    async fn may_have_unseen_objects(
+        &self,
+        application: &Application,
+        destination: Option<&Lookup>,
+    ) -> Result<bool, Problem> {
+        let (control, used) = (&self.runtime.hub.namespace, application.cluster().map(|used| &used.identity));
+        let destined =
+            destination.and_then(Lookup::found).and_then(|it| it.identity.as_ref()).filter(|it| Some(*it) != used);
+        let mut is_lost = false;
+        for identity in used.into_iter().chain(destined) {
+            let name = Inventory::name_for(&application.reference(), identity);
+            if self.inventories.get(control, &name).is_none_or(|it| it.spec.is_empty() && it.spec.intent.is_none()) {
+                is_lost |= self.inventories.fetch(control, &name).await?.is_none() && Some(identity) == used;
+            }
+        }
+        Ok(is_lost && reason_to_skip_teardown(application).is_none())
+    }
+
+    async fn replace_lost_record(&self, application: &Application) -> Result<(), Problem> {
+        let Some(cluster) = application.cluster() else { return Ok(()) };
+        let registration = self.fleet.locate(cluster).await;
+        let rules = self.projects.rules(&application.spec.project).ok().zip(registration.found());
+        let account = rules.and_then(|(rules, cluster)| rules.account(application, cluster).ok()).unwrap_or_default();
+        self.records.record(application, cluster.clone()).await?.edit(|spec| spec.account.clone_from(&account)).await
+    }
+
+    async fn give_up(
+        &self,
+        application: &Application,
+        placements: &[Placement],
+        indices: &[usize],
+    ) -> Result<String, Problem> {
+        let why = match application.status.as_ref().map_or("", |status| &status.blocked_by) {
+            "" => "its deadline passed; the teardown had not finished".to_owned(),
+            blocked_by => format!("its deadline passed; the teardown waits: {blocked_by}"),
+        };
+        for index in indices {
+            self.inventories
+                .edit_spec(&placements[*index].inventory, |spec| spec.explanation = clipped(&why, 1024))
+                .await?;
+        }
+        Ok(why)
+    }
+}

@@ -1,0 +1,47 @@
+//! Removes Unmoor's finalizer from an Application. Both controllers do that, and it never waits behind other work.
+
+use std::sync::Arc;
+
+use unmoor_kube::Store;
+use unmoor_model::{
+    Problem,
+    api::{Application, Stored, TEARDOWN_FINALIZER, is_argocd_finalizer},
+};
+use unmoor_proto::v1::Event;
+use unmoor_runtime::Runtime;
+
+use crate::metrics::Timings;
+
+pub struct Finalizers {
+    pub runtime: Arc<Runtime>,
+    pub applications: Arc<Store<Application>>,
+    pub timings: Arc<Timings>,
+}
+
+impl Finalizers {
+    /// Takes our finalizer off, unless the Application has since been deleted: then an intent must come first.
+    #[tracing::instrument(skip_all, fields(application = %application.reference(), cluster = application.cluster_name()))]
+    pub(crate) async fn remove_finalizer(
+        &self,
+        application: &Arc<Application>,
+        why: &str,
+    ) -> Result<Option<Arc<Application>>, Problem> {
+        let goes = |it: &Application, name: &str| {
+            let is_ours = name == TEARDOWN_FINALIZER || (it.is_terminating() && is_argocd_finalizer(name));
+            is_ours && it.is_terminating() == application.is_terminating()
+        };
+        let after = self.applications.remove_finalizers(&self.runtime.hub.priority_client, application, goes).await?;
+        if after.as_ref().is_none_or(|it| !it.has_finalizer(TEARDOWN_FINALIZER)) {
+            tracing::info!("released: {why}");
+            self.timings.released(application);
+            let cluster = application.cluster_name();
+            self.runtime.bus.publish(Event::of_application(
+                "application.released",
+                &application.reference(),
+                cluster,
+                why,
+            ));
+        }
+        Ok(after)
+    }
+}

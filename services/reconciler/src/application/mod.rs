@@ -1,0 +1,103 @@
+//! The Application controller. It decides which replica and which turn a reconcile gets, and then runs [`reconcile`] for a
+//! live Application or [`finalize`] for one that is being deleted.
+
+mod destinations;
+mod finalize;
+mod finalizers;
+mod limiter;
+mod placements;
+mod reconcile;
+mod status;
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+use unmoor_kube::Store;
+use unmoor_model::{
+    AppRef,
+    api::{Application, Inventory, Stored},
+};
+use unmoor_runtime::{Action, Fleet, REREAD, RESYNC, Runtime};
+
+use self::limiter::ClusterLimiter;
+use crate::{
+    app_tree::AppTrees, argocd::ArgoCd, project::Projects, pruner::PrunerClient, record::Records, sync::SyncEngine,
+};
+
+pub use finalizers::Finalizers;
+
+/// Reconciles Applications, and writes their status and their finalizer.
+pub struct ApplicationController {
+    pub runtime: Arc<Runtime>,
+    pub applications: Arc<Store<Application>>,
+    pub inventories: Arc<Store<Inventory>>,
+    pub fleet: Arc<Fleet>,
+    pub projects: Arc<Projects>,
+    pub records: Arc<Records>,
+    pub trees: Arc<AppTrees>,
+    pub pruner: Arc<PrunerClient>,
+    pub engine: Arc<SyncEngine>,
+    pub argocd: Arc<ArgoCd>,
+    pub finalizers: Arc<Finalizers>,
+    pub limiter: ClusterLimiter,
+}
+
+impl ApplicationController {
+    pub(crate) async fn reconcile(self: Arc<Self>, name: AppRef) -> Action {
+        let application = self.applications.named(&name);
+        if !self.owns(&name, application.as_deref()).await {
+            return application.map_or(Action::AwaitChange, |_| Action::RequeueAfter(RESYNC));
+        }
+        application.as_ref().inspect(|it| _ = tracing::Span::current().record("cluster", it.cluster_name()));
+        // Passes that have waited for a turn share the reads that were made meanwhile.
+        let edition =
+            |it: &Application| (it.uid(), (!it.is_terminating()).then(|| it.metadata.resource_version.clone()));
+        let (first, began) = (application.as_deref().map(edition), Instant::now());
+        let work = async || {
+            let Some(application) = self.applications.named(&name) else {
+                return Box::pin(self.drain_leftovers(&name)).await;
+            };
+            let observed_at = if first == Some(edition(&application)) { began } else { Instant::now() };
+            match application.is_terminating() {
+                true => Box::pin(self.finalize(&application, observed_at)).await,
+                false => Box::pin(self.reconcile_live(application, observed_at)).await,
+            }
+        };
+        let cluster = if let Some(application) = &application { self.destination(application).await } else { None };
+        // A release never waits for a turn, and no deadline passes in the queue for one.
+        let is_ending = application.as_ref().is_some_and(|it| it.is_terminating());
+        let next = match cluster.filter(|it| it.answers() || !is_ending).and_then(|it| Some(it.found()?.name.clone())) {
+            Some(cluster) => {
+                // Teardowns queue apart, so that a mass sync does not use up their time.
+                let queue = if is_ending { format!("{cluster}/ending") } else { cluster };
+                let left = application.and_then(|it| it.deadline()).map(|it| it.duration_since(Timestamp::now()));
+                self.limiter
+                    .take(&queue, left.map_or(Duration::from_hours(1), |it| it.try_into().unwrap_or_default()), work)
+                    .await
+            }
+            None => work().await,
+        };
+        next.unwrap_or_else(|problem| {
+            tracing::warn!("{problem}");
+            Action::RetryWithBackoff(REREAD)
+        })
+    }
+
+    pub(crate) async fn owns(&self, name: &AppRef, application: Option<&Application>) -> bool {
+        if !self.runtime.replicas.may_be_several() {
+            return true;
+        }
+        // Asked of every Application, so that each replica hears of the changes to every cluster.
+        let destination = if let Some(it) = application { self.destination(it).await } else { None };
+        let identity = match application {
+            Some(it) => it.cluster().map(|it| it.identity.clone()).or_else(|| destination?.found()?.identity.clone()),
+            None => self
+                .inventories
+                .of(&self.runtime.hub.namespace, name)
+                .first()
+                .map(|it| it.spec.cluster.identity.clone()),
+        };
+        self.runtime.replicas.owns(&identity.map_or_else(|| name.to_string(), |identity| identity.0))
+    }
+}

@@ -1,0 +1,59 @@
+//! Writes an Application's status.
+
+use jiff::Timestamp;
+use serde_json::json;
+use unmoor_model::{
+    Problem,
+    api::{
+        Application, ApplicationStatus, Pass, SYNC_ANNOTATION, Stored,
+        conditions::{add_warnings, conditions},
+    },
+};
+use unmoor_proto::v1::Event;
+
+use super::ApplicationController;
+
+impl ApplicationController {
+    /// Writes the status, if it has changed.
+    pub(crate) async fn report(
+        &self,
+        application: &Application,
+        mut status: ApplicationStatus,
+        problem: Option<&Problem>,
+        warnings: &[String],
+        pass: Pass,
+    ) -> Result<(), Problem> {
+        let (generation, synced) =
+            (application.metadata.generation, format!("healthy, and synced at {}", status.sync.revision));
+        let state = problem.map_or(Ok(("Synced", synced.as_str())), Err);
+        status.observed_generation = generation;
+        let before = std::mem::take(&mut status.conditions);
+        status.conditions = conditions(&before, state, generation, Timestamp::now());
+        add_warnings(&mut status.conditions, &before, warnings, Timestamp::now());
+        let has_news = application.status.as_ref() != Some(&status);
+        status.milestones.note(pass, application.current_status().is_none(), has_news);
+        if application.status.as_ref() == Some(&status) {
+            return Ok(());
+        }
+        self.applications.set_status(application, &status).await?;
+        if !has_news {
+            return Ok(());
+        }
+        let (topic, message) = match problem {
+            Some(problem) => ("application.waiting", format!("{}: {problem}", problem.reason)),
+            None => ("application.ready", synced),
+        };
+        tracing::info!("{message}");
+        let cluster = status.cluster.map(|cluster| cluster.name).unwrap_or_default();
+        self.runtime.bus.publish(Event::of_application(topic, &application.reference(), &cluster, message));
+        Ok(())
+    }
+
+    /// A backup keeps annotations and drops the status, so an answered request would be carried out again.
+    pub(super) async fn retire_request(&self, application: &Application) -> Result<(), Problem> {
+        let Some(current) = self.applications.named(&application.reference()) else { return Ok(()) };
+        let is_answered = |it: &Application| it.annotation(SYNC_ANNOTATION).is_some() && it.pending_request().is_none();
+        let removal = |it: &Application| is_answered(it).then(|| json!({"annotations": {SYNC_ANNOTATION: null}}));
+        self.applications.edit_metadata(&self.runtime.hub.api, &current, removal).await.map(drop)
+    }
+}

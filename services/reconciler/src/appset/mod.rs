@@ -1,0 +1,41 @@
+//! The ApplicationSet controller: it generates Applications, and deletes those that are no longer generated.
+//!
+//! The generators and the decisions are in `unmoor_model::appset`.
+
+mod double_star;
+mod finalize;
+mod plan;
+mod reconcile;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use unmoor_kube::Store;
+use unmoor_model::{
+    AppRef,
+    api::{Application, ApplicationSet},
+};
+use unmoor_render::Renderer;
+use unmoor_runtime::{Fleet, Queue, Runtime};
+
+use crate::{app_tree::AppTrees, application::Finalizers, project::Projects};
+
+/// The URLs that each set's generators have asked for, so that a new commit there triggers the set.
+pub type SetRepositories = Mutex<HashMap<AppRef, HashSet<String>>>;
+
+/// Reconciles ApplicationSets.
+pub struct SetController {
+    pub runtime: Arc<Runtime>,
+    pub applications: Arc<Store<Application>>,
+    pub sets: Arc<Store<ApplicationSet>>,
+    pub fleet: Arc<Fleet>,
+    pub projects: Arc<Projects>,
+    pub renderer: Arc<Renderer>,
+    pub queue: Arc<Queue<AppRef>>,
+    pub trees: Arc<AppTrees>,
+    pub finalizers: Arc<Finalizers>,
+    pub set_repositories: Arc<SetRepositories>,
+}

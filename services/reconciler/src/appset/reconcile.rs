@@ -1,0 +1,274 @@
+//! One pass over an ApplicationSet: creates, changes and deletes its Applications.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use jiff::Timestamp;
+use serde_json::json;
+use unmoor_model::{
+    AppRef, Problem, Reason,
+    api::{
+        Application, ApplicationSet, ApplicationSetStatus, DeletionPolicy, Pass, REFRESH_ANNOTATION, Stored,
+        TEARDOWN_FINALIZER,
+        cause::{self, CAUSE_ANNOTATION},
+        conditions::{add_warnings, conditions},
+    },
+    appset::{APPROVED_ANNOTATION, Facts, Fate, Generated, Plan, updated},
+    base::text::counted,
+    deletion::{
+        app_tree::{AppTree, Deleter, HubState, Node},
+        plan::asks_to_be_kept,
+    },
+    object::metadata::Live,
+};
+use unmoor_runtime::{Action, REREAD, RESYNC};
+
+use super::{SetController, double_star};
+
+/// Runs them all, and returns the first failure.
+pub(super) async fn all<T, F: Future<Output = Result<T, Problem>>>(
+    work: impl IntoIterator<Item = F>,
+) -> Result<Vec<T>, Problem> {
+    FuturesUnordered::from_iter(work).collect::<Vec<_>>().await.into_iter().collect()
+}
+
+impl SetController {
+    pub(crate) async fn reconcile_set(self: Arc<Self>, name: AppRef) -> Action {
+        let set = self.sets.get(&name.namespace, &name.name);
+        let Some(set) = set.filter(|_| self.runtime.replicas.owns(&name.to_string())) else {
+            return Action::AwaitChange;
+        };
+        let (mut status, mut pass) = (set.status.clone().unwrap_or_default(), Pass::at(Timestamp::now()));
+        let mut warnings = Vec::new();
+        let done = match set.is_terminating() {
+            true => self.finalize_set(&set).await,
+            false => self.reconcile_live_set(&set, &mut status, &mut pass, &mut warnings).await,
+        };
+        let next = match &done {
+            Ok(()) if set.is_terminating() => return Action::AwaitChange,
+            Err(problem) if problem.reason == Reason::Superseded => return Action::RetryWithBackoff(REREAD),
+            Err(problem) if !problem.reason.needs_a_person() => Action::RetryWithBackoff(REREAD),
+            _ => Action::RequeueAfter(RESYNC),
+        };
+        let reported = self.report_on_set(&set, status, done.err(), &warnings, pass).await;
+        reported.inspect_err(|problem| tracing::warn!("{problem}")).map_or(Action::RetryWithBackoff(REREAD), |()| next)
+    }
+
+    async fn reconcile_live_set(
+        &self,
+        set: &Arc<ApplicationSet>,
+        status: &mut ApplicationSetStatus,
+        pass: &mut Pass,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), Problem> {
+        // Until the generators have answered, it is unknown what the set wants.
+        status.result = None;
+        let held = self.sets.add_finalizer(set, TEARDOWN_FINALIZER).await?;
+        if !held.is_some_and(|it| it.has_finalizer(TEARDOWN_FINALIZER) && !it.is_terminating()) {
+            return Err(Reason::Superseded.because("it has been deleted"));
+        }
+        let (mut existing, facts) = self.facts_for(set).await?;
+        let fleet = facts.clusters.clone().unwrap_or_default();
+        // Before the generators, so that neither a slow nor a broken one holds this up.
+        let lost: Vec<_> = existing
+            .extract_if(.., |it| set.has_generated(it) && set.lost_cluster(it, &fleet, true).is_some())
+            .collect();
+        all(lost.iter().map(|application| self.vanish(application))).await?;
+
+        let refresh = set.annotation(REFRESH_ANNOTATION).map(str::to_owned);
+        let fetch = status.observed_generation != set.metadata.generation || status.observed_refresh != refresh;
+        status.observed_refresh = refresh;
+        let again = Facts { clusters: facts.clusters.clone(), ..Facts::default() };
+        let (mut generated, mut commits) = self.generate(set, facts, fetch).await?;
+        let mut plan = Plan::new(set, &generated, &existing, &fleet);
+        // Another replica may have made these from a commit that this one has not heard of.
+        if !fetch
+            && self.runtime.replicas.may_be_several()
+            && plan.fates.values().any(|it| matches!(it.0, Fate::Dropped | Fate::Update))
+        {
+            (generated, commits) = self.generate(set, again, true).await?;
+            plan = Plan::new(set, &generated, &existing, &fleet);
+        }
+        let kept = self.generated_by_double_star(set, &generated, &existing).await?;
+        if !kept.is_empty() {
+            warnings.push(double_star::explanation(set, kept.keys()));
+            generated.extend(kept);
+            plan = Plan::new(set, &generated, &existing, &fleet);
+        }
+        let (written, failure) = self.write_generated(set, &plan, &generated).await?;
+        let result = plan.result(commits.clone(), &written);
+        status.result = Some(result.clone());
+        failure.map_or(Ok(()), Err)?;
+
+        if plan.having(&Fate::Dropped).next().is_some() {
+            let (tree, deleter) = self.guard_deletions(set, &mut plan, result).await?;
+            if plan.having(&Fate::Delete).next().is_some() {
+                // The teardown of each asks which of its siblings go too, so that must be on record first.
+                let deleting = Reason::Deleting.because("it deletes the Applications that it no longer generates");
+                self.report_on_set(set, status.clone(), Some(deleting), warnings, Pass::at(pass.began)).await?;
+            }
+            self.remove_dropped(set, &plan, &tree, &deleter).await?;
+        }
+        if !plan.has_surplus() {
+            status.baseline = generated.len() as u32;
+            let alone = HubState { sets: vec![set.clone()], ..self.runtime.hub.empty_state() };
+            (pass.synced, pass.parents_synced) =
+                (Some(commits), self.trees.parents_synced(&Node::Set(set.reference()), &**set, alone));
+            let used_up = |it: &ApplicationSet| {
+                it.annotation(APPROVED_ANNOTATION).map(|_| json!({"annotations": {APPROVED_ANNOTATION: null}}))
+            };
+            self.sets.edit_metadata(&self.runtime.hub.api, set, used_up).await?;
+        }
+        plan.problem().map_or(Ok(()), Err)
+    }
+
+    /// Creates and updates. Returns the Applications as they were written, and the first failure.
+    async fn write_generated(
+        &self,
+        set: &ApplicationSet,
+        plan: &Plan,
+        generated: &Generated,
+    ) -> Result<(Vec<Arc<Application>>, Option<Problem>), Problem> {
+        if plan.fates.values().any(|(fate, _)| matches!(fate, Fate::Create | Fate::Update | Fate::Vanish(_))) {
+            self.confirm_set(set).await?;
+        }
+        let writes = plan.fates.iter().map(|(name, (fate, live))| async move {
+            let written = match (fate, live, generated.get(name)) {
+                (Fate::Create, _, Some(Ok(wanted))) => Some(self.applications.create(wanted).await?),
+                (Fate::Update, Some(live), Some(Ok(wanted))) => {
+                    let update = |it: &mut Application| {
+                        if set.has_generated(it) {
+                            *it = updated(it, wanted);
+                        }
+                        Ok(())
+                    };
+                    self.applications.edit(live, update).await?
+                }
+                (Fate::Vanish(_), Some(live), _) => self.vanish(live).await.map(|()| None)?,
+                _ => None,
+            };
+            // Someone else may have created it a moment earlier.
+            Ok(written.filter(|it| set.has_generated(it)).inspect(|it| self.queue.add(it.reference())))
+        });
+        let results: Vec<Result<_, Problem>> = FuturesUnordered::from_iter(writes).collect().await;
+        let failure = results.iter().find_map(|result| result.clone().err());
+        Ok((results.into_iter().flatten().flatten().collect(), failure))
+    }
+
+    /// Hands over and deletes what a guarded plan says.
+    async fn remove_dropped(
+        &self,
+        set: &ApplicationSet,
+        plan: &Plan,
+        tree: &AppTree,
+        deleter: &Deleter,
+    ) -> Result<(), Problem> {
+        let (hand_overs, doomed) = (tree.hand_overs_below(&deleter.node), Vec::from_iter(plan.having(&Fate::Delete)));
+        if hand_overs.is_empty() && doomed.is_empty() {
+            return Ok(());
+        }
+        self.confirm_set(set).await?;
+        self.trees.hand_over_children(&hand_overs).await?;
+        let (commits, fleet) = (self.trees.blame(tree, deleter).await, self.fleet.list().await.unwrap_or_default());
+        let causes: Vec<_> = doomed.iter().map(|application| set.why_dropped(application, &fleet, &commits)).collect();
+        let deletions: Vec<_> =
+            doomed.iter().zip(&causes).map(|(it, cause)| self.delete_generated(set, it, cause)).collect();
+        all(deletions).await.map(drop)
+    }
+
+    /// Fails unless a live read shows the set as it was planned for, and Unmoor is staying.
+    pub(crate) async fn confirm_set(&self, set: &ApplicationSet) -> Result<(), Problem> {
+        let live = self.sets.fetch(set.namespace(), set.name()).await?;
+        let essence = |it: &ApplicationSet| (it.uid(), it.metadata.generation);
+        if live.as_deref().map(essence) == Some(essence(set)) && !self.runtime.hub.is_uninstalling().await? {
+            Ok(())
+        } else {
+            Err(Reason::Superseded.because("the ApplicationSet has changed"))
+        }
+    }
+
+    /// Only as it was judged: it may have been taken out of the set since.
+    pub(super) async fn delete_generated(
+        &self,
+        set: &ApplicationSet,
+        application: &Arc<Application>,
+        cause: &str,
+    ) -> Result<(), Problem> {
+        if self.runtime.hub.is_read_only {
+            return Err(Reason::ReadOnly
+                .because(format!("Unmoor runs with --read-only; it would delete Application {}", application.name())));
+        }
+        let may_delete = |it: &Application| set.has_generated(it) && asks_to_be_kept(&Live::of_resource(it)).is_none();
+        let note = cause::note(&application.uid(), cause, Timestamp::now());
+        let prepare = |it: &Application| {
+            // The set's policy may be newer than the Application's last update.
+            let preserves = set.spec.sync_policy.preserve_resources_on_deletion;
+            let mut patch = json!({"metadata": {"annotations": {CAUSE_ANNOTATION: note}}});
+            if preserves {
+                patch["spec"] = json!({"deletion": {"policy": DeletionPolicy::Orphan}});
+            }
+            may_delete(it).then_some(patch)
+        };
+        match self.applications.merge(&self.runtime.hub.api, application, prepare).await?.filter(|it| may_delete(it)) {
+            Some(application) => self.delete_as_judged(&application).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn delete_as_judged(&self, application: &Application) -> Result<(), Problem> {
+        self.applications.delete_unchanged(application).await?;
+        let after = self.applications.fetch(application.namespace(), application.name()).await?;
+        if after.is_some_and(|it| it.uid() == application.uid() && !it.is_terminating()) {
+            return Err(Reason::Superseded.because("an Application has changed"));
+        }
+        Ok(())
+    }
+
+    /// The DELETE names the version without the finalizer, so no intent can follow from it.
+    async fn vanish(&self, application: &Arc<Application>) -> Result<(), Problem> {
+        let mut released = Some(application.clone());
+        if application.has_finalizer(TEARDOWN_FINALIZER) {
+            released = self
+                .finalizers
+                .remove_finalizer(application, "the Cluster that it was generated for is deleted")
+                .await?;
+        }
+        match released.filter(|it| !it.has_finalizer(TEARDOWN_FINALIZER)) {
+            Some(released) => self.delete_as_judged(&released).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn report_on_set(
+        &self,
+        set: &ApplicationSet,
+        mut status: ApplicationSetStatus,
+        problem: Option<Problem>,
+        warnings: &[String],
+        pass: Pass,
+    ) -> Result<(), Problem> {
+        let (count, generation) = (self.applications_of(set).len(), set.metadata.generation);
+        let fine = format!("it has {}", counted(count, "Application"));
+        let state = problem.as_ref().map_or(Ok(("Generated", fine.as_str())), Err);
+        let before = std::mem::take(&mut status.conditions);
+        status.conditions = conditions(&before, state, generation, Timestamp::now());
+        add_warnings(&mut status.conditions, &before, warnings, Timestamp::now());
+        (status.applications, status.observed_generation) = (count as u32, generation);
+        // This pass may have written a status already.
+        let stored = self.sets.get(set.namespace(), set.name()).and_then(|stored| stored.status.clone());
+        if stored.as_ref() != Some(&status) {
+            tracing::info!("{}", problem.as_ref().map_or(&fine, |problem| &problem.message));
+        }
+        // Without Git a set has no news for months, and its last sync would be older than every Application's spec.
+        let last_synced = status.milestones.last_synced.as_ref().map(|last| &last.at);
+        let is_newer = |it: &Application| {
+            it.status.as_ref().is_some_and(|status| status.milestones.spec_since.as_ref() > last_synced)
+        };
+        let has_news = stored.as_ref() != Some(&status) || !self.applications.select(is_newer).is_empty();
+        status.milestones.note(pass, set.current_status().is_none(), has_news);
+        if stored.as_ref() != Some(&status) {
+            self.sets.set_status(set, &status).await?;
+        }
+        Ok(())
+    }
+}

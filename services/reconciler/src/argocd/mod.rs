@@ -1,0 +1,119 @@
+//! All that the reconciler knows about Argo CD and Flux: delegating to Argo CD, taking over from it, and unsticking both.
+//!
+//! The Application controller calls four methods of [`ArgoCd`]: `delegate`, `take_over`, `reconcile_delegates` and
+//! `finalize_delegation`.
+
+mod delegate;
+mod finalize;
+mod take_over;
+mod unstick;
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+use unmoor_kube::{Path, Step, Store, WatchEvent};
+use unmoor_model::{
+    AppRef, ObjectKey, Problem,
+    api::{Application, Inventory},
+    base::ids::digest,
+    interop::{
+        ARGOCD_APPLICATION,
+        delegation::{DELEGATE_LABEL, MARK_ANNOTATION, mark, marked_for, mirrored},
+    },
+    object::metadata::Live,
+};
+use unmoor_runtime::{Fleet, Queue, Runtime};
+
+use crate::{project::Projects, record::Records, sync::SyncEngine};
+
+pub use self::unstick::{Unstick, start_unsticking};
+
+/// A watch for each namespace that has a delegate.
+type DelegateWatches = Mutex<HashMap<String, AbortOnDropHandle<()>>>;
+
+/// Carries out the Applications that have `spec.engine.argocd`, and takes objects over from Argo CD.
+pub struct ArgoCd {
+    pub runtime: Arc<Runtime>,
+    pub applications: Arc<Store<Application>>,
+    pub inventories: Arc<Store<Inventory>>,
+    pub fleet: Arc<Fleet>,
+    pub projects: Arc<Projects>,
+    pub queue: Arc<Queue<AppRef>>,
+    pub records: Arc<Records>,
+    pub engine: Arc<SyncEngine>,
+    pub delegates: DelegateWatches,
+}
+
+async fn follow_delegates(runtime: &Runtime, queue: &Queue<AppRef>, namespace: &str) {
+    // Argo CD writes its status at every comparison, and most of those say nothing new.
+    let summary = |object: &Value| {
+        let (live, status) = (Live::of(object)?, &object["status"]);
+        let fields = json!([
+            object["spec"],
+            object["operation"],
+            status["resources"],
+            status["operationState"]["phase"],
+            live.finalizers,
+            live.deletion_timestamp,
+            live.labels
+        ]);
+        let (sync, health, problem) = mirrored(object);
+        let mirrored = json!([sync, health, problem.map(|problem| (problem.reason.as_str(), problem.message))]);
+        Some((marked_for(&live)?, digest(&[&fields.to_string(), &mirrored.to_string()], 8)))
+    };
+    let (labels, mut known) = (format!("{DELEGATE_LABEL}={}", runtime.hub.installation), HashMap::new());
+    let see = |seen: WatchEvent<(AppRef, String)>| match seen {
+        WatchEvent::Changed((name, now)) if known.insert(name.clone(), now.clone()).as_ref() != Some(&now) => {
+            queue.add(name)
+        }
+        WatchEvent::Deleted((name, _)) => {
+            known.remove(&name);
+            queue.add(name);
+        }
+        WatchEvent::Listed(all) => {
+            known
+                .drain()
+                .map(|(name, _)| name)
+                .chain(all.into_iter().map(|(name, _)| name))
+                .for_each(|name| queue.add(name));
+        }
+        _ => {}
+    };
+    runtime.hub.target.follow_kind(&ARGOCD_APPLICATION.into(), (namespace, &labels), summary, see).await;
+}
+
+impl ArgoCd {
+    fn watch_delegates(&self, namespace: &str) {
+        let (runtime, queue, own) = (self.runtime.clone(), self.queue.clone(), namespace.to_owned());
+        let start =
+            || AbortOnDropHandle::new(tokio::spawn(async move { follow_delegates(&runtime, &queue, &own).await }));
+        self.delegates.lock().entry(namespace.to_owned()).or_insert_with(start);
+    }
+
+    /// Takes steps on Argo CD's Application. One that is not marked for `ours` is left alone, and is the error.
+    async fn settle_delegate(
+        &self,
+        ours: &AppRef,
+        key: &ObjectKey,
+        decide: impl Fn(Option<(&Value, &Live)>) -> Step,
+    ) -> Result<Result<Option<Value>, Stranger>, Problem> {
+        let (hub, expected) = (&self.runtime.hub, mark(&self.runtime.hub.installation, ours, key));
+        let is_ours = |object: &Value| object["metadata"]["annotations"][MARK_ANNOTATION] == *expected;
+        let guarded = |found: Option<(&Value, &Live)>| {
+            if found.is_none_or(|it| is_ours(it.0)) { decide(found) } else { Step::Nothing }
+        };
+        let settled =
+            hub.target.api.settle(&Path::of_argocd("applications", &key.namespace).join(&key.name), guarded).await;
+        match settled.map_err(|error| error.on_hub(format_args!("keep {key} in step")))? {
+            Some(object) if !is_ours(&object) => Ok(Err(Stranger)),
+            found => {
+                found.as_ref().inspect(|_| self.watch_delegates(&key.namespace));
+                Ok(Ok(found))
+            }
+        }
+    }
+}
+
+struct Stranger;

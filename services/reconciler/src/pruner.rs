@@ -1,0 +1,57 @@
+//! Calls to the pruner.
+
+use std::{sync::Arc, time::Duration};
+
+use unmoor_kube::Store;
+use unmoor_model::{
+    AppRef, Problem,
+    api::{Inventory, Stored},
+    deletion::outcome::Line,
+};
+use unmoor_proto::v1::{
+    PlanRequest, Preview, PruneRequest, RebuildRequest, plan_request::Suppose,
+    pruner_service_client::PrunerServiceClient,
+};
+use unmoor_runtime::{
+    Runtime,
+    grpc::{self, Channel, MAX_MESSAGE_BYTES},
+};
+
+/// Longer than a pass of the pruner may take.
+const PRUNER_DEADLINE: Duration = Duration::from_mins(3);
+
+/// Asks the pruner to carry out, or to plan, what an Inventory says.
+pub struct PrunerClient {
+    pub runtime: Arc<Runtime>,
+    pub inventories: Arc<Store<Inventory>>,
+}
+
+impl PrunerClient {
+    fn client(&self) -> PrunerServiceClient<Channel> {
+        PrunerServiceClient::new(self.runtime.peers.pruner.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub(crate) async fn prune(&self, inventory: &Inventory) -> Result<Vec<Line>, Problem> {
+        let request = PruneRequest { inventory: inventory.name().to_owned() };
+        let report = grpc::call("pruner", PRUNER_DEADLINE, self.client().prune(request)).await?;
+        // The pruner has dropped entries, and what follows must not be decided on the copy from before.
+        self.inventories.fetch(inventory.namespace(), inventory.name()).await?;
+        Ok(unmoor_proto::lines(report.outcomes))
+    }
+
+    pub(crate) async fn rebuild(&self, inventory: &Inventory) -> Result<(), Problem> {
+        let request = RebuildRequest { inventory: inventory.name().to_owned() };
+        grpc::call("pruner", PRUNER_DEADLINE, self.client().rebuild(request)).await.map(drop)
+    }
+
+    pub(crate) async fn preview(
+        &self,
+        inventory: &Inventory,
+        suppose: Suppose,
+        along_with: &[AppRef],
+    ) -> Result<Preview, Problem> {
+        let along_with = along_with.iter().map(Into::into).collect();
+        let request = PlanRequest { inventory: inventory.name().to_owned(), suppose: Some(suppose), along_with };
+        Ok(grpc::call("pruner", PRUNER_DEADLINE, self.client().plan(request)).await?.preview.unwrap_or_default())
+    }
+}

@@ -1,0 +1,178 @@
+//! What Git wants on one cluster.
+
+use std::{collections::HashSet, sync::Arc};
+
+use tokio::time::Instant;
+use unmoor_kube::Target;
+use unmoor_model::{
+    ClusterId, ObjectKey, Problem, Reason,
+    api::{Application, InventorySpec, Source, Stored, SyncRequest, commits},
+    base::kinds::Catalog,
+    cluster::lookup::Registration,
+    deletion::app_tree::{Deleter, Node},
+    interop::import::{CONVERT_ANNOTATION, Import, with_converted_children},
+    render::{
+        manifest::{Placing, Render},
+        source::{Environment, StoredDigest},
+    },
+    sync::gate::Gate,
+};
+use unmoor_render::{RenderRequest, Rendered};
+
+use super::SyncEngine;
+
+pub struct Desired {
+    pub cluster: Registration,
+    pub target: Arc<Target>,
+    /// The spec's, or in a rollback those of the earlier sync.
+    pub sources: Vec<Source>,
+    pub revision: String,
+    pub digest: StoredDigest,
+    pub render: Render,
+    /// The request that it was rendered for, unless that is void.
+    pub request: Option<SyncRequest>,
+    /// It is of a revision that the sources may no longer name.
+    pub is_pinned: bool,
+}
+
+impl Desired {
+    /// Whether the request, if there is one, is about this object.
+    pub fn covers(&self, key: &ObjectKey) -> bool {
+        self.request.as_ref().is_none_or(|request| request.covers(key))
+    }
+
+    /// The Application as one that deletes on this cluster, because of this render.
+    pub fn deleter(&self, application: &Application, cluster: &ClusterId) -> Deleter {
+        Deleter {
+            node: Node::Application(application.reference()),
+            generation: application.metadata.generation,
+            commits: commits(&self.sources, &self.revision),
+            is_pinned: self.is_pinned,
+            clusters: vec![cluster.clone()],
+        }
+    }
+
+    /// What must not be pruned now: all that is in Git, and whatever the request is not about.
+    pub fn wanted<'a>(&'a self, inventory: &'a InventorySpec) -> HashSet<&'a ObjectKey> {
+        let unchosen = inventory.entries.iter().filter(|entry| !entry.is_hook() && !self.covers(&entry.key));
+        self.render.keys().into_iter().chain(unchosen.map(|entry| &entry.key)).collect()
+    }
+}
+
+/// Which revision of which sources to render.
+struct Wanted<'a> {
+    sources: Vec<Source>,
+    pinned: Option<&'a str>,
+    request: Option<SyncRequest>,
+    fetch: Option<Instant>,
+    /// Another replica may know of a newer commit.
+    may_be_overtaken: bool,
+}
+
+impl SyncEngine {
+    pub(crate) async fn desired(
+        &self,
+        application: &Application,
+        cluster: &Registration,
+        inventory: &InventorySpec,
+        request: Option<SyncRequest>,
+        fetch: Option<Instant>,
+    ) -> Result<Desired, Problem> {
+        let spec = &application.spec;
+        let (sources, pinned) = match &request {
+            Some(SyncRequest { rollback: Some(number), .. }) => {
+                spec.sync_policy.allow_rollback()?;
+                inventory.recall(*number, spec).map(|(sources, revision)| (sources, Some(revision)))?
+            }
+            request => {
+                (spec.sources().to_vec(), request.as_ref().and_then(|it| inventory.pinned_revision(application, it)))
+            }
+        };
+        let wanted = Wanted { sources, pinned, request, fetch, may_be_overtaken: true };
+        Box::pin(self.render_desired(application, cluster, inventory, wanted)).await
+    }
+
+    /// What Git wanted at the last sync that succeeded. `None` if there was none.
+    pub(crate) async fn last_synced(
+        &self,
+        application: &Application,
+        cluster: &Registration,
+        inventory: &InventorySpec,
+    ) -> Result<Option<Desired>, Problem> {
+        let Some((sources, revision)) = inventory.last_synced(&application.spec) else { return Ok(None) };
+        let wanted = Wanted { sources, pinned: Some(revision), request: None, fetch: None, may_be_overtaken: false };
+        Box::pin(self.render_desired(application, cluster, inventory, wanted)).await.map(Some)
+    }
+
+    async fn render_desired(
+        &self,
+        application: &Application,
+        cluster: &Registration,
+        inventory: &InventorySpec,
+        Wanted { sources, pinned, request, fetch, may_be_overtaken }: Wanted<'_>,
+    ) -> Result<Desired, Problem> {
+        let (target, spec) = (self.runtime.targets.get(cluster).await?, &application.spec);
+        let (rules, access) =
+            (self.projects.rules(&spec.project)?, |url: &str| self.projects.access(url, &spec.project));
+        let render = async |catalog: Result<Arc<Catalog>, unmoor_kube::Error>, fetch| {
+            let catalog = &*catalog.map_err(|error| error.on_cluster(&cluster.name))?;
+            let environment = Environment::of(application);
+            let render_request = RenderRequest {
+                sources: &sources,
+                revision: pinned,
+                environment,
+                catalog,
+                fetch,
+                access: &access,
+                rules: &rules.edition,
+            };
+            let mut rendered = self.renderer.render(&render_request).await?;
+            if let Some(argocd_namespace) = application.annotation(CONVERT_ANNOTATION) {
+                let mut import =
+                    Import { argocd_namespace, control_namespace: &self.runtime.hub.namespace, notes: Vec::new() };
+                for documents in &mut rendered.documents {
+                    *documents = with_converted_children(documents, &mut import)?.into();
+                }
+            }
+            let (default_namespace, awaits_kinds) = (&spec.destination.namespace, spec.sync_policy.awaits_kinds());
+            let documents: Vec<_> = rendered.documents.iter().map(|it| it.as_slice()).collect();
+            Ok::<_, Problem>((
+                Render::new(&documents, &Placing { catalog, default_namespace, awaits_kinds })?,
+                rendered,
+            ))
+        };
+        let mut found = render(target.catalog().await, fetch).await;
+        // Another replica may have synced a commit that this one has not heard of, and going back would prune.
+        let may_be_behind = |(_, rendered): &(_, Rendered)| {
+            let inputs = rendered.digest.for_inventory(inventory).inputs;
+            inventory.operation.as_ref().is_some_and(|last| last.inputs != inputs)
+        };
+        let may_sync = spec.sync_policy.automation().is_some()
+            && Gate::of(application).is_open()
+            && !self.runtime.hub.is_read_only;
+        if may_be_overtaken
+            && may_sync
+            && self.runtime.replicas.may_be_several()
+            && found.as_ref().is_ok_and(may_be_behind)
+        {
+            found = render(target.catalog().await, Some(Instant::now())).await;
+        }
+        if found.as_ref().map_or_else(|problem| problem.reason == Reason::UnknownKind, |(it, _)| it.unserved.is_some())
+        {
+            found = render(target.current_catalog().await, None).await;
+        }
+        let (render, rendered) = found?;
+        cluster.allow_render(&render)?;
+        rules.allow_render(&render, cluster, inventory.cluster.identity == self.runtime.hub.identity)?;
+        Ok(Desired {
+            request: request.filter(|request| request.is_for(&rendered.revision)),
+            is_pinned: pinned.is_some(),
+            revision: rendered.revision,
+            digest: rendered.digest.for_inventory(inventory),
+            cluster: cluster.clone(),
+            target,
+            sources,
+            render,
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! The sync engine: it renders, compares, applies wave by wave, runs hooks, and asks the pruner to prune.
+//!
+//! The decisions are in `unmoor_model::sync`. Start reading at [`reconcile`].
+
+mod apply;
+mod compare;
+mod desired;
+mod drift;
+mod hooks;
+mod prune;
+mod reconcile;
+mod repair;
+mod wave_health;
+mod waves;
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use unmoor_kube::Store;
+use unmoor_model::{
+    AppRef,
+    api::{Application, ApplicationSet},
+    sync::drift::SelfHealBackoff,
+};
+use unmoor_render::Renderer;
+use unmoor_runtime::Runtime;
+
+use crate::{app_tree::AppTrees, owned_objects::OwnedObjectIndex, project::Projects, record::Records};
+
+pub use self::{apply::Applier, desired::Desired, reconcile::Findings};
+
+/// Brings one cluster to what Git says for one Application.
+pub struct SyncEngine {
+    pub runtime: Arc<Runtime>,
+    pub applications: Arc<Store<Application>>,
+    pub sets: Arc<Store<ApplicationSet>>,
+    pub projects: Arc<Projects>,
+    pub renderer: Arc<Renderer>,
+    pub records: Arc<Records>,
+    pub trees: Arc<AppTrees>,
+    pub owned_objects: Arc<OwnedObjectIndex>,
+    pub self_heal_backoffs: Mutex<HashMap<AppRef, SelfHealBackoff>>,
+}

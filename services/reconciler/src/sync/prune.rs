@@ -1,0 +1,116 @@
+//! Writes the intents that follow from a commit, once the tree allows them: a prune, and the end of an old destination.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use unmoor_model::{
+    ObjectKey, Problem, Reason,
+    api::{Application, InventorySpec, Prune},
+    deletion::outcome::obstacle,
+    sync::{
+        gate::Gate,
+        policy::Permission,
+        prune::{Applies, PruneWork},
+    },
+};
+
+use super::{SyncEngine, compare::Comparison, desired::Desired};
+use crate::record::Record;
+
+impl SyncEngine {
+    /// Has the pruner delete finished hooks and, if the applies are complete, what has left Git.
+    pub(crate) async fn prune_surplus(
+        &self,
+        application: &Application,
+        desired: &Desired,
+        record: &mut Record<'_>,
+        permission: Permission,
+        applies: Applies,
+    ) -> Result<(), Problem> {
+        let inventory = record.inventory.clone();
+        let wanted = desired.wanted(&inventory.spec);
+        match PruneWork::decide(&inventory.spec, &wanted, permission, applies, &Gate::of(application)) {
+            PruneWork::Nothing => return Ok(()),
+            PruneWork::CleanUp => {}
+            PruneWork::Prune => self.set_prune_intents(application, desired, &wanted, record, permission).await?,
+        }
+        obstacle(&record.prune().await?, Reason::Pruning).map_or(Ok(()), Err)
+    }
+
+    async fn set_prune_intents(
+        &self,
+        application: &Application,
+        desired: &Desired,
+        wanted: &HashSet<&ObjectKey>,
+        record: &mut Record<'_>,
+        permission: Permission,
+    ) -> Result<(), Problem> {
+        let mut prune = Prune { requested: permission.is_requested, ..Prune::at(&desired.revision, Timestamp::now()) };
+        let mut assumed = record.spec().clone();
+        if permission.prunes {
+            assumed.mark_stale(wanted, prune.clone());
+        }
+        let (tree, deleter) =
+            (self.trees.tree_with(&assumed).await?, desired.deleter(application, &assumed.cluster.identity));
+        let awaited = self.trees.awaited(&tree, &deleter).await;
+        // The pruner hands over this Application's own children.
+        let mut hand_overs = tree.hand_overs_below(&deleter.node);
+        hand_overs.retain(|hand_over| hand_over.from != deleter.node);
+        if permission.prunes && record.spec().surplus(wanted).any(|entry| entry.intent.is_none()) {
+            prune.cause = self.trees.blame(&tree, &deleter).await;
+            self.records.confirm_current(application).await?;
+        }
+        let set_intent = |spec: &mut InventorySpec| {
+            if permission.prunes {
+                spec.mark_stale(wanted, prune.clone());
+            }
+            if let Some(prune) = &mut spec.prune {
+                awaited.store_in(prune);
+                prune.has_handed_over |= !hand_overs.is_empty();
+            }
+        };
+        record.edit(set_intent).await?;
+        self.trees.hand_over_children(&hand_overs).await
+    }
+
+    /// If the old and the new objects do not fit in one Inventory, a prune that a person asks for goes before the apply.
+    /// It fails with `Superseded` once it has made room, and does nothing if that is not asked for or would not help.
+    pub(crate) async fn prune_to_make_room(
+        &self,
+        application: &Application,
+        desired: &Desired,
+        comparison: &Comparison<'_>,
+        record: &mut Record<'_>,
+        permission: Permission,
+    ) -> Result<(), Problem> {
+        let wanted = desired.render.keys();
+        let is_asked_for = permission.is_requested || record.spec().prune.as_ref().is_some_and(|prune| prune.requested);
+        if !is_asked_for || !record.spec().has_room_after_prune(&wanted, &comparison.changes, &desired.render.hooks) {
+            return Ok(());
+        }
+        let before = record.spec().entries.len();
+        record.edit(|spec| spec.note_baseline(&wanted)).await?;
+        let permission = Permission { prunes: permission.is_requested, ..permission };
+        self.prune_surplus(application, desired, record, permission, Applies::Complete).await?;
+        match record.spec().entries.len() < before {
+            true => Err(Reason::Superseded.because("the prune has made room")),
+            false => Ok(()),
+        }
+    }
+
+    /// Giving up a claim lets the object's owner delete it, so it waits as a prune does. Returns whether any still waits.
+    pub(crate) async fn drop_withdrawn_claims(
+        &self,
+        application: &Application,
+        desired: &Desired,
+        record: &mut Record<'_>,
+    ) -> Result<bool, Problem> {
+        if record.spec().has_withdrawn_claims() {
+            let deleter = desired.deleter(application, &record.spec().cluster.identity);
+            if self.trees.awaited(&self.trees.tree_with(record.spec()).await?, &deleter).await.is_empty() {
+                record.edit(InventorySpec::drop_withdrawn_claims).await?;
+            }
+        }
+        Ok(record.spec().has_withdrawn_claims())
+    }
+}

@@ -1,0 +1,182 @@
+//! Brings a cluster to what Git says, as far as the sync policy allows: compare, decide, apply in waves, prune.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+use unmoor_model::{
+    Problem, Reason,
+    api::{
+        Application, ApplicationStatus, Commit, InventorySpec, Progress, SyncState, SyncStatus, commits, dependencies,
+    },
+    base::text::some_of,
+    cluster::lookup::Registration,
+    inventory::{Applied, Change},
+    sync::{
+        policy::{self, Permission, SelfHeal},
+        prune::Applies,
+        start::SyncFacts,
+    },
+};
+use unmoor_runtime::REREAD;
+
+use super::{SyncEngine, apply::Applier, compare::Comparison, desired::Desired, waves::Waves};
+use crate::record::Record;
+
+/// What a pass has to tell.
+#[derive(Default)]
+pub struct Findings {
+    pub status: ApplicationStatus,
+    /// The sync has applied all that it was to.
+    pub has_applied: bool,
+    /// The next pass is due after this long at the latest.
+    pub again_in: Option<Duration>,
+    /// The commits that it has synced, if it has left nothing to delete.
+    pub synced: Option<Vec<Commit>>,
+    pub warnings: Vec<String>,
+}
+
+impl SyncEngine {
+    /// Succeeds only if the cluster then matches Git, and no sync is under way or has failed.
+    pub(crate) async fn sync(
+        &self,
+        application: &Application,
+        cluster: &Registration,
+        fetch: Option<Instant>,
+        record: &mut Record<'_>,
+        findings: &mut Findings,
+    ) -> Result<(), Problem> {
+        record.complete().await?;
+        let (policy, request) = (&application.spec.sync_policy, application.pending_request());
+        findings.warnings = self.projects.credential_warnings(&application.spec);
+        let desired = self.desired(application, cluster, record.spec(), request, fetch).await?;
+        findings.warnings.extend(desired.render.warnings.iter().cloned());
+        if self.runtime.hub.is_read_only {
+            return self.only_look(application, &desired, record, &mut findings.status).await;
+        }
+        let wanted = desired.render.keys();
+        if record.is_stored() {
+            let reopen = |spec: &mut InventorySpec| {
+                spec.withdraw_entry_intents(&wanted, policy.prunes());
+                spec.reopen_expiring_jobs(&desired.render, desired.request.as_ref());
+            };
+            record.edit(reopen).await?;
+        }
+        let comparison = self.compare(application, &desired, record.spec(), false).await?;
+        let facts = SyncFacts {
+            application,
+            inventory: record.spec(),
+            render: &desired.render,
+            revision: &desired.revision,
+            inputs: &desired.digest.inputs,
+            request: desired.request.as_ref(),
+            changes: &comparison.changes,
+            now: Timestamp::now(),
+        };
+        let start = facts.start(|name| self.applications.named(name));
+        let mut permission = start.permission;
+        let (due, contested) = self.due(application, &desired, &comparison, permission);
+
+        if permission.applies
+            && start.operation.as_ref().is_some_and(|operation| operation.progress == Progress::Running)
+        {
+            let hooks = desired.render.sync_hooks().map(|hook| &hook.key);
+            let keys: Vec<_> = due.iter().map(|change| &change.manifest.key).chain(hooks).collect();
+            Applier::new(self, &application.spec, &desired.target, record.spec()).check_namespace(&keys).await?;
+        }
+
+        let (waves, obstacle) =
+            match Waves::advance(self, (application, &desired, &comparison), &start, due, record).await {
+                Err(problem) if problem.reason == Reason::TooLarge => {
+                    self.prune_to_make_room(application, &desired, &comparison, record, permission).await?;
+                    return Err(problem);
+                }
+                advanced => advanced?,
+            };
+
+        // From here on the claims for this commit are on record, which is what the status tells the siblings.
+        let (own, status) = (application.key(), &mut findings.status);
+        // An Application that deploys itself does not wait for itself.
+        status.health = comparison
+            .health(desired.render.manifests.iter().map(|it| &it.key).filter(|it| **it != own), &waves.results);
+        status.sync = SyncStatus { status: SyncState::OutOfSync, revision: desired.revision.clone() };
+        let (operation, unapplied) = (waves.run.operation.as_ref(), waves.unapplied());
+        status.operation = operation.and_then(|it| it.status(policy));
+        let has_succeeded = operation.is_some_and(|it| it.progress == Progress::Succeeded);
+        findings.has_applied = has_succeeded && !waves.results.iter().any(|(_, it)| matches!(it, Applied::Theirs(_)));
+        findings.again_in = operation
+            .and_then(|it| it.retry_in(Timestamp::now()))
+            .or((desired.is_pinned && has_succeeded).then_some(Duration::ZERO));
+
+        if permission.is_held && policy.automation().is_some_and(|automated| automated.self_heal) {
+            match Box::pin(self.repair_at_last_sync(application, cluster, record)).await {
+                Err(problem) if problem.reason == Reason::Superseded => return Err(problem),
+                Err(problem) => {
+                    findings.warnings.push(format!("drift is not repaired while the sync waits: {problem}"))
+                }
+                Ok(()) => {}
+            }
+        }
+
+        let progress = start.gate.check().and(obstacle.map_or(Ok(()), Err));
+        permission.prunes &= progress.is_ok();
+        let pruned = self.prune_surplus(application, &desired, record, permission, waves.applies()).await;
+        let has_withdrawn_claims = self.drop_withdrawn_claims(application, &desired, record).await?;
+        findings.again_in = findings.again_in.or(has_withdrawn_claims.then_some(REREAD));
+        let shortfall = policy::shortfall(application, &unapplied, record.spec(), &wanted);
+        let rollback = desired.request.as_ref().and_then(|it| it.rollback);
+        if shortfall.is_none() && waves.applies() == Applies::Complete && rollback.is_none() {
+            findings.status.sync.status = SyncState::Synced;
+            findings.synced = (!has_withdrawn_claims).then(|| commits(&desired.sources, &desired.revision));
+        }
+        progress.and(pruned).and(contested)?;
+        if let Some(number) = rollback {
+            return Err(Reason::OutOfSync.because(format!("rolled back to sync {number}, at {}", desired.revision)));
+        }
+        shortfall.map_or(Ok(()), Err)?;
+        // With nothing to apply it holds nothing up today, but it would at the next commit.
+        dependencies::check_cycle(&application.reference(), |name| self.applications.named(name))
+    }
+
+    async fn only_look(
+        &self,
+        application: &Application,
+        desired: &Desired,
+        record: &Record<'_>,
+        status: &mut ApplicationStatus,
+    ) -> Result<(), Problem> {
+        let (comparison, wanted) =
+            (self.compare(application, desired, record.spec(), true).await?, desired.render.keys());
+        let changes = some_of(comparison.changes.iter().map(|it| &it.manifest.key), ", ");
+        let surplus = some_of(record.spec().surplus(&wanted).map(|it| &it.key), ", ");
+        let lists = [("would apply", changes), ("no longer finds in Git", surplus)].into_iter();
+        let lists: Vec<_> = lists.filter(|(_, it)| !it.is_empty()).map(|(verb, it)| format!("{verb} {it}")).collect();
+        let state = if lists.is_empty() { SyncState::Synced } else { SyncState::OutOfSync };
+        status.sync = SyncStatus { status: state, revision: desired.revision.clone() };
+        status.health = comparison.health(desired.render.manifests.iter().map(|it| &it.key), &[]);
+        let why = format!("Unmoor runs with --read-only; it {}", lists.join(", and "));
+        if lists.is_empty() { Ok(()) } else { Err(Reason::ReadOnly.because(why)) }
+    }
+
+    /// The changes that may be made now, and who is in the way if there have been too many repairs.
+    fn due<'a>(
+        &self,
+        application: &Application,
+        desired: &Desired,
+        comparison: &Comparison<'a>,
+        permission: Permission,
+    ) -> (Vec<Change<'a>>, Result<(), Problem>) {
+        let mut due: Vec<_> = comparison
+            .changes
+            .iter()
+            .filter(|it| permission.allows(it) && desired.covers(&it.manifest.key))
+            .cloned()
+            .collect();
+        let mut contested = Ok(());
+        if permission.repairs == SelfHeal::WithBackoff && due.iter().any(|change| change.is_drift) {
+            contested = self.may_repair(&application.reference(), comparison);
+            due.retain(|change| contested.is_ok() || !change.is_drift);
+        }
+        (due, contested)
+    }
+}

@@ -1,0 +1,238 @@
+//! Carries out the steps that the model's `SyncRun` gives: applies, hooks, and the wait for each wave's health.
+//!
+//! What a step has learned is stored with the next write that is due anyway, so a sync of one wave writes twice.
+
+use std::collections::{BTreeMap, HashSet};
+
+use jiff::Timestamp;
+use unmoor_model::{
+    ObjectKey, Problem, Reason,
+    api::{Application, HealthState, InventorySpec, Progress, Wave},
+    inventory::{Applied, Change, Difference},
+    render::{manifest::Manifest, source::StoredDigest},
+    sync::{
+        operation::hook_runs::hooks_outcome,
+        policy::{self, Permission},
+        prune::Applies,
+        start::SyncStart,
+        steps::{Halt, SyncRun, SyncStep},
+    },
+};
+
+use super::{SyncEngine, apply::Applier, compare::Comparison, desired::Desired, wave_health::wave_health};
+use crate::record::Record;
+
+pub struct Waves<'a> {
+    engine: &'a SyncEngine,
+    application: &'a Application,
+    desired: &'a Desired,
+    comparison: &'a Comparison<'a>,
+    permission: Permission,
+    pub run: SyncRun<'a>,
+    pub results: Vec<(&'a Manifest, Applied)>,
+    /// How many of the results are on record, once anything of this pass is.
+    stored: Option<usize>,
+    unsent_before: HashSet<&'a ObjectKey>,
+}
+
+impl<'a> Waves<'a> {
+    /// Fails if this reconcile could not be put on record. The problem in the result is what the sync waits for or has
+    /// failed of.
+    pub async fn advance(
+        engine: &'a SyncEngine,
+        (application, desired, comparison): (&'a Application, &'a Desired, &'a Comparison<'a>),
+        start: &SyncStart,
+        mut due: Vec<Change<'a>>,
+        record: &mut Record<'_>,
+    ) -> Result<(Self, Option<Problem>), Problem> {
+        let (render, permission) = (&desired.render, start.permission);
+        let unsent_before = record.spec().never_sent(&due);
+        // An object that cannot be applied now holds up its wave, too.
+        let blocked = comparison.changes.iter().filter(|change| matches!(change.difference, Difference::Blocked(_)));
+        due.extend(blocked.filter(|change| desired.covers(&change.manifest.key)).cloned());
+        if permission.applies {
+            record.spec().check_room(&render.keys(), &due, &render.hooks)?;
+        }
+
+        let run = SyncRun::new(start.operation.clone(), render, &application.spec.sync_policy, due);
+        let mut waves = Self {
+            engine,
+            application,
+            desired,
+            comparison,
+            permission,
+            run,
+            results: Vec::new(),
+            stored: None,
+            unsent_before,
+        };
+        let waiting_for = waves.take_steps(record).await?;
+        waves.store(record, &[]).await?;
+        let failure = waves.run.operation.as_ref().and_then(|operation| operation.problem(record.spec()));
+        Ok((waves, failure.or(waiting_for)))
+    }
+
+    /// Returns what the sync waits for.
+    async fn take_steps(&mut self, record: &mut Record<'_>) -> Result<Option<Problem>, Problem> {
+        let mut outcome = Ok(());
+        loop {
+            outcome = match self.run.next(outcome, Timestamp::now()) {
+                SyncStep::AwaitEarlierHooks => self.await_earlier_hooks(record).await,
+                SyncStep::Apply(changes) => self.apply(record, &changes).await,
+                SyncStep::Prune => self.prune(record).await,
+                SyncStep::RunHooks(wave) => self.run_hooks(record, wave).await,
+                SyncStep::AwaitHealth(wave) => self.await_health(wave).await,
+                SyncStep::Stop(waiting_for) => return Ok(waiting_for),
+            };
+            // After either of these, nothing that this reconcile has learned can be stored.
+            if let Err(Halt::Wait(problem)) = &outcome
+                && (problem.reason == Reason::Superseded
+                    || (problem.reason == Reason::TooLarge && self.stored.is_none()))
+            {
+                return Err(problem.clone());
+            }
+        }
+    }
+
+    async fn await_earlier_hooks(&self, record: &Record<'_>) -> Result<(), Halt> {
+        let is_earlier = |run: &str| self.run.operation.as_ref().is_none_or(|operation| !operation.owns_run(run));
+        Ok(self.engine.await_earlier_hooks(&self.desired.target, record, is_earlier).await?)
+    }
+
+    async fn prune(&mut self, record: &mut Record<'_>) -> Result<(), Halt> {
+        self.store(record, &[]).await?;
+        // The end of the reconcile calls the pruner again, and reports on a prune that must wait.
+        let _ =
+            self.engine.prune_surplus(self.application, self.desired, record, self.permission, self.applies()).await;
+        Ok(())
+    }
+
+    async fn run_hooks(&mut self, record: &mut Record<'_>, wave: Wave) -> Result<(), Halt> {
+        let Some(operation) = &self.run.operation else { return Ok(()) };
+        let mut runs = operation.hooks_to_run(&self.desired.render, wave);
+        if runs.is_empty() {
+            return Ok(());
+        }
+        self.store(record, &[]).await?;
+        self.engine.run_hooks(&self.application.spec, &self.desired.target, record, &mut runs).await?;
+
+        if let Some(operation) = &mut self.run.operation {
+            operation.hooks.extend(runs.iter().filter_map(|run| run.hook.result(&run.instance.key, &run.state)));
+        }
+        hooks_outcome(&runs, Reason::Syncing).map_err(|problem| match problem.reason {
+            Reason::HookFailed => Halt::Fail(problem),
+            _ => Halt::Wait(problem),
+        })
+    }
+
+    /// The changes that remain, other than those of objects that someone else owns.
+    pub fn unapplied(&self) -> Vec<&'a Change<'a>> {
+        let is_settled = |applied: &Applied| matches!(applied, Applied::Done(_) | Applied::Theirs(_));
+        let settled: HashSet<_> = self.results.iter().filter(|(_, it)| is_settled(it)).map(|(it, _)| &it.key).collect();
+        let changes = self.comparison.changes.iter().filter(|it| !it.is_theirs());
+        changes.filter(|change| !settled.contains(&change.manifest.key)).collect()
+    }
+
+    /// Whether all that Git has changed is applied, so that what it has dropped may be pruned.
+    pub fn applies(&self) -> Applies {
+        let is_open = |change: &&Change| {
+            self.desired.covers(&change.manifest.key) && !(change.is_drift && change.can_be_applied())
+        };
+        if self.desired.render.unserved.is_some() || self.unapplied().iter().any(is_open) {
+            Applies::Incomplete
+        } else {
+            Applies::Complete
+        }
+    }
+
+    async fn apply(&mut self, record: &mut Record<'_>, changes: &[Change<'a>]) -> Result<(), Halt> {
+        let (sendable, before): (Vec<_>, _) =
+            (changes.iter().filter(|it| it.can_be_applied()).cloned().collect(), self.results.len());
+        if !sendable.is_empty() {
+            self.store(record, &sendable).await?;
+            let applier = Applier::new(self.engine, &self.application.spec, &self.desired.target, record.spec())
+                .remembering(&self.comparison.previous);
+            self.results.extend(applier.apply(&sendable, &self.comparison.objects).await);
+        }
+        let results = &self.results[before..];
+        policy::refusal(results).map_or(Ok(()), |problem| Err(Halt::Fail(problem)))?;
+        policy::delay(changes.iter(), results).map_or(Ok(()), Err)?;
+        let recreated = results.iter().find(|(_, applied)| *applied == Applied::NeedsRecreate);
+        recreated
+            .map_or(Ok(()), |(it, _)| Err(Reason::Syncing.because(format!("{} is being recreated", it.key)).into()))
+    }
+
+    async fn await_health(&self, wave: Wave) -> Result<(), Halt> {
+        let (own, changes) = (self.application.key(), &self.comparison.changes);
+        let theirs = changes.iter().filter(|it| it.is_theirs()).map(|it| it.manifest);
+        let theirs: HashSet<_> = theirs
+            .chain(self.results.iter().filter(|it| matches!(it.1, Applied::Theirs(_))).map(|it| it.0))
+            .map(|it| &it.key)
+            .collect();
+        let awaited: Vec<_> = (self.desired.render.manifests.iter())
+            .filter(|it| it.wave == wave && it.is_awaited && !it.key.is_container())
+            .filter(|it| it.key != own && !theirs.contains(&it.key) && self.desired.covers(&it.key))
+            .collect();
+        let health = wave_health(&self.desired.target, &awaited, self.comparison, &self.results).await;
+        match health.status {
+            HealthState::Healthy => Ok(()),
+            HealthState::Degraded => {
+                Err(Halt::Fail(Reason::Degraded.because(format!("wave {}: {}", wave.number, health.message))))
+            }
+            _ => Err(Reason::Syncing.because(format!("waiting for wave {}: {}", wave.number, health.message)).into()),
+        }
+    }
+
+    /// Puts the pass so far on record, and the entries of what is about to be applied.
+    async fn store(&mut self, record: &mut Record<'_>, ahead: &[Change<'a>]) -> Result<(), Problem> {
+        let (Comparison { changes, observations, .. }, wanted) = (self.comparison, self.desired.render.keys());
+        // While the sync is held back, a missing object that Git has dropped is still repaired, and so keeps its entry.
+        let gone = if self.permission.is_held { &BTreeMap::new() } else { observations };
+        let lapsed = self.stored.is_none().then(|| record.spec().lapsed(&wanted, changes, gone));
+        let edit = |spec: &mut InventorySpec| {
+            if let Some(lapsed) = &lapsed {
+                spec.drop_entries(lapsed);
+                spec.catch_up_epochs(observations);
+                spec.note_baseline(&wanted);
+                spec.note_claims(&wanted, changes);
+            }
+            spec.settle(&self.results[self.stored.unwrap_or(0)..], &self.unsent_before);
+            spec.note_failed_jobs(|key| {
+                self.comparison.health([key].into_iter(), &self.results).status == HealthState::Degraded
+            });
+            spec.note_pending_children(changes, &self.results);
+            self.note_operation(spec, ahead);
+            spec.write_ahead(ahead)
+        };
+        self.engine.runtime.hub.yield_to_finalizers().await;
+        record.try_edit(edit).await?;
+        self.stored = Some(self.results.len());
+        Ok(())
+    }
+
+    fn note_operation(&self, inventory: &mut InventorySpec, ahead: &[Change]) {
+        let Desired { render, sources, digest: StoredDigest { inputs, chart_inputs }, .. } = self.desired;
+        // Before any object is applied a delete hook has nothing to undo, and may lack its account.
+        let has_objects =
+            render.manifests.is_empty() || inventory.entries.iter().any(|it| !it.is_hook() && it.uid.is_some());
+        if self.permission.applies && has_objects {
+            inventory.note_delete_hooks(&render.hooks);
+        }
+        if self.unapplied().iter().all(|change| change.is_drift) {
+            inventory.rendered_from.clone_from(chart_inputs);
+        } else if ahead.iter().any(|change| !change.is_drift) {
+            inventory.rendered_from =
+                if inventory.rendered_from.starts_with(inputs) { inputs.clone() } else { String::new() };
+        }
+        let Some(operation) = self.run.operation.as_ref().filter(|it| inventory.operation.as_ref() != Some(it)) else {
+            return;
+        };
+        if !matches!(operation.progress, Progress::Running | Progress::Failing) && !operation.is_partial() {
+            inventory.mark_hooks_for_deletion(operation, render);
+        }
+        if operation.progress == Progress::Succeeded {
+            inventory.remember(operation, sources, &self.application.spec, Timestamp::now());
+        }
+        inventory.operation = Some(operation.clone());
+    }
+}

@@ -1,0 +1,140 @@
+//! Which Applications a change gives a reason to look at.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use unmoor_kube::Change;
+use unmoor_model::{
+    AppRef,
+    api::{Application, IndexKey, Inventory, Project, REFRESH_ANNOTATION, SYNC_ANNOTATION, Selector, Stored},
+    cluster::lookup::Lookup,
+};
+
+use super::Triggers;
+
+impl Triggers {
+    pub(crate) fn application_changed(&self, change: Change<Application>) {
+        self.feed.signal();
+        self.enqueue_sets_of(&change);
+        let Some(name) = change.latest().map(|it| it.reference()) else { return };
+        let life = |it: &Arc<Application>| (it.uid(), it.is_terminating());
+        let wishes = |it: &Arc<Application>| {
+            let annotations = [REFRESH_ANNOTATION, SYNC_ANNOTATION].map(|name| it.annotation(name).map(str::to_owned));
+            // The cluster in its status says which replica has it.
+            let share = it.cluster().filter(|_| self.runtime.replicas.may_be_several()).cloned();
+            let passed_on =
+                it.spec.engine.as_ref().map(|_| (it.metadata.labels.clone(), it.metadata.annotations.clone()));
+            (it.metadata.generation, it.metadata.finalizers.clone(), annotations, share, passed_on)
+        };
+        let (before, after) = (change.before.as_ref(), change.after.as_ref());
+        let good_at = |it: &Arc<Application>| {
+            it.status.as_ref().filter(|_| it.is_dependable()).map(|it| it.sync.revision.clone())
+        };
+        if after.and_then(good_at).is_some_and(|commit| before.and_then(good_at) != Some(commit)) {
+            self.enqueue_referring_to(&IndexKey::Dependency(name.clone()));
+        }
+        if before.is_some() && after.is_some() && before.map(life) != after.map(life) {
+            // Deletion cancels a running sync.
+            self.queue.interrupt(name);
+        } else if !change.is_own && before.map(wishes) != after.map(wishes) {
+            self.queue.add(name);
+        }
+    }
+
+    pub(crate) fn inventory_changed(&self, change: Change<Inventory>) {
+        if !change.is_repeat {
+            self.owned_objects.note(&change);
+        }
+        if let Some(inventory) = change.latest().filter(|_| !change.is_own) {
+            self.queue.add(inventory.spec.application.clone());
+        }
+    }
+
+    pub(crate) fn fleet_changed(&self, changes: HashMap<Selector, Lookup>) {
+        let mut is_cut_off = HashMap::<AppRef, bool>::new();
+        for (selector, lookup) in changes {
+            let is_by_name = matches!(selector, Selector::Name(_));
+            let cluster = IndexKey::Cluster(selector);
+            let mut names: Vec<_> = self.applications.referring_to(&cluster).iter().map(|it| it.reference()).collect();
+            if is_by_name {
+                names.extend(self.inventories.referring_to(&cluster).iter().map(|it| it.spec.application.clone()));
+            }
+            for name in names {
+                if lookup == Lookup::NotFound {
+                    self.timings.cut_off(&name);
+                }
+                *is_cut_off.entry(name).or_default() |=
+                    lookup == Lookup::NotFound || lookup.found().is_some_and(|it| it.draining);
+            }
+        }
+        // A release must not wait for a request to the cluster that has just been deleted.
+        for (name, is_cut_off) in is_cut_off {
+            if is_cut_off { self.queue.interrupt(name) } else { self.queue.add(name) }
+        }
+    }
+
+    pub(crate) fn repository_changed(&self, url: String) {
+        self.enqueue_referring_to(&IndexKey::Repository(url.clone()));
+        self.enqueue_sets_on(&url);
+    }
+
+    pub(crate) fn enqueue_all(&self) {
+        self.applications.all().iter().for_each(|application| self.queue.add(application.reference()));
+    }
+
+    pub(crate) fn enqueue_referring_to(&self, reference: &IndexKey) {
+        for application in self.applications.referring_to(reference) {
+            self.queue.add(application.reference());
+        }
+    }
+
+    pub(crate) async fn follow_objects(&self) {
+        let hear = |event: Option<unmoor_proto::v1::Event>| async move {
+            match event.map(|event| AppRef::from(event.application.unwrap_or_default())) {
+                Some(name) if self.applications.named(&name).is_some() => self.queue.add(name),
+                Some(_) => {}
+                None => self.enqueue_all(),
+            }
+        };
+        self.runtime.bus.listen("reconciler", "object.>", hear).await;
+    }
+
+    pub(crate) async fn poll_repositories(&self, period: Duration) {
+        loop {
+            tokio::time::sleep(period).await;
+            let url_in = |reference: &IndexKey| match reference {
+                IndexKey::Repository(url) => Some(url.clone()),
+                _ => None,
+            };
+            let in_use = self.applications.references(url_in).into_iter().chain(self.repositories_of_sets()).collect();
+            self.renderer.poll(&in_use).await;
+        }
+    }
+
+    pub(crate) fn project_changed(&self, change: Change<Project>) {
+        let Some(name) = change.latest().map(|it| it.name().to_owned()) else { return };
+        self.projects.forget(&name);
+        self.enqueue_referring_to(&IndexKey::Project(name.clone()));
+        self.enqueue_sets();
+        if change.after.is_some_and(|it| it.is_terminating()) {
+            self.deleted_projects.add(name);
+        }
+    }
+
+    pub(crate) fn keys_changed(&self) {
+        self.enqueue_all();
+        self.enqueue_sets();
+    }
+
+    pub(crate) fn shards_changed(&self) {
+        for inventory in self.inventories.all() {
+            let name = inventory.spec.application.clone();
+            if self.runtime.replicas.owns(&inventory.spec.cluster.identity.0) {
+                self.queue.add(name)
+            } else {
+                self.queue.interrupt(name)
+            }
+        }
+        self.enqueue_all();
+        self.enqueue_sets();
+    }
+}

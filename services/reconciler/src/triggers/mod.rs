@@ -1,0 +1,92 @@
+//! The caches of the hub, and which reconciles each change in them asks for.
+//!
+//! A trigger only says "look now". Losing or repeating one changes the timing and nothing else.
+
+mod applications;
+mod sets;
+
+use std::{sync::Arc, time::Duration};
+
+use unmoor_kube::Store;
+use unmoor_model::{
+    AppRef,
+    api::{Application, ApplicationSet, Inventory},
+};
+use unmoor_render::{Disk, Programs, Renderer};
+use unmoor_runtime::{Feed, Fleet, Queue, Runtime, weak_callback};
+
+use crate::{
+    appset::SetRepositories,
+    metrics::Timings,
+    owned_objects::OwnedObjectIndex,
+    project::{KeyringCache, Projects},
+};
+
+/// Holds the caches and the queues, and fills the queues as the caches change.
+pub struct Triggers {
+    pub runtime: Arc<Runtime>,
+    pub applications: Arc<Store<Application>>,
+    pub sets: Arc<Store<ApplicationSet>>,
+    pub inventories: Arc<Store<Inventory>>,
+    pub fleet: Arc<Fleet>,
+    pub projects: Arc<Projects>,
+    pub renderer: Arc<Renderer>,
+    pub queue: Arc<Queue<AppRef>>,
+    pub set_queue: Arc<Queue<AppRef>>,
+    pub feed: Arc<Feed<AppRef, unmoor_proto::v1::Application>>,
+    pub owned_objects: Arc<OwnedObjectIndex>,
+    pub set_repositories: Arc<SetRepositories>,
+    pub timings: Arc<Timings>,
+    pub deleted_projects: Arc<Queue<String>>,
+}
+
+impl Triggers {
+    /// The caches are empty until [`start`](Self::start) is called.
+    pub fn new(runtime: &Arc<Runtime>, disk: Disk, programs: Programs) -> Arc<Self> {
+        let (api, control, scope) = (&runtime.hub.api, &runtime.hub.namespace, &runtime.hub.application_scope);
+        Arc::new_cyclic(|this| {
+            let applications = Arc::new(Store::new(api, scope, weak_callback(this, Self::application_changed)));
+            let sets = Arc::new(Store::new(api, scope, weak_callback(this, Self::set_changed)));
+            let projects = Projects {
+                runtime: runtime.clone(),
+                store: Store::new(api, control, weak_callback(this, Self::project_changed)),
+                compiled: Default::default(),
+                keyring: KeyringCache::new(&runtime.hub, weak_callback(this, |this: &Self, ()| this.keys_changed())),
+                applications: applications.clone(),
+                sets: sets.clone(),
+            };
+            let on_new_commit = weak_callback(this, Self::repository_changed);
+            Self {
+                runtime: runtime.clone(),
+                applications,
+                sets,
+                inventories: Arc::new(Store::new(api, control, weak_callback(this, Self::inventory_changed))),
+                projects: Arc::new(projects),
+                fleet: Arc::new(Fleet::new(runtime, "reconciler", weak_callback(this, Self::fleet_changed))),
+                renderer: Arc::new(Renderer::new(disk, programs, &runtime.metrics, on_new_commit)),
+                queue: Queue::new(),
+                set_queue: Queue::new(),
+                deleted_projects: Queue::new(),
+                set_repositories: Arc::default(),
+                owned_objects: Arc::default(),
+                feed: Arc::default(),
+                timings: Arc::new(Timings::new(&runtime.metrics)),
+            }
+        })
+    }
+
+    /// Starts the watches and the polling, and waits until every cache has been filled.
+    pub async fn start(self: &Arc<Self>, poll: Duration) {
+        let runtime = &self.runtime;
+        runtime.mirror(self, |this| &this.applications);
+        runtime.mirror(self, |this| &this.inventories);
+        runtime.mirror(self, |this| &this.sets);
+        runtime.spawn_with("the view of the fleet", self, |this| async move { this.fleet.run().await });
+        runtime.spawn_with("the watcher's events", self, |this| async move { this.follow_objects().await });
+        runtime.spawn_with("the polling", self, |this| async move { this.poll_repositories(poll).await });
+        tokio::join!(self.applications.ready(), self.inventories.ready(), self.sets.ready(), self.projects.start());
+
+        runtime.spawn_with("the sets' view of the fleet", self, |this| async move { this.follow_fleet().await });
+        runtime.on_shard_change(self, Self::shards_changed);
+    }
+}
