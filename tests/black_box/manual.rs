@@ -7,22 +7,32 @@ use std::{
 
 use unmoor_model::{
     api::{Application, Cluster},
-    appset::{Facts, generate},
+    appset::{Facts, Need, generate},
     project::Rules,
     render::manifest::parse_one,
 };
 
 use crate::harness::*;
 
+fn entries_of(directory: &Path) -> Vec<PathBuf> {
+    std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn files_below(directory: &Path) -> Vec<PathBuf> {
+    entries_of(directory)
+        .into_iter()
+        .flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] })
+        .collect()
+}
+
+/// The path and content of each Markdown file at the top of the repository, or anywhere in `docs`.
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let files = [root.join("docs"), root]
+    entries_of(&root)
         .into_iter()
-        .flat_map(|it| std::fs::read_dir(it).unwrap())
-        .map(|it| it.unwrap().path());
-    files
-        .filter(|it| it.extension().is_some_and(|it| it == "md"))
-        .map(|it| (it.clone(), std::fs::read_to_string(it).unwrap()))
+        .chain(files_below(&root.join("docs")))
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
+        .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
         .collect()
 }
 
@@ -78,7 +88,11 @@ async fn every_manifest_passes_the_server_and_unmoors_own_checks() {
             "Application" => serde_json::from_value::<Application>(own).unwrap().spec.validate().unwrap(),
             "Cluster" => serde_json::from_value::<Cluster>(own).unwrap().validate().unwrap(),
             "Project" => drop(Rules::of(&serde_json::from_value(own).unwrap()).unwrap()),
-            "ApplicationSet" => drop(generate(&serde_json::from_value(own).unwrap(), &facts).unwrap()),
+            "ApplicationSet" => match generate(&serde_json::from_value(own).unwrap(), &facts) {
+                // A Git generator asks for its repository, and the repositories in the manual do not exist.
+                Ok(_) | Err(Need::Tree(_)) => {}
+                Err(need) => panic!("{block}{need:?}"),
+            },
             _ => {}
         }
         checked += 1;
