@@ -1,5 +1,5 @@
 {{- define "unmoor.image" -}}
-{{ printf "%s:%s" (required "set image.repository; see docs/install.md" .Values.image.repository) (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{ printf "%s:%s" (required "set image.repository; see docs/guides/install.md" .Values.image.repository) (.Values.image.tag | default .Chart.AppVersion) | quote }}
 {{- end }}
 
 {{/* The labels of one component, given its name. */}}
