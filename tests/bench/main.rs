@@ -1,4 +1,4 @@
-//! The benchmark. `docs/performance.md` has its method.
+//! The benchmark. `docs/reference/performance.md` has its method.
 
 #![allow(clippy::disallowed_methods, reason = "the benchmark acts as someone else, who may do anything")]
 
