@@ -4,7 +4,7 @@
 # The tests mostly wait for servers, so more of them than there are cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
-PYTHON := docs/examples/client.py tests/measure_trees.py
+PYTHON := deploy/reference.py docs/examples/client.py tests/measure_trees.py
 TOOLS := $(or $(UNMOOR_TOOLS_DIR),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/unmoor/tools)/bin
 
 # KEEP=1 leaves it running. RELEASE=1 builds with optimizations, which takes several times as long.
@@ -36,7 +36,7 @@ dist:
 	tar -C dist --owner=0 --group=0 -czf dist/$(NAME).tar.gz $(NAME) && rm -r dist/$(NAME)
 	$(TOOLS)/helm package deploy/chart --destination dist
 
-# The CRDs and the plain manifest.
+# The CRDs, the plain manifest and the generated pages of docs/reference.
 generate:
 	cargo build --locked --workspace --all-targets
 	deploy/generate.sh
