@@ -39,7 +39,8 @@ async fn metrics_show_what_needs_a_person_and_are_the_ones_that_the_alerts_use()
     .await;
     assert!(!all.contains("stuck") && !all.contains("edge"), "a label holds a name:\n{all}");
 
-    let words = include_str!("../../deploy/chart/alerts.yaml").split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let words =
+        include_str!("../../../deploy/chart/alerts.yaml").split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let used: Vec<_> = words.filter(|word| word.starts_with("unmoor_")).collect();
     assert!(used.len() > 5);
     assert_has(&all, &used);

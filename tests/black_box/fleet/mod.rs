@@ -1,0 +1,11 @@
+//! Many clusters and many tenants, and running Unmoor itself.
+
+mod application_sets;
+mod benchmark;
+mod churn;
+mod installation;
+mod projects;
+mod real_clusters;
+mod registration;
+mod replicas;
+mod restore;

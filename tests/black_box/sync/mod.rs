@@ -1,0 +1,10 @@
+//! Applying manifests, with waves, hooks, health and drift.
+
+mod applying;
+mod bad_input;
+mod drift;
+mod health;
+mod hooks;
+mod ownership_trees;
+mod real_projects;
+mod waves_and_history;
