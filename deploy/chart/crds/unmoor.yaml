@@ -664,6 +664,9 @@ spec:
               changed since the last sync.
             nullable: true
             properties:
+              blockedBy:
+                description: While the Application is terminating, what its teardown waits for.
+                type: string
               cluster:
                 description: A cluster by its identity, and the name that it was last registered under.
                 nullable: true
@@ -1519,6 +1522,11 @@ spec:
                       type: integer
                     expires:
                       description: The object is a Job with a TTL, so its absence means that it has finished.
+                      type: boolean
+                    failed:
+                      description: >-
+                        The Job with a TTL was seen to fail, so its absence does not mean that it is
+                        done.
                       type: boolean
                     fields:
                       description: A fingerprint of the fields that the last apply left us managing.
