@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use unmoor_kube::Store;
 use unmoor_model::{
-    Problem, Reason,
+    Interrupt, Problem,
     api::{Application, ClusterRef, Deletion, DeletionAction, Inventory, InventorySpec, Operation, Stored},
     cluster::lookup::Registration,
     deletion::{
@@ -63,13 +63,13 @@ impl Records {
     }
 
     /// Fails unless a live read shows this Application, at this generation, and not being deleted.
-    pub(crate) async fn confirm_current(&self, application: &Application) -> Result<(), Problem> {
+    pub(crate) async fn confirm_current(&self, application: &Application) -> Result<(), Interrupt> {
         let live = self.applications.fetch(application.namespace(), application.name()).await?;
         let essence = |it: &Application| (it.uid(), it.metadata.generation, it.is_terminating());
         if live.as_deref().map(essence) == Some(essence(application)) {
             Ok(())
         } else {
-            Err(Reason::Superseded.because("it has changed"))
+            Err(Interrupt::stale("it has changed"))
         }
     }
 
@@ -91,7 +91,7 @@ impl Records {
         inventory: &Arc<Inventory>,
         action: DeletionAction,
         cause: &str,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         let now = Timestamp::now();
         self.inventories.edit_as_judged(inventory, |spec| spec.set_intent_without_hooks(action, cause, now)).await
     }
@@ -119,7 +119,7 @@ impl Record<'_> {
         application: &Application,
         cluster: &Registration,
         account: &str,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         let withdraws_intent = self.spec().intent.is_some();
         if withdraws_intent {
             self.records.confirm_current(application).await?;
@@ -147,7 +147,7 @@ impl Record<'_> {
     }
 
     /// Has the pruner complete a record that was lost.
-    pub async fn complete(&mut self) -> Result<(), Problem> {
+    pub async fn complete(&mut self) -> Result<(), Interrupt> {
         if self.spec().incomplete {
             self.records.pruner.rebuild(&self.inventory).await?;
             self.inventory = self
@@ -160,7 +160,7 @@ impl Record<'_> {
         Ok(())
     }
 
-    pub async fn edit(&mut self, edit: impl Fn(&mut InventorySpec)) -> Result<(), Problem> {
+    pub async fn edit(&mut self, edit: impl Fn(&mut InventorySpec)) -> Result<(), Interrupt> {
         self.try_edit(|spec| {
             edit(spec);
             Ok(())
@@ -168,7 +168,10 @@ impl Record<'_> {
         .await
     }
 
-    pub async fn try_edit(&mut self, edit: impl Fn(&mut InventorySpec) -> Result<(), Problem>) -> Result<(), Problem> {
+    pub async fn try_edit(
+        &mut self,
+        edit: impl Fn(&mut InventorySpec) -> Result<(), Problem>,
+    ) -> Result<(), Interrupt> {
         let inventories = &self.records.inventories;
         if let Some(application) = self.application.filter(|_| !self.is_stored()) {
             let mut first = (*self.inventory).clone();
@@ -180,13 +183,13 @@ impl Record<'_> {
             return if self.inventory.spec == first.spec {
                 Ok(())
             } else {
-                Err(Reason::Superseded.because("its Inventory exists"))
+                Err(Interrupt::stale("its Inventory exists"))
             };
         }
-        let edited = inventories.edit(&self.inventory, |inventory| {
+        let edited = inventories.try_edit(&self.inventory, |inventory| {
             // What this pass found to be stale may be another replica's newer work.
             if inventory.spec.operation != self.operation {
-                return Err(Reason::Superseded.because("another replica has synced it"));
+                return Err(Interrupt::stale("another replica has synced it"));
             }
             let hooks_before = inventory.spec.delete_hooks.clone();
             edit(&mut inventory.spec)?;
@@ -198,7 +201,7 @@ impl Record<'_> {
                         && inventory.spec.intent == self.inventory.spec.intent
                 }
             };
-            if is_as_found { Ok(()) } else { Err(Reason::Superseded.because("its Inventory has a new intent")) }
+            if is_as_found { Ok(()) } else { Err(Interrupt::stale("its Inventory has a new intent")) }
         });
         self.inventory = edited.await?.ok_or_else(lost)?;
         self.operation.clone_from(&self.inventory.spec.operation);
@@ -206,6 +209,6 @@ impl Record<'_> {
     }
 }
 
-fn lost() -> Problem {
-    Reason::Superseded.because("its Inventory was deleted")
+fn lost() -> Interrupt {
+    Interrupt::stale("its Inventory was deleted")
 }

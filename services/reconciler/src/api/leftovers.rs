@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use unmoor_model::{
-    Problem, Reason,
+    Interrupt, Problem, Reason,
     api::{Application, DeletionAction, Inventory, InventorySpec, Stored, cause},
     base::text::{counted, some_of},
     deletion::leftover::{Summary, is_used, summary},
@@ -68,7 +68,10 @@ impl Api {
         };
         let written = self.inventories.edit_as_judged(leftover, set_intent).await;
         self.queue.add(leftover.spec.application.clone());
-        written.map_err(|problem| if problem.reason == Reason::Superseded { changed(leftover) } else { problem })
+        written.map_err(|interrupt| match interrupt {
+            Interrupt::Stale(_) => changed(leftover),
+            Interrupt::Problem(problem) => problem,
+        })
     }
 
     pub(super) async fn page_of_leftovers(

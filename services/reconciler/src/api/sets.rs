@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde_json::json;
 use tonic::Request;
 use unmoor_model::{
-    AppRef, Problem, Reason,
+    AppRef, Interrupt, Problem, Reason,
     api::{self, ApplicationSet, Stored},
     appset::{APPROVED_ANNOTATION, Approvals, Fate, Plan},
     deletion::app_tree::Node,
@@ -154,7 +154,10 @@ impl Api {
         let set = self.requested_set(&name).await?.ok_or_else(|| missing(&name))?;
         let ((plan, _), mut approvals, mut approved_count) =
             (self.set_controller.dry_run_set(&set).await?, Approvals::of(&set), 0);
-        self.set_controller.confirm_set(&set).await?;
+        self.set_controller.confirm_set(&set).await.map_err(|interrupt| match interrupt {
+            Interrupt::Stale(what_changed) => Reason::Superseded.because(format!("{what_changed}; try again")),
+            Interrupt::Problem(problem) => problem,
+        })?;
         for (fate, live) in plan.fates.values() {
             if let (Fate::Held(_), Some(live)) = (fate, live)
                 && request.uids.contains(&live.uid().0)

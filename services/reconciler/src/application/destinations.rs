@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use unmoor_model::{
-    Problem, Reason,
+    Interrupt, Problem, Reason,
     api::{Application, Inventory, Stored, commits},
     deletion::app_tree::{Deleter, Node},
 };
@@ -16,7 +16,7 @@ impl ApplicationController {
         application: &Application,
         current: &Inventory,
         revision: &str,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         let cause = format!("the Application has moved to Cluster {}", current.spec.cluster.name);
         let action = application.spec.deletion.action();
         for old in self.inventories.of(current.namespace(), &current.spec.application) {
@@ -38,7 +38,7 @@ impl ApplicationController {
             let what = format!("the objects that are left on Cluster {}", old.spec.cluster.name);
             let way_out = format!("run `unmoor leftovers sweep {}`", old.name());
             if let Some(why) = self.trees.awaited(&tree, &deleter).await.explain(&what, &way_out) {
-                return Err(Reason::Pruning.because(why));
+                return Err(Reason::Pruning.because(why).into());
             }
             let commits = self.trees.blame(&tree, &deleter).await;
             let cause = if commits.is_empty() { cause.clone() } else { format!("{cause}, after {commits}") };

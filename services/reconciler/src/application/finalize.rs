@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use tokio::time::Instant;
 use unmoor_model::{
-    Problem, Reason,
+    Interrupt, Problem,
     api::{
         Application, DeletionAction, DeletionPolicy, Inventory, InventorySpec, Pass, Stored, TEARDOWN_FINALIZER, cause,
         is_argocd_finalizer,
@@ -27,7 +27,7 @@ impl ApplicationController {
         &self,
         application: &Arc<Application>,
         observed_at: Instant,
-    ) -> Result<Action, Problem> {
+    ) -> Result<Action, Interrupt> {
         if !application.has_finalizer(TEARDOWN_FINALIZER) {
             self.applications
                 .remove_finalizers(&self.runtime.hub.priority_client, application, |_, it| is_argocd_finalizer(it))
@@ -39,25 +39,29 @@ impl ApplicationController {
         };
         let was_overdue = time_left() == Some(Duration::ZERO);
         let limit = if was_overdue { LAST_CHANCE } else { time_left().unwrap_or(Duration::MAX) };
-        let problem =
+        let interrupt =
             match tokio::time::timeout(limit, Box::pin(self.work_towards_finalizer_removal(application, observed_at)))
                 .await
             {
                 Ok(Ok(why)) => {
-                    return self.finalizers.remove_finalizer(application, &why).await.map(|_| Action::AwaitChange);
+                    return Ok(self
+                        .finalizers
+                        .remove_finalizer(application, &why)
+                        .await
+                        .map(|_| Action::AwaitChange)?);
                 }
                 // Not even a hub that refuses to store the intent may hold it past its deadline. Its objects are then held.
                 _ if was_overdue => {
-                    return self
+                    return Ok(self
                         .finalizers
                         .remove_finalizer(application, "its deadline has passed")
                         .await
-                        .map(|_| Action::AwaitChange);
+                        .map(|_| Action::AwaitChange)?);
                 }
-                Ok(Err(problem)) => problem,
+                Ok(Err(interrupt)) => interrupt,
                 Err(_) => return Ok(Action::RequeueAfter(Duration::ZERO)),
             };
-        if problem.reason != Reason::Superseded {
+        if let Interrupt::Problem(problem) = interrupt {
             let until = application
                 .deadline()
                 .map(|it| format!("; its finalizer is removed at {it} at the latest"))
@@ -77,7 +81,7 @@ impl ApplicationController {
         &self,
         application: &Arc<Application>,
         observed_at: Instant,
-    ) -> Result<String, Problem> {
+    ) -> Result<String, Interrupt> {
         self.honour_cascade_orphan(application).await?;
         let destination = self.destination(application).await;
         let mut is_uninstalling = None;
@@ -118,10 +122,10 @@ impl ApplicationController {
                     };
                     self.inventories.edit_as_judged(inventory, set_intent).await?;
                 }
-                FinalizeStep::Wait(problem) => return Err(problem),
-                FinalizeStep::GiveUp(indices) => return self.give_up(application, &placements, &indices).await,
+                FinalizeStep::Wait(problem) => return Err(problem.into()),
+                FinalizeStep::GiveUp(indices) => return Ok(self.give_up(application, &placements, &indices).await?),
                 FinalizeStep::TearDown(_) if has_pruned => {
-                    return Err(Reason::Superseded.because("entries were added meanwhile"));
+                    return Err(Interrupt::stale("entries were added meanwhile"));
                 }
                 FinalizeStep::TearDown(indices) => {
                     let passes: Vec<_> =
@@ -135,7 +139,7 @@ impl ApplicationController {
 
     /// `kubectl delete --cascade=orphan` means the policy Orphan. That is written to the spec, since Kubernetes soon
     /// removes its own sign of it. The pass then begins again.
-    async fn honour_cascade_orphan(&self, application: &Arc<Application>) -> Result<(), Problem> {
+    async fn honour_cascade_orphan(&self, application: &Arc<Application>) -> Result<(), Interrupt> {
         let inventories = self.inventories.of(&self.runtime.hub.namespace, &application.reference());
         let has_begun = !inventories.is_empty() && inventories.iter().all(|inventory| inventory.spec.intent.is_some());
         let would_delete = application.spec.deletion.action() == DeletionAction::Teardown
@@ -148,7 +152,7 @@ impl ApplicationController {
             Ok(())
         };
         self.applications.edit(application, orphan).await?;
-        Err(Reason::Superseded.because("its deletion policy is now Orphan"))
+        Err(Interrupt::stale("its deletion policy is now Orphan"))
     }
 
     /// Reads the Inventories that a release would rest on and the mirror may lack, as after a cancelled write.
@@ -171,7 +175,7 @@ impl ApplicationController {
         Ok(is_lost && reason_to_skip_teardown(application).is_none())
     }
 
-    async fn replace_lost_record(&self, application: &Application) -> Result<(), Problem> {
+    async fn replace_lost_record(&self, application: &Application) -> Result<(), Interrupt> {
         let Some(cluster) = application.cluster() else { return Ok(()) };
         let registration = self.fleet.locate(cluster).await;
         let rules = self.projects.rules(&application.spec.project).ok().zip(registration.found());

@@ -78,8 +78,8 @@ impl ApplicationController {
             }
             None => work().await,
         };
-        next.unwrap_or_else(|problem| {
-            tracing::warn!("{problem}");
+        next.unwrap_or_else(|interrupt| {
+            tracing::warn!("{interrupt}");
             Action::RetryWithBackoff(REREAD)
         })
     }

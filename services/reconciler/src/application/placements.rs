@@ -1,7 +1,7 @@
 //! An Application's Inventories with their clusters, and the intents that follow from a drain or a move.
 
 use unmoor_model::{
-    AppRef, Problem,
+    AppRef, Interrupt,
     api::{Application, Selector, cause},
     cluster::lookup::{self, Lookup},
     deletion::finalizer::Placement,
@@ -39,7 +39,7 @@ impl ApplicationController {
     }
 
     /// Writes the intent on each Inventory whose Cluster drains.
-    pub(crate) async fn drain(&self, placements: &[Placement]) -> Result<(), Problem> {
+    pub(crate) async fn drain(&self, placements: &[Placement]) -> Result<(), Interrupt> {
         for Placement { inventory, cluster } in placements.iter().filter(|it| it.inventory.spec.intent.is_none()) {
             let drains = cluster.found().is_some_and(|it| it.draining && lookup::carries(it, &inventory.spec));
             if drains && !self.runtime.hub.is_uninstalling().await? {
@@ -67,7 +67,7 @@ impl ApplicationController {
         any_left
     }
 
-    pub(crate) async fn drain_leftovers(&self, name: &AppRef) -> Result<Action, Problem> {
+    pub(crate) async fn drain_leftovers(&self, name: &AppRef) -> Result<Action, Interrupt> {
         let placements = self.placements(name, None).await;
         self.drain(&placements).await?;
         self.argocd.reconcile_delegates(&self.placements(name, None).await).await?;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use tokio::time::Instant;
 use unmoor_model::{
-    Problem, Reason,
+    Interrupt, Problem, Reason,
     api::{
         Application, ClusterRef, Health, Pass, REFRESH_ANNOTATION, SYNC_ANNOTATION, Stored, SyncRequest, SyncResult,
         SyncState, TEARDOWN_FINALIZER,
@@ -46,7 +46,7 @@ impl ApplicationController {
         &self,
         application: Arc<Application>,
         observed_at: Instant,
-    ) -> Result<Action, Problem> {
+    ) -> Result<Action, Interrupt> {
         let began = Timestamp::now();
         self.records.note_deletion(&application, &application.spec.deletion_on_record()).await?;
         let destination = self.destination(&application).await;
@@ -79,11 +79,15 @@ impl ApplicationController {
             self.runtime.hub.yield_to_finalizers().await;
             self.deploy(&application, &cluster, application.wants_fetch().then_some(observed_at), &mut findings).await
         };
-        let problem = converge.await.err();
+        let problem = match converge.await {
+            Ok(()) => None,
+            Err(Interrupt::Stale(_)) => return Ok(Action::RetryWithBackoff(REREAD)),
+            Err(Interrupt::Problem(problem)) => Some(problem),
+        };
         let reason = problem.as_ref().map(|problem| problem.reason);
         // The registry says "connecting" for a moment after it restarts, which is no news about the Application.
         let is_settled = application.current_status().is_some() && application.cluster().is_some();
-        if reason == Some(Reason::Superseded) || (reason == Some(Reason::ClusterConnecting) && is_settled) {
+        if reason == Some(Reason::ClusterConnecting) && is_settled {
             return Ok(Action::RetryWithBackoff(REREAD));
         }
         let Findings { mut status, has_applied, again_in, synced, warnings } = findings;
@@ -157,7 +161,7 @@ impl ApplicationController {
         cluster: &Registration,
         fetch: Option<Instant>,
         findings: &mut Findings,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         let identity = cluster.identity.clone().map_or_else(|| cluster.usable().map(|it| it.identity), Ok)?;
         let mut record = self.records.record(application, ClusterRef { name: cluster.name.clone(), identity }).await?;
         // A Project can judge what a record holds only once that is known, as after a restore without Inventories.
@@ -188,6 +192,6 @@ impl ApplicationController {
         synced?;
         let left = self.leave_old_destinations(application, &record.inventory, &findings.status.sync.revision).await;
         left.inspect_err(|_| findings.synced = None)?;
-        findings.status.health.problem().map_or(Ok(()), Err)
+        findings.status.health.problem().map_or(Ok(()), |problem| Err(problem.into()))
     }
 }

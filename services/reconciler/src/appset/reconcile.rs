@@ -6,7 +6,7 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
 use serde_json::json;
 use unmoor_model::{
-    AppRef, Problem, Reason,
+    AppRef, Interrupt, Problem, Reason,
     api::{
         Application, ApplicationSet, ApplicationSetStatus, DeletionPolicy, Pass, REFRESH_ANNOTATION, Stored,
         TEARDOWN_FINALIZER,
@@ -26,9 +26,9 @@ use unmoor_runtime::{Action, REREAD, RESYNC};
 use super::{SetController, double_star};
 
 /// Runs them all, and returns the first failure.
-pub(super) async fn all<T, F: Future<Output = Result<T, Problem>>>(
+pub(super) async fn all<T, E, F: Future<Output = Result<T, E>>>(
     work: impl IntoIterator<Item = F>,
-) -> Result<Vec<T>, Problem> {
+) -> Result<Vec<T>, E> {
     FuturesUnordered::from_iter(work).collect::<Vec<_>>().await.into_iter().collect()
 }
 
@@ -44,13 +44,17 @@ impl SetController {
             true => self.finalize_set(&set).await,
             false => self.reconcile_live_set(&set, &mut status, &mut pass, &mut warnings).await,
         };
-        let next = match &done {
+        let problem = match done {
             Ok(()) if set.is_terminating() => return Action::AwaitChange,
-            Err(problem) if problem.reason == Reason::Superseded => return Action::RetryWithBackoff(REREAD),
-            Err(problem) if !problem.reason.needs_a_person() => Action::RetryWithBackoff(REREAD),
+            Ok(()) => None,
+            Err(Interrupt::Stale(_)) => return Action::RetryWithBackoff(REREAD),
+            Err(Interrupt::Problem(problem)) => Some(problem),
+        };
+        let next = match &problem {
+            Some(problem) if !problem.reason.needs_a_person() => Action::RetryWithBackoff(REREAD),
             _ => Action::RequeueAfter(RESYNC),
         };
-        let reported = self.report_on_set(&set, status, done.err(), &warnings, pass).await;
+        let reported = self.report_on_set(&set, status, problem, &warnings, pass).await;
         reported.inspect_err(|problem| tracing::warn!("{problem}")).map_or(Action::RetryWithBackoff(REREAD), |()| next)
     }
 
@@ -60,12 +64,12 @@ impl SetController {
         status: &mut ApplicationSetStatus,
         pass: &mut Pass,
         warnings: &mut Vec<String>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         // Until the generators have answered, it is unknown what the set wants.
         status.result = None;
         let held = self.sets.add_finalizer(set, TEARDOWN_FINALIZER).await?;
         if !held.is_some_and(|it| it.has_finalizer(TEARDOWN_FINALIZER) && !it.is_terminating()) {
-            return Err(Reason::Superseded.because("it has been deleted"));
+            return Err(Interrupt::stale("it has been deleted"));
         }
         let (mut existing, facts) = self.facts_for(set).await?;
         let fleet = facts.clusters.clone().unwrap_or_default();
@@ -119,7 +123,7 @@ impl SetController {
             };
             self.sets.edit_metadata(&self.runtime.hub.api, set, used_up).await?;
         }
-        plan.problem().map_or(Ok(()), Err)
+        plan.problem().map_or(Ok(()), |problem| Err(problem.into()))
     }
 
     /// Creates and updates. Returns the Applications as they were written, and the first failure.
@@ -128,7 +132,7 @@ impl SetController {
         set: &ApplicationSet,
         plan: &Plan,
         generated: &Generated,
-    ) -> Result<(Vec<Arc<Application>>, Option<Problem>), Problem> {
+    ) -> Result<(Vec<Arc<Application>>, Option<Interrupt>), Interrupt> {
         if plan.fates.values().any(|(fate, _)| matches!(fate, Fate::Create | Fate::Update | Fate::Vanish(_))) {
             self.confirm_set(set).await?;
         }
@@ -150,7 +154,7 @@ impl SetController {
             // Someone else may have created it a moment earlier.
             Ok(written.filter(|it| set.has_generated(it)).inspect(|it| self.queue.add(it.reference())))
         });
-        let results: Vec<Result<_, Problem>> = FuturesUnordered::from_iter(writes).collect().await;
+        let results: Vec<Result<_, Interrupt>> = FuturesUnordered::from_iter(writes).collect().await;
         let failure = results.iter().find_map(|result| result.clone().err());
         Ok((results.into_iter().flatten().flatten().collect(), failure))
     }
@@ -162,7 +166,7 @@ impl SetController {
         plan: &Plan,
         tree: &AppTree,
         deleter: &Deleter,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         let (hand_overs, doomed) = (tree.hand_overs_below(&deleter.node), Vec::from_iter(plan.having(&Fate::Delete)));
         if hand_overs.is_empty() && doomed.is_empty() {
             return Ok(());
@@ -177,13 +181,13 @@ impl SetController {
     }
 
     /// Fails unless a live read shows the set as it was planned for, and Unmoor is staying.
-    pub(crate) async fn confirm_set(&self, set: &ApplicationSet) -> Result<(), Problem> {
+    pub(crate) async fn confirm_set(&self, set: &ApplicationSet) -> Result<(), Interrupt> {
         let live = self.sets.fetch(set.namespace(), set.name()).await?;
         let essence = |it: &ApplicationSet| (it.uid(), it.metadata.generation);
         if live.as_deref().map(essence) == Some(essence(set)) && !self.runtime.hub.is_uninstalling().await? {
             Ok(())
         } else {
-            Err(Reason::Superseded.because("the ApplicationSet has changed"))
+            Err(Interrupt::stale("the ApplicationSet has changed"))
         }
     }
 
@@ -193,10 +197,11 @@ impl SetController {
         set: &ApplicationSet,
         application: &Arc<Application>,
         cause: &str,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         if self.runtime.hub.is_read_only {
             return Err(Reason::ReadOnly
-                .because(format!("Unmoor runs with --read-only; it would delete Application {}", application.name())));
+                .because(format!("Unmoor runs with --read-only; it would delete Application {}", application.name()))
+                .into());
         }
         let may_delete = |it: &Application| set.has_generated(it) && asks_to_be_kept(&Live::of_resource(it)).is_none();
         let note = cause::note(&application.uid(), cause, Timestamp::now());
@@ -215,17 +220,17 @@ impl SetController {
         }
     }
 
-    async fn delete_as_judged(&self, application: &Application) -> Result<(), Problem> {
+    async fn delete_as_judged(&self, application: &Application) -> Result<(), Interrupt> {
         self.applications.delete_unchanged(application).await?;
         let after = self.applications.fetch(application.namespace(), application.name()).await?;
         if after.is_some_and(|it| it.uid() == application.uid() && !it.is_terminating()) {
-            return Err(Reason::Superseded.because("an Application has changed"));
+            return Err(Interrupt::stale("an Application has changed"));
         }
         Ok(())
     }
 
     /// The DELETE names the version without the finalizer, so no intent can follow from it.
-    async fn vanish(&self, application: &Arc<Application>) -> Result<(), Problem> {
+    async fn vanish(&self, application: &Arc<Application>) -> Result<(), Interrupt> {
         let mut released = Some(application.clone());
         if application.has_finalizer(TEARDOWN_FINALIZER) {
             released = self

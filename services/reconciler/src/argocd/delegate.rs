@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use unmoor_kube::{Patch, Path, Step, View};
 use unmoor_model::{
-    ObjectKey, Problem, Reason,
+    Interrupt, ObjectKey, Problem, Reason,
     api::{
         self, Application, ArgoCdEngine, DEFAULT_PROJECT, Foreign, NAME_LABEL, OperationStatus, REFRESH_ANNOTATION,
         Stored,
@@ -31,7 +31,7 @@ impl ArgoCd {
         cluster: &Registration,
         record: &mut Record<'_>,
         findings: &mut Findings,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         let (ours, installation) = (application.reference(), &self.runtime.hub.installation);
         let key = key_for(installation, &ours, &engine.namespace);
         self.allow_delegation(record, &key)?;
@@ -42,7 +42,7 @@ impl ArgoCd {
         };
         let labelled = self.applications.edit_metadata(&self.runtime.hub.api, application, label).await?;
         let labelled = labelled.filter(|it| it.metadata.generation == application.metadata.generation);
-        let application = &labelled.ok_or_else(|| Reason::Superseded.because("it has changed"))?;
+        let application = &labelled.ok_or_else(|| Interrupt::stale("it has changed"))?;
         let is_tenant = !self.projects.rules(&application.spec.project)?.administers;
         let checked = match is_tenant {
             true => Some(
@@ -133,10 +133,10 @@ impl ArgoCd {
         findings.status.sync = status;
         match problem {
             _ if live.is_terminating() => {
-                Err(Reason::Deleting.because(format!("someone has deleted {key}; it is made anew once gone")))
+                Err(Reason::Deleting.because(format!("someone has deleted {key}; it is made anew once gone")).into())
             }
-            Some(problem) if problem.reason == Reason::OutOfSync => gate.and(Err(problem)),
-            problem => problem.map_or(Ok(()), Err),
+            Some(problem) if problem.reason == Reason::OutOfSync => Ok(gate.and(Err(problem))?),
+            problem => problem.map_or(Ok(()), |problem| Err(problem.into())),
         }
     }
 

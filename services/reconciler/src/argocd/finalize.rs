@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use unmoor_kube::{Patch, Step};
 use unmoor_model::{
-    AppRef, ObjectKey, Problem, Reason,
+    AppRef, Interrupt, ObjectKey, Problem, Reason,
     api::{
         Application, DeletionAction, Foreign, Inventory, InventorySpec, Stored, TEARDOWN_FINALIZER,
         dependencies::torn_down_before,
@@ -130,7 +130,7 @@ impl ArgoCd {
         &self,
         application: &Arc<Application>,
         placements: &[Placement],
-    ) -> Result<Option<String>, Problem> {
+    ) -> Result<Option<String>, Interrupt> {
         let (ours, now) = (application.reference(), Timestamp::now());
         let placement = placements.iter().find_map(|it| Some((it, it.inventory.spec.delegate()?)));
         if (placement.is_none() && application.spec.engine.is_none()) || reason_to_skip_teardown(application).is_some()
@@ -150,7 +150,7 @@ impl ArgoCd {
                     if !self.runtime.hub.is_uninstalling().await?
                         && self.delete_argocd_app(&ours, &key, action).await?.is_some() =>
                 {
-                    Err(Reason::Deleting.because(format!("Argo CD has not finished deleting {key}")))
+                    Err(Reason::Deleting.because(format!("Argo CD has not finished deleting {key}")).into())
                 }
                 _ => Ok(None),
             };
@@ -186,13 +186,13 @@ impl ArgoCd {
                 }
                 DelegateStep::DeleteDelegate(action) => {
                     let latest = self.inventories.get(inventory.namespace(), inventory.name());
-                    return self
+                    return Ok(self
                         .work_off_delegate(latest.as_ref().unwrap_or(inventory), key, action)
                         .await
-                        .map(|()| None);
+                        .map(|()| None)?);
                 }
-                DelegateStep::Abandon(why) => return self.give_up_on(inventory, key, why).await,
-                DelegateStep::Wait(problem) => return Err(problem),
+                DelegateStep::Abandon(why) => return Ok(self.give_up_on(inventory, key, why).await?),
+                DelegateStep::Wait(problem) => return Err(problem.into()),
                 DelegateStep::LeaveAlone => return Ok(None),
             }
         }

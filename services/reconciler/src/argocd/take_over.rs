@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use unmoor_kube::{Patch, Step, Target};
 use unmoor_model::{
-    GroupKind, ObjectKey, Problem, Reason,
+    GroupKind, Interrupt, ObjectKey, Problem, Reason,
     api::{Application, DeletionAction, Entry, InventorySpec, Origin, Stored},
     base::{json::items, kinds},
     cluster::lookup::Registration,
@@ -41,7 +41,7 @@ impl ArgoCd {
         application: &Arc<Application>,
         cluster: &Registration,
         record: &mut Record<'_>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         let asked = application.annotation(TAKE_OVER_ANNOTATION).and_then(|it| it.split_once('/'));
         let asked = asked.map(|(namespace, name)| GroupKind::from(ARGOCD_APPLICATION).named(namespace, name));
         let key = record.spec().delegate().map(|it| it.deployer.clone()).or(asked);
@@ -56,7 +56,7 @@ impl ArgoCd {
         let done = |it: &Application| {
             it.annotation(TAKE_OVER_ANNOTATION).map(|_| json!({"annotations": {TAKE_OVER_ANNOTATION: null}}))
         };
-        self.applications.edit_metadata(&self.runtime.hub.api, application, done).await.map(drop)
+        Ok(self.applications.edit_metadata(&self.runtime.hub.api, application, done).await.map(drop)?)
     }
 
     async fn take_objects(
@@ -65,7 +65,7 @@ impl ArgoCd {
         key: &ObjectKey,
         cluster: &Registration,
         record: &mut Record<'_>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         // Argo CD does not let go of what we could not deploy.
         let desired = self.engine.desired(application, cluster, record.spec(), None, Some(Instant::now())).await?;
         desired.target.confirm(&record.spec().cluster).await?;
@@ -93,7 +93,9 @@ impl ArgoCd {
             return Ok(());
         };
         if !theirs["operation"].is_null() {
-            return Err(Reason::Syncing.because(format!("the take-over waits for Argo CD's sync of {key} to end")));
+            return Err(Reason::Syncing
+                .because(format!("the take-over waits for Argo CD's sync of {key} to end"))
+                .into());
         }
         let (wanted, rules) = (desired.render.keys(), self.projects.rules(&application.spec.project)?);
         let mut listed: Vec<_> =
@@ -115,7 +117,7 @@ impl ArgoCd {
             let why = format!(
                 "no object of {key} carries a mark of Argo CD's that Unmoor knows, and is allowed by the Project"
             );
-            return Err(Reason::OwnedByAnother.because(why));
+            return Err(Reason::OwnedByAnother.because(why).into());
         }
         record.edit(|spec| spec.take_in(&entries)).await
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use unmoor_kube::Target;
 use unmoor_model::{
-    GroupKind, ObjectKey, Problem, Reason,
+    GroupKind, Interrupt, ObjectKey, Problem, Reason,
     api::{ApplicationSpec, Hook, Inventory, Role},
     base::kinds,
     deletion::{
@@ -30,7 +30,7 @@ impl SyncEngine {
         target: &Target,
         record: &mut Record<'_>,
         runs: &mut [HookRun<'_>],
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         target.confirm(&record.spec().cluster).await?;
         let (mut has_deleted, mut has_applied) = (false, false);
         loop {
@@ -66,7 +66,7 @@ impl SyncEngine {
         target: &Target,
         record: &mut Record<'_>,
         mut changes: Vec<Change<'_>>,
-    ) -> Result<BTreeMap<ObjectKey, HookState>, Problem> {
+    ) -> Result<BTreeMap<ObjectKey, HookState>, Interrupt> {
         changes.sort_by_key(|change| change.manifest.stage());
         let unsent_before = record.spec().never_sent(&changes);
         record.try_edit(|spec| spec.write_ahead(&changes)).await?;
@@ -105,15 +105,15 @@ impl SyncEngine {
     }
 
     /// Has the pruner work off a teardown, and runs each delete hook when its turn comes. Fails with what is left.
-    pub(crate) async fn tear_down(&self, placement: &Placement) -> Result<(), Problem> {
+    pub(crate) async fn tear_down(&self, placement: &Placement) -> Result<(), Interrupt> {
         let mut record = self.records.record_of_teardown(Arc::<Inventory>::clone(&placement.inventory));
         loop {
             let lines = record.prune().await?;
             let Reach::Answers(cluster) = placement.reach() else {
-                return obstacle(&lines, Reason::Deleting).map_or(Ok(()), Err);
+                return obstacle(&lines, Reason::Deleting).map_or(Ok(()), |problem| Err(problem.into()));
             };
             if !lines.iter().any(|line| line.outcome == Outcome::Hook) {
-                return obstacle(&lines, Reason::Deleting).map_or(Ok(()), Err);
+                return obstacle(&lines, Reason::Deleting).map_or(Ok(()), |problem| Err(problem.into()));
             }
             let (target, inventory) = (self.runtime.targets.get(cluster).await?, record.inventory.clone());
             let run = |hook: &'_ Hook| inventory.spec.teardown_run(hook.phase);

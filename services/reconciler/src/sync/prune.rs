@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 use unmoor_model::{
-    ObjectKey, Problem, Reason,
+    Interrupt, ObjectKey, Reason,
     api::{Application, InventorySpec, Prune},
     deletion::outcome::obstacle,
     sync::{
@@ -26,7 +26,7 @@ impl SyncEngine {
         record: &mut Record<'_>,
         permission: Permission,
         applies: Applies,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         let inventory = record.inventory.clone();
         let wanted = desired.wanted(&inventory.spec);
         match PruneWork::decide(&inventory.spec, &wanted, permission, applies, &Gate::of(application)) {
@@ -34,7 +34,7 @@ impl SyncEngine {
             PruneWork::CleanUp => {}
             PruneWork::Prune => self.set_prune_intents(application, desired, &wanted, record, permission).await?,
         }
-        obstacle(&record.prune().await?, Reason::Pruning).map_or(Ok(()), Err)
+        obstacle(&record.prune().await?, Reason::Pruning).map_or(Ok(()), |problem| Err(problem.into()))
     }
 
     async fn set_prune_intents(
@@ -44,7 +44,7 @@ impl SyncEngine {
         wanted: &HashSet<&ObjectKey>,
         record: &mut Record<'_>,
         permission: Permission,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         let mut prune = Prune { requested: permission.is_requested, ..Prune::at(&desired.revision, Timestamp::now()) };
         let mut assumed = record.spec().clone();
         if permission.prunes {
@@ -70,11 +70,11 @@ impl SyncEngine {
             }
         };
         record.edit(set_intent).await?;
-        self.trees.hand_over_children(&hand_overs).await
+        Ok(self.trees.hand_over_children(&hand_overs).await?)
     }
 
     /// If the old and the new objects do not fit in one Inventory, a prune that a person asks for goes before the apply.
-    /// It fails with `Superseded` once it has made room, and does nothing if that is not asked for or would not help.
+    /// It fails with `Interrupt::Stale` once it has made room, and does nothing if that is not asked for or would not help.
     pub(crate) async fn prune_to_make_room(
         &self,
         application: &Application,
@@ -82,7 +82,7 @@ impl SyncEngine {
         comparison: &Comparison<'_>,
         record: &mut Record<'_>,
         permission: Permission,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         let wanted = desired.render.keys();
         let is_asked_for = permission.is_requested || record.spec().prune.as_ref().is_some_and(|prune| prune.requested);
         if !is_asked_for || !record.spec().has_room_after_prune(&wanted, &comparison.changes, &desired.render.hooks) {
@@ -93,7 +93,7 @@ impl SyncEngine {
         let permission = Permission { prunes: permission.is_requested, ..permission };
         self.prune_surplus(application, desired, record, permission, Applies::Complete).await?;
         match record.spec().entries.len() < before {
-            true => Err(Reason::Superseded.because("the prune has made room")),
+            true => Err(Interrupt::stale("the prune has made room")),
             false => Ok(()),
         }
     }
@@ -104,7 +104,7 @@ impl SyncEngine {
         application: &Application,
         desired: &Desired,
         record: &mut Record<'_>,
-    ) -> Result<bool, Problem> {
+    ) -> Result<bool, Interrupt> {
         if record.spec().has_withdrawn_claims() {
             let deleter = desired.deleter(application, &record.spec().cluster.identity);
             if self.trees.awaited(&self.trees.tree_with(record.spec()).await?, &deleter).await.is_empty() {

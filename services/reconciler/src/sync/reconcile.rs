@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 use unmoor_model::{
-    Problem, Reason,
+    Interrupt, Problem, Reason,
     api::{
         Application, ApplicationStatus, Commit, InventorySpec, Progress, SyncState, SyncStatus, commits, dependencies,
     },
@@ -45,14 +45,14 @@ impl SyncEngine {
         fetch: Option<Instant>,
         record: &mut Record<'_>,
         findings: &mut Findings,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         record.complete().await?;
         let (policy, request) = (&application.spec.sync_policy, application.pending_request());
         findings.warnings = self.projects.credential_warnings(&application.spec);
         let desired = self.desired(application, cluster, record.spec(), request, fetch).await?;
         findings.warnings.extend(desired.render.warnings.iter().cloned());
         if self.runtime.hub.is_read_only {
-            return self.only_look(application, &desired, record, &mut findings.status).await;
+            return Ok(self.only_look(application, &desired, record, &mut findings.status).await?);
         }
         let wanted = desired.render.keys();
         if record.is_stored() {
@@ -87,9 +87,9 @@ impl SyncEngine {
 
         let (waves, obstacle) =
             match Waves::advance(self, (application, &desired, &comparison), &start, due, record).await {
-                Err(problem) if problem.reason == Reason::TooLarge => {
+                Err(Interrupt::Problem(problem)) if problem.reason == Reason::TooLarge => {
                     self.prune_to_make_room(application, &desired, &comparison, record, permission).await?;
-                    return Err(problem);
+                    return Err(problem.into());
                 }
                 advanced => advanced?,
             };
@@ -110,8 +110,8 @@ impl SyncEngine {
 
         if permission.is_held && policy.automation().is_some_and(|automated| automated.self_heal) {
             match Box::pin(self.repair_at_last_sync(application, cluster, record)).await {
-                Err(problem) if problem.reason == Reason::Superseded => return Err(problem),
-                Err(problem) => {
+                Err(stale @ Interrupt::Stale(_)) => return Err(stale),
+                Err(Interrupt::Problem(problem)) => {
                     findings.warnings.push(format!("drift is not repaired while the sync waits: {problem}"))
                 }
                 Ok(()) => {}
@@ -129,13 +129,17 @@ impl SyncEngine {
             findings.status.sync.status = SyncState::Synced;
             findings.synced = (!has_withdrawn_claims).then(|| commits(&desired.sources, &desired.revision));
         }
-        progress.and(pruned).and(contested)?;
+        progress?;
+        pruned?;
+        contested?;
         if let Some(number) = rollback {
-            return Err(Reason::OutOfSync.because(format!("rolled back to sync {number}, at {}", desired.revision)));
+            return Err(Reason::OutOfSync
+                .because(format!("rolled back to sync {number}, at {}", desired.revision))
+                .into());
         }
         shortfall.map_or(Ok(()), Err)?;
         // With nothing to apply it holds nothing up today, but it would at the next commit.
-        dependencies::check_cycle(&application.reference(), |name| self.applications.named(name))
+        Ok(dependencies::check_cycle(&application.reference(), |name| self.applications.named(name))?)
     }
 
     async fn only_look(

@@ -1,6 +1,6 @@
 //! Self-heal while `dependsOn` holds a sync back.
 
-use unmoor_model::{Problem, api::Application, cluster::lookup::Registration, sync::policy};
+use unmoor_model::{Interrupt, api::Application, cluster::lookup::Registration, sync::policy};
 
 use super::{SyncEngine, apply::Applier};
 use crate::record::Record;
@@ -14,7 +14,7 @@ impl SyncEngine {
         application: &Application,
         cluster: &Registration,
         record: &mut Record<'_>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         let Some(last) = self.last_synced(application, cluster, record.spec()).await? else { return Ok(()) };
         let comparison = self.compare(application, &last, record.spec(), false).await?;
         let repairs: Vec<_> = (comparison.changes.iter())
@@ -31,6 +31,8 @@ impl SyncEngine {
         let applier = Applier::new(self, &application.spec, &last.target, record.spec());
         let results = applier.apply(&repairs, &comparison.objects).await;
         record.edit(|spec| spec.settle(&results, &unsent_before)).await?;
-        policy::refusal(&results).or_else(|| policy::delay([].into_iter(), &results)).map_or(Ok(()), Err)
+        policy::refusal(&results)
+            .or_else(|| policy::delay([].into_iter(), &results))
+            .map_or(Ok(()), |problem| Err(problem.into()))
     }
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use unmoor_model::{
-    ObjectKey, Problem, Reason,
+    Interrupt, ObjectKey, Problem, Reason,
     api::{Application, HealthState, InventorySpec, Progress, Wave},
     inventory::{Applied, Change, Difference},
     render::{manifest::Manifest, source::StoredDigest},
@@ -35,6 +35,33 @@ pub struct Waves<'a> {
     unsent_before: HashSet<&'a ObjectKey>,
 }
 
+/// Why a step did not succeed. The model decides what follows a [`Halt`], and a stale read ends the reconcile.
+enum StepError {
+    Halt(Halt),
+    Stale(String),
+}
+
+impl StepError {
+    fn fail(problem: Problem) -> Self {
+        Self::Halt(Halt::Fail(problem))
+    }
+}
+
+impl From<Problem> for StepError {
+    fn from(problem: Problem) -> Self {
+        Self::Halt(Halt::Wait(problem))
+    }
+}
+
+impl From<Interrupt> for StepError {
+    fn from(interrupt: Interrupt) -> Self {
+        match interrupt {
+            Interrupt::Stale(what_changed) => Self::Stale(what_changed),
+            Interrupt::Problem(problem) => problem.into(),
+        }
+    }
+}
+
 impl<'a> Waves<'a> {
     /// Fails if this reconcile could not be put on record. The problem in the result is what the sync waits for or has
     /// failed of.
@@ -44,7 +71,7 @@ impl<'a> Waves<'a> {
         start: &SyncStart,
         mut due: Vec<Change<'a>>,
         record: &mut Record<'_>,
-    ) -> Result<(Self, Option<Problem>), Problem> {
+    ) -> Result<(Self, Option<Problem>), Interrupt> {
         let (render, permission) = (&desired.render, start.permission);
         let unsent_before = record.spec().never_sent(&due);
         // An object that cannot be applied now holds up its wave, too.
@@ -73,10 +100,10 @@ impl<'a> Waves<'a> {
     }
 
     /// Returns what the sync waits for.
-    async fn take_steps(&mut self, record: &mut Record<'_>) -> Result<Option<Problem>, Problem> {
+    async fn take_steps(&mut self, record: &mut Record<'_>) -> Result<Option<Problem>, Interrupt> {
         let mut outcome = Ok(());
         loop {
-            outcome = match self.run.next(outcome, Timestamp::now()) {
+            let step = match self.run.next(outcome, Timestamp::now()) {
                 SyncStep::AwaitEarlierHooks => self.await_earlier_hooks(record).await,
                 SyncStep::Apply(changes) => self.apply(record, &changes).await,
                 SyncStep::Prune => self.prune(record).await,
@@ -84,22 +111,26 @@ impl<'a> Waves<'a> {
                 SyncStep::AwaitHealth(wave) => self.await_health(wave).await,
                 SyncStep::Stop(waiting_for) => return Ok(waiting_for),
             };
-            // After either of these, nothing that this reconcile has learned can be stored.
-            if let Err(Halt::Wait(problem)) = &outcome
-                && (problem.reason == Reason::Superseded
-                    || (problem.reason == Reason::TooLarge && self.stored.is_none()))
-            {
-                return Err(problem.clone());
-            }
+            outcome = match step {
+                Ok(()) => Ok(()),
+                // In these two cases, nothing that this reconcile has learned can be stored.
+                Err(StepError::Stale(what_changed)) => return Err(Interrupt::Stale(what_changed)),
+                Err(StepError::Halt(Halt::Wait(problem)))
+                    if problem.reason == Reason::TooLarge && self.stored.is_none() =>
+                {
+                    return Err(problem.into());
+                }
+                Err(StepError::Halt(halt)) => Err(halt),
+            };
         }
     }
 
-    async fn await_earlier_hooks(&self, record: &Record<'_>) -> Result<(), Halt> {
+    async fn await_earlier_hooks(&self, record: &Record<'_>) -> Result<(), StepError> {
         let is_earlier = |run: &str| self.run.operation.as_ref().is_none_or(|operation| !operation.owns_run(run));
         Ok(self.engine.await_earlier_hooks(&self.desired.target, record, is_earlier).await?)
     }
 
-    async fn prune(&mut self, record: &mut Record<'_>) -> Result<(), Halt> {
+    async fn prune(&mut self, record: &mut Record<'_>) -> Result<(), StepError> {
         self.store(record, &[]).await?;
         // The end of the reconcile calls the pruner again, and reports on a prune that must wait.
         let _ =
@@ -107,7 +138,7 @@ impl<'a> Waves<'a> {
         Ok(())
     }
 
-    async fn run_hooks(&mut self, record: &mut Record<'_>, wave: Wave) -> Result<(), Halt> {
+    async fn run_hooks(&mut self, record: &mut Record<'_>, wave: Wave) -> Result<(), StepError> {
         let Some(operation) = &self.run.operation else { return Ok(()) };
         let mut runs = operation.hooks_to_run(&self.desired.render, wave);
         if runs.is_empty() {
@@ -120,8 +151,8 @@ impl<'a> Waves<'a> {
             operation.hooks.extend(runs.iter().filter_map(|run| run.hook.result(&run.instance.key, &run.state)));
         }
         hooks_outcome(&runs, Reason::Syncing).map_err(|problem| match problem.reason {
-            Reason::HookFailed => Halt::Fail(problem),
-            _ => Halt::Wait(problem),
+            Reason::HookFailed => StepError::fail(problem),
+            _ => problem.into(),
         })
     }
 
@@ -145,7 +176,7 @@ impl<'a> Waves<'a> {
         }
     }
 
-    async fn apply(&mut self, record: &mut Record<'_>, changes: &[Change<'a>]) -> Result<(), Halt> {
+    async fn apply(&mut self, record: &mut Record<'_>, changes: &[Change<'a>]) -> Result<(), StepError> {
         let (sendable, before): (Vec<_>, _) =
             (changes.iter().filter(|it| it.can_be_applied()).cloned().collect(), self.results.len());
         if !sendable.is_empty() {
@@ -155,14 +186,14 @@ impl<'a> Waves<'a> {
             self.results.extend(applier.apply(&sendable, &self.comparison.objects).await);
         }
         let results = &self.results[before..];
-        policy::refusal(results).map_or(Ok(()), |problem| Err(Halt::Fail(problem)))?;
+        policy::refusal(results).map_or(Ok(()), |problem| Err(StepError::fail(problem)))?;
         policy::delay(changes.iter(), results).map_or(Ok(()), Err)?;
         let recreated = results.iter().find(|(_, applied)| *applied == Applied::NeedsRecreate);
         recreated
             .map_or(Ok(()), |(it, _)| Err(Reason::Syncing.because(format!("{} is being recreated", it.key)).into()))
     }
 
-    async fn await_health(&self, wave: Wave) -> Result<(), Halt> {
+    async fn await_health(&self, wave: Wave) -> Result<(), StepError> {
         let (own, changes) = (self.application.key(), &self.comparison.changes);
         let theirs = changes.iter().filter(|it| it.is_theirs()).map(|it| it.manifest);
         let theirs: HashSet<_> = theirs
@@ -177,14 +208,14 @@ impl<'a> Waves<'a> {
         match health.status {
             HealthState::Healthy => Ok(()),
             HealthState::Degraded => {
-                Err(Halt::Fail(Reason::Degraded.because(format!("wave {}: {}", wave.number, health.message))))
+                Err(StepError::fail(Reason::Degraded.because(format!("wave {}: {}", wave.number, health.message))))
             }
             _ => Err(Reason::Syncing.because(format!("waiting for wave {}: {}", wave.number, health.message)).into()),
         }
     }
 
     /// Puts the pass so far on record, and the entries of what is about to be applied.
-    async fn store(&mut self, record: &mut Record<'_>, ahead: &[Change<'a>]) -> Result<(), Problem> {
+    async fn store(&mut self, record: &mut Record<'_>, ahead: &[Change<'a>]) -> Result<(), Interrupt> {
         let (Comparison { changes, observations, .. }, wanted) = (self.comparison, self.desired.render.keys());
         // While the sync is held back, a missing object that Git has dropped is still repaired, and so keeps its entry.
         let gone = if self.permission.is_held { &BTreeMap::new() } else { observations };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use unmoor_model::{
-    AppRef, ClusterId, Problem, Reason,
+    AppRef, ClusterId, Interrupt, Problem, Reason,
     api::{Application, Entry, IndexKey, Inventory, InventorySpec, Selector, Stored},
     deletion::leftover::is_used,
 };
@@ -52,15 +52,15 @@ impl Store<Inventory> {
         &self,
         judged: &Arc<Inventory>,
         edit: impl Fn(&mut InventorySpec),
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Interrupt> {
         let checked = |inventory: &mut Inventory| {
             if inventory.metadata.resource_version != judged.metadata.resource_version {
-                return Err(Reason::Superseded.because(format!("Inventory {} has just changed", judged.name())));
+                return Err(Interrupt::stale(format!("Inventory {} has just changed", judged.name())));
             }
             edit(&mut inventory.spec);
             Ok(())
         };
-        self.edit(judged, checked).await.map(drop)
+        self.try_edit(judged, checked).await.map(drop)
     }
 
     /// Puts objects that were handed over on their new owner's record.

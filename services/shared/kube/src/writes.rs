@@ -46,6 +46,18 @@ impl<K: Stored> Store<K> {
     where
         K: PartialEq,
     {
+        self.try_edit(current, edit).await
+    }
+
+    /// Works as [`Self::edit`] does, for an edit that fails with an error type of its own.
+    pub async fn try_edit<E: From<Problem>>(
+        &self,
+        current: &Arc<K>,
+        edit: impl Fn(&mut K) -> Result<(), E>,
+    ) -> Result<Option<Arc<K>>, E>
+    where
+        K: PartialEq,
+    {
         let body = |current: &K| {
             let mut edited = current.clone();
             edit(&mut edited)?;
@@ -147,13 +159,13 @@ impl<K: Stored> Store<K> {
         }
     }
 
-    async fn compare_and_swap(
+    async fn compare_and_swap<E: From<Problem>>(
         &self,
         api: &Api,
         first: &Arc<K>,
         patch: Option<Patch>,
-        body: impl Fn(&K) -> Result<Option<Value>, Problem>,
-    ) -> Result<Option<Arc<K>>, Problem> {
+        body: impl Fn(&K) -> Result<Option<Value>, E>,
+    ) -> Result<Option<Arc<K>>, E> {
         let (path, mut current) = (path_of(&**first), first.clone());
         for _ in 0..CONFLICT_TRIES {
             let Some(body) = body(&current)? else { return Ok(Some(current)) };
@@ -164,9 +176,9 @@ impl<K: Stored> Store<K> {
             };
             drop(replacing);
             let error = match reply {
-                Ok(written) => return self.written(written, &current),
+                Ok(written) => return Ok(self.written(written, &current)?),
                 Err(error) if matches!(error.code(), Some(404 | 409 | 422)) => error,
-                Err(error) => return Err(failed("write", &*current, &error)),
+                Err(error) => return Err(failed("write", &*current, &error).into()),
             };
             match self.fetch(first.namespace(), first.name()).await? {
                 Some(newer) if newer.meta().uid != first.meta().uid => return Ok(None),
@@ -174,12 +186,14 @@ impl<K: Stored> Store<K> {
                     self.overtaken(&current, &newer);
                     current = newer;
                 }
-                Some(_) => return Err(failed("write", &*current, &error)),
+                Some(_) => return Err(failed("write", &*current, &error).into()),
                 None => return Ok(None),
             }
         }
         let name = first.name();
-        Err(Reason::HubUnavailable.because(format!("{} {name} keeps changing, and could not be written", K::kind(&()))))
+        Err(Reason::HubUnavailable
+            .because(format!("{} {name} keeps changing, and could not be written", K::kind(&())))
+            .into())
     }
 
     /// The write that removes the last finalizer deletes the resource, and is answered with no new version.

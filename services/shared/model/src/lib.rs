@@ -32,5 +32,5 @@ mod fixtures;
 
 pub use base::{
     ids::{AppRef, ClusterId, GroupKind, InstallationId, ObjectKey, Uid},
-    problem::{Problem, Reason},
+    problem::{Interrupt, Problem, Reason},
 };

@@ -55,7 +55,7 @@ pub enum Reason {
     HubUnavailable,
     /// Another of Unmoor's services, or the bus, did not answer.
     ServiceUnavailable,
-    /// What a pass began from has changed. Another pass follows, so it is never reported.
+    /// The resource changed while a call of the API was working on it. The caller may try again.
     Superseded,
     /// The services were started with --read-only.
     ReadOnly,
@@ -133,4 +133,22 @@ impl Reason {
 pub struct Problem {
     pub reason: Reason,
     pub message: String,
+}
+
+/// Why a reconcile ended before its work was done.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Interrupt {
+    /// A resource changed after the reconcile had read it. Nothing is wrong, so no status reports this: the reconcile
+    /// runs again with a newer read.
+    #[error("{0}")]
+    Stale(String),
+    /// Something failed or must be waited for, and the resource's status says what.
+    #[error(transparent)]
+    Problem(#[from] Problem),
+}
+
+impl Interrupt {
+    pub fn stale(what_changed: impl Into<String>) -> Self {
+        Self::Stale(what_changed.into())
+    }
 }

@@ -36,12 +36,6 @@ pub enum Halt {
     Fail(Problem),
 }
 
-impl From<Problem> for Halt {
-    fn from(problem: Problem) -> Self {
-        Self::Wait(problem)
-    }
-}
-
 /// The step that was given out last.
 #[derive(Clone, Copy)]
 enum Position {
