@@ -6,6 +6,8 @@ export RUST_TEST_THREADS ?= 4
 
 PYTHON := deploy/reference.py docs/examples/client.py tests/measure_trees.py
 TOOLS := $(or $(UNMOOR_TOOLS_DIR),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/unmoor/tools)/bin
+# The model must build without a client or an async runtime.
+IMPURE_CRATES := async-nats|hyper|kube-client|kube-runtime|tokio|tonic
 
 # KEEP=1 leaves it running. RELEASE=1 builds with optimizations, which takes several times as long.
 demo:
@@ -49,6 +51,9 @@ lint:
 	deploy/install-tools.sh --dev
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	cargo check --locked --package unmoor-model
+	cargo tree --locked --package unmoor-model --edges normal --prefix none >target/model-dependencies
+	! grep -E '^($(IMPURE_CRATES)) ' target/model-dependencies
 	$(TOOLS)/cargo-deny --locked check bans licenses sources
 	$(TOOLS)/helm lint --strict --quiet --kube-version 1.34.0 --set image.repository=unmoor deploy/chart
 	$(TOOLS)/biome ci --error-on-warnings
