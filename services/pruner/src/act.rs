@@ -87,7 +87,7 @@ impl Writer<'_> {
         }
     }
 
-    #[tracing::instrument(skip_all, fields(application = %inventory.application, cluster = inventory.cluster.name, object = %verdict.entry.key))]
+    #[tracing::instrument(name = "delete", skip_all, fields(application = %inventory.application, cluster = inventory.cluster.name, object = %verdict.entry.key))]
     async fn delete(&self, inventory: &InventorySpec, verdict: &Verdict<'_>, is_on_hub: bool) -> Result<Effect, Error> {
         let (key, live) = (&verdict.entry.key, self.live);
         let mut version = live.resource_version.clone();

@@ -20,7 +20,7 @@ pub struct Finalizers {
 
 impl Finalizers {
     /// Takes our finalizer off, unless the Application has since been deleted: then an intent must come first.
-    #[tracing::instrument(skip_all, fields(application = %application.reference(), cluster = application.cluster_name()))]
+    #[tracing::instrument(name = "release", skip_all, fields(application = %application.reference(), cluster = application.cluster_name()))]
     pub(crate) async fn remove_finalizer(
         &self,
         application: &Arc<Application>,
