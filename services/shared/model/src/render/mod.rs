@@ -1,4 +1,4 @@
-//! From the files of a source to the manifests that are applied.
+//! Turns the files of a source into the manifests that a sync applies.
 
 pub mod manifest;
 pub mod source;

@@ -1,4 +1,4 @@
-//! What a manifest's annotations say about when and how it is applied, in Argo CD's, Helm's and Flux's spellings.
+//! Reads the annotations that say when and how a manifest is applied. It understands those of Argo CD, Helm and Flux.
 
 use serde_json::Value;
 
@@ -31,10 +31,11 @@ const POLICIES: [(CleanUp, &str, &str); 3] = [
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Purpose {
     Object,
-    /// It is marked as a hook of these phases, and holds data or identity.
+    /// The object is annotated as a hook of these phases, but holds data or identity. It is applied like an ordinary
+    /// object, because hooks are deleted and created again.
     Lasting(Vec<Phase>),
     Hook(Vec<Phase>, Vec<CleanUp>),
-    /// It is neither applied nor pruned: Argo CD's `Skip`, and a chart's tests.
+    /// The object is neither applied nor pruned. Examples are Argo CD's `Skip` hooks and a chart's tests.
     Skipped,
 }
 
@@ -44,11 +45,12 @@ pub(super) struct Directions {
     pub wave: i32,
     /// If an immutable field changes, the object may be deleted and created anew.
     pub recreates: bool,
-    /// Its kind may be installed by an earlier wave.
+    /// The cluster need not serve the object's kind yet, because an earlier wave may install it.
     pub awaits_kind: bool,
 }
 
-/// Whether objects of this kind hold data or identity. Marked as hooks, they are applied like any other object.
+/// Whether objects of this kind hold data or identity. Such an object is applied like any other even if it is annotated
+/// as a hook, because deleting and recreating it would lose that data.
 pub fn holds_data(kind: &GroupKind) -> bool {
     use kinds::*;
     let all = [VOLUME_CLAIM, VOLUME, SECRET, NAMESPACE, CRD, PROJECT, APPLICATION, APPLICATION_SET, CLUSTER];
@@ -57,7 +59,8 @@ pub fn holds_data(kind: &GroupKind) -> bool {
 
 impl Directions {
     pub fn of(kind: &GroupKind, annotations: &Value) -> Result<Self, String> {
-        let (purpose, options) = (purpose(kind, annotations)?, text(&annotations[SYNC_OPTIONS_ANNOTATION]));
+        let purpose = purpose(kind, annotations)?;
+        let options = text(&annotations[SYNC_OPTIONS_ANNOTATION]);
         let has = |option: &str| sync_options(options).any(|it| it.eq_ignore_ascii_case(option));
         const OPTIONS: [&str; 5] = ["Prune=false", "Delete=false", "Force=true", "Replace=true", AWAIT_KIND_OPTION];
         let is_known =
@@ -65,7 +68,8 @@ impl Directions {
         if let Some(option) = sync_options(options).find(|it| !is_known(it)) {
             return Err(format!("{SYNC_OPTIONS_ANNOTATION}: {option:?} is not supported"));
         }
-        // On a CRD it only works around the size of client-side apply's annotation, and a hook is replaced anyway.
+        // `Replace=true` can be ignored in two cases. On a CRD it only avoids the size limit of client-side apply's
+        // annotation. A hook is replaced anyway.
         if has("Replace=true") && !has("Force=true") && purpose == Purpose::Object && *kind != kinds::CRD.into() {
             return Err(format!(
                 "{SYNC_OPTIONS_ANNOTATION}: \"Replace=true\" alone is not supported; remove it, or add Force=true to have \
@@ -84,13 +88,18 @@ fn wave(annotations: &Value) -> Result<i32, String> {
     wave.trim().parse().map_err(|_| format!("{name}: {wave:?} is not a whole number"))
 }
 
-/// As in Argo CD, Helm's spelling counts only on an object that lacks Argo CD's.
+/// Decides whether an object is a hook. As in Argo CD, Helm's hook annotation is ignored if Argo CD's is present.
 fn purpose(kind: &GroupKind, annotations: &Value) -> Result<Purpose, String> {
     let list = |name| sync_options(text(&annotations[name])).collect::<Vec<_>>();
     let (argo, mut helm) = (list(HOOK_ANNOTATION), list(HELM_HOOK_ANNOTATION));
     helm.retain(|name| argo.is_empty() && *name != "crd-install");
-    if let Some(name) = argo.iter().find(|name| **name != "Skip" && !PHASES.iter().any(|it| it.1 == **name)) {
-        return Err(format!("{HOOK_ANNOTATION}: {name:?} is none of {}, or Skip", PHASES.map(|it| it.1).join(", ")));
+    if let Some(name) =
+        argo.iter().find(|name| **name != "Skip" && !PHASES.iter().any(|(_, known, _)| *known == **name))
+    {
+        return Err(format!(
+            "{HOOK_ANNOTATION}: {name:?} is not valid; use one of {}, or Skip",
+            PHASES.map(|it| it.1).join(", ")
+        ));
     }
     let named = PHASES.iter().filter(|it| argo.contains(&it.1) || it.2.iter().any(|name| helm.contains(name)));
     Ok(match named.map(|it| it.0).collect::<Vec<_>>() {
@@ -102,8 +111,11 @@ fn purpose(kind: &GroupKind, annotations: &Value) -> Result<Purpose, String> {
 }
 
 fn clean_up(argo: &[&str], helm: &[&str]) -> Result<Vec<CleanUp>, String> {
-    if let Some(name) = argo.iter().find(|name| !POLICIES.iter().any(|it| it.1 == **name)) {
-        return Err(format!("{POLICY_ANNOTATION}: {name:?} is none of {}", POLICIES.map(|it| it.1).join(", ")));
+    if let Some(name) = argo.iter().find(|name| !POLICIES.iter().any(|(_, known, _)| *known == **name)) {
+        return Err(format!(
+            "{POLICY_ANNOTATION}: {name:?} is not valid; use one of {}",
+            POLICIES.map(|it| it.1).join(", ")
+        ));
     }
     let named: Vec<_> =
         POLICIES.iter().filter(|it| argo.contains(&it.1) || helm.contains(&it.2)).map(|it| it.0).collect();

@@ -1,4 +1,4 @@
-//! The parts of a manifest that must not be sent in a server-side apply.
+//! Removes the parts of a manifest that must not be sent in a server-side apply.
 
 use serde_json::Value;
 
@@ -29,7 +29,8 @@ fn remove_nulls(value: &mut Value) {
     }
 }
 
-/// Among Helm values a null removes the chart's default, and in a list generator it is the value of a parameter.
+/// Whether a null inside this field has a meaning and must stay. Among Helm values a null removes the chart's default,
+/// and in a list generator it is the value of a parameter.
 fn holds_user_values(name: &str, field: &Value) -> bool {
     match field {
         Value::Object(_) => name == "values" || name == "valuesObject" || name.ends_with("Values"),

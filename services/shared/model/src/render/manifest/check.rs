@@ -10,7 +10,8 @@ use crate::{
     base::{ids::split_api_version, json::text, kinds},
 };
 
-/// Left behind by `kubectl get -o yaml`. In an apply they would be preconditions.
+/// Metadata that the API server sets, and that `kubectl get -o yaml` prints. These fields are removed, because an apply
+/// would treat some of them as preconditions.
 const SERVER_FIELDS: [&str; 8] = [
     "uid",
     "resourceVersion",
@@ -57,7 +58,7 @@ fn check_name(metadata: &Value, purpose: &Purpose) -> Result<(), String> {
     let field = if is_generated { "generateName" } else { "name" };
     let name = required(metadata, field).map_err(|why| format!("metadata.{why}"))?;
     if matches!(name, "." | "..") || name.contains(['/', '%']) {
-        return Err(format!("metadata.{field} {name:?} is not a name that an object can have"));
+        return Err(format!("metadata.{field} {name:?} is not a valid object name"));
     }
     if !matches!(metadata["namespace"], Value::Null | Value::String(_)) {
         return Err("metadata.namespace must be text; put it in quotes".into());
@@ -73,7 +74,7 @@ fn required<'a>(parent: &'a Value, field: &str) -> Result<&'a str, String> {
     }
 }
 
-/// A map whose values must be strings. A key without a value has the empty one.
+/// Checks that `field` is a map of strings. A null value becomes the empty string.
 fn text_map(parent: &mut Map<String, Value>, field: &str, path: &str) -> Result<(), String> {
     match parent.get_mut(field) {
         None | Some(Value::Null) => Ok(()),
@@ -89,7 +90,8 @@ fn text_map(parent: &mut Map<String, Value>, field: &str, path: &str) -> Result<
     }
 }
 
-/// The server tracks no owner for `stringData`, so a key that left it would linger in `data`.
+/// Moves a Secret's `stringData` into `data`. The API server tracks no field manager for `stringData`, so a key that
+/// was removed from it would stay in `data`.
 fn encode_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
     text_map(secret, "data", "")?;
     text_map(secret, "stringData", "")?;

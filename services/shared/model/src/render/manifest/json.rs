@@ -1,10 +1,10 @@
-//! A stream of JSON values.
+//! Parses a file that holds one or more JSON values.
 
 use serde_json::Value;
 
 use super::{Flaw, MAX_DEPTH, MAX_NODES, scalar};
 
-/// Each value, with the line that it begins on.
+/// Returns each top-level value, with the line on which it begins.
 pub(super) fn documents(text: &str) -> Result<Vec<(usize, Value)>, Flaw> {
     measure(text)?;
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
@@ -20,7 +20,7 @@ pub(super) fn documents(text: &str) -> Result<Vec<(usize, Value)>, Flaw> {
     }
 }
 
-/// Checks the limits before the parser takes memory, which can be a hundred times the text's.
+/// Checks the limits before parsing, because the parsed values can take a hundred times more memory than the text.
 fn measure(text: &str) -> Result<(), Flaw> {
     let (mut line, mut depth, mut nodes, mut is_quoted) = (1, 0_usize, 0, false);
     let mut bytes = text.bytes();
@@ -39,7 +39,7 @@ fn measure(text: &str) -> Result<(), Flaw> {
             return Err(Flaw::too_deep(line));
         }
         if nodes > MAX_NODES {
-            return Err(Flaw::past_limit(line, format!("the file passes the limit of {MAX_NODES} keys and values")));
+            return Err(Flaw::past_limit(line, format!("the file exceeds the limit of {MAX_NODES} keys and values")));
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! From the bytes of files to the objects that should exist on a cluster.
+//! Parses and checks manifest files, and turns them into the objects that should exist on a cluster.
 
 mod annotations;
 mod body;
@@ -16,15 +16,16 @@ pub use annotations::holds_data;
 pub use read::{Document, Reader, is_manifest_file, parse_all, parse_one};
 pub use render::{Manifest, Placing, Render, Stage};
 
-/// The largest file that is read.
+/// The size limit for one file.
 pub const MAX_FILE_BYTES: usize = 16 << 20;
-/// The most that the manifests of one source may add up to.
+/// The size limit for all manifests of one source together.
 pub const MAX_RENDER_BYTES: usize = 64 << 20;
 /// The most objects that one Application may have.
 pub const MAX_OBJECTS: usize = 5_000;
-/// How deep maps and lists may be nested. Reading, comparing and dropping a value all recurse.
+/// How deep maps and lists may be nested. Reading, comparing and dropping a value all recurse, so deeper input could
+/// overflow the stack.
 pub const MAX_DEPTH: usize = 100;
-/// The most keys and values in one document, with its aliases expanded. It bounds the memory of a parse.
+/// The most keys and values in one document, with its aliases expanded. This limits the memory that parsing takes.
 pub const MAX_NODES: usize = 500_000;
 
 /// Why a file cannot be parsed.
@@ -45,7 +46,7 @@ impl Flaw {
     }
 
     fn too_deep(line: usize) -> Self {
-        Self::past_limit(line, format!("it is nested deeper than the limit of {MAX_DEPTH} levels"))
+        Self::past_limit(line, format!("the document is nested deeper than the limit of {MAX_DEPTH} levels"))
     }
 
     fn in_file(self, file: &str) -> crate::Problem {

@@ -1,4 +1,4 @@
-//! Bytes to documents, as `kubectl` reads them.
+//! Splits YAML and JSON files into documents, as `kubectl` does, and checks each document.
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
@@ -15,25 +15,26 @@ use crate::{
     },
 };
 
-/// With this anywhere in it, Argo CD passes over a file.
+/// Argo CD skips a file that contains this text anywhere, and so does Unmoor.
 const SKIP_MARK: &str = "+argocd:skip-file-rendering";
 
-/// One object of a file, checked but not yet placed on a cluster. It is kept as text, which is many times smaller.
+/// One object from a file. It has been checked, but its final namespace is not known yet, because that depends on the
+/// cluster. The body is kept as JSON text, which takes far less memory than a parsed value.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Document {
     file: Arc<str>,
     line: usize,
-    /// With the namespace that it names, if any.
+    /// The object's key. Its namespace is the one written in the manifest, and may be empty.
     pub(super) key: ObjectKey,
     pub(super) generates_name: bool,
     pub(super) version: String,
     pub(super) directions: Directions,
-    /// For a CRD, what it makes the cluster serve.
+    /// If the object is a CRD, these are the kind and versions that it defines.
     pub(super) defines: Vec<Served>,
-    /// Without the namespace.
+    /// The object as JSON, without `metadata.namespace`.
     pub(super) json: Arc<str>,
     pub(super) checksum: String,
-    /// What was wrong with it, and has been put right.
+    /// Mistakes in the manifest that were corrected while reading it, such as a repeated environment variable.
     pub(super) warnings: Vec<String>,
 }
 
@@ -46,7 +47,7 @@ impl Document {
         self.key.is(kind)
     }
 
-    /// The documents that `convert` makes of this one. They count as coming from the same file.
+    /// Passes this document to `convert`, and reads the results as documents of the same file.
     pub(crate) fn converted(&self, convert: impl FnOnce(&Value) -> Vec<Value>) -> Result<Vec<Self>, Problem> {
         let mut object: Value = serde_json::from_str(&self.json).map_err(|error| self.invalid(error))?;
         object["metadata"]["namespace"] = self.key.namespace.as_str().into();
@@ -57,7 +58,7 @@ impl Document {
         Ok(reader.documents)
     }
 
-    /// About how much memory it takes.
+    /// Estimates the document's size in memory.
     pub fn bytes(&self) -> usize {
         self.json.len() + 2 * size_of::<Self>()
     }
@@ -73,6 +74,7 @@ fn has_extension(name: &str, wanted: &str) -> bool {
     name.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case(wanted))
 }
 
+/// Whether the file name ends in `.yaml`, `.yml` or `.json`, in upper or lower case.
 pub fn is_manifest_file(name: &str) -> bool {
     ["yaml", "yml", "json"].iter().any(|extension| has_extension(name, extension))
 }
@@ -81,13 +83,13 @@ fn text_of<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Problem> {
     decode(bytes).map_err(|line| Flaw::new(line, "this is not UTF-8; save the file as UTF-8").in_file(file))
 }
 
-/// Hands over each document of a file, with the line that it begins on.
+/// Calls `take` with each document of a file, and the line on which the document begins.
 fn parse(file: &str, text: &str, mut take: impl FnMut(usize, Value) -> Result<(), Flaw>) -> Result<(), Problem> {
     let is_json = has_extension(file, "json");
     let mut read = || {
         match (is_json || text.trim_start().starts_with('{')).then(|| json::documents(text)) {
             Some(Ok(values)) => return values.into_iter().try_for_each(|(line, value)| take(line, value)),
-            // What is almost JSON, with a trailing comma for example, kubectl reads as YAML.
+            // If a file is almost JSON, for example with a trailing comma, kubectl reads it as YAML.
             Some(Err(flaw)) if is_json && !is_yaml(text, &flaw) => return Err(flaw),
             _ => {}
         }
@@ -106,7 +108,7 @@ fn is_yaml(text: &str, flaw: &Flaw) -> bool {
     flaw.reason != Reason::TooLarge && std::iter::from_fn(|| documents.read().transpose()).all(|read| read.is_ok())
 }
 
-/// The first document of a file that is no manifest, such as a kustomization. Null if it has none.
+/// Parses a file that is not a manifest, such as a kustomization. Returns its first non-empty document, or null.
 pub fn parse_one(file: &str, bytes: &[u8]) -> Result<Value, Problem> {
     let mut first = Value::Null;
     let keep = |_, value| {
@@ -118,7 +120,7 @@ pub fn parse_one(file: &str, bytes: &[u8]) -> Result<Value, Problem> {
     parse(file, &text_of(file, bytes)?, keep).map(|()| first)
 }
 
-/// Every document of such a file.
+/// Parses a file into all of its documents, without checking that they are manifests.
 pub fn parse_all(file: &str, bytes: &[u8]) -> Result<Vec<Value>, Problem> {
     let mut all = Vec::new();
     let keep = |_, value| {
@@ -128,7 +130,7 @@ pub fn parse_all(file: &str, bytes: &[u8]) -> Result<Vec<Value>, Problem> {
     parse(file, &text_of(file, bytes)?, keep).map(|()| all)
 }
 
-/// Collects the documents of one source, within the limits.
+/// Collects the documents of one source, and enforces the limits on their size and number.
 #[derive(Default)]
 pub struct Reader {
     pub documents: Vec<Document>,
@@ -136,7 +138,8 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// As in Argo CD, a file that holds no manifest, such as a chart's values or a JSON patch, is passed over.
+    /// Adds the documents of one file. As in Argo CD, a file without any manifest is skipped, for example a chart's
+    /// values or a JSON patch.
     pub fn read_file(&mut self, file: &str, bytes: &[u8]) -> Result<(), Problem> {
         let (text, name, before) = (text_of(file, bytes)?, Arc::from(file), self.documents.len());
         if text.contains(SKIP_MARK) {
@@ -150,12 +153,14 @@ impl Reader {
             settings.get_or_insert(line);
             Ok(())
         })?;
-        // Among manifests, it is more likely the rest of one that a stray `---` has cut.
+        // If the file also has manifests, the other document is probably part of a manifest that a stray `---` has cut
+        // in two. Skipping it would apply half an object.
         let stray = settings.filter(|_| self.documents.len() > before);
         stray.map_or(Ok(()), |line| Err(Flaw::new(line, "apiVersion is missing").in_file(file)))
     }
 
-    /// What Helm or Kustomize has printed. Helm heads each part with the name of its template.
+    /// Adds the documents that Helm or Kustomize has printed. Helm writes the template's name above each part, and
+    /// errors use that name.
     pub fn read_output(&mut self, tool: &str, bytes: &[u8]) -> Result<(), Problem> {
         let whole = format!("the output of {tool}");
         let text = text_of(&whole, bytes)?;
@@ -173,7 +178,8 @@ impl Reader {
         Ok(())
     }
 
-    /// Skips an empty document, and opens a list. The parser has bounded the depth.
+    /// Adds a document, or each item if it is a list. Empty documents are skipped. The recursion is safe because the
+    /// parser has limited the depth.
     fn unpack(&mut self, file: &Arc<str>, line: usize, mut body: Value) -> Result<(), Flaw> {
         if body.is_null() || body.as_object().is_some_and(serde_json::Map::is_empty) {
             return Ok(());
@@ -188,7 +194,8 @@ impl Reader {
         };
         for mut item in items {
             // The items of a typed list, such as a ConfigMapList, leave out their own type.
-            if let Some(fields) = item.as_object_mut().filter(|it| !kind.is_empty() && !it.contains_key("kind")) {
+            if let Some(fields) = item.as_object_mut().filter(|fields| !kind.is_empty() && !fields.contains_key("kind"))
+            {
                 fields.extend([("kind".into(), kind.as_str().into()), ("apiVersion".into(), api_version.clone())]);
             }
             self.unpack(file, line, item)?;
@@ -205,12 +212,19 @@ impl Reader {
         if self.bytes > MAX_RENDER_BYTES {
             return Err(Flaw::past_limit(
                 line,
-                format!("the manifests pass the limit of {} MiB", MAX_RENDER_BYTES >> 20),
+                format!(
+                    "the source's manifests exceed the limit of {} MiB; split the Application",
+                    MAX_RENDER_BYTES >> 20
+                ),
             ));
         }
-        // Identical documents count as one object, so this bound is only on memory.
+        // This check only limits memory. Identical documents count as one object, so `Render::new` enforces the exact
+        // limit later.
         if self.documents.len() >= 4 * MAX_OBJECTS {
-            return Err(Flaw::past_limit(line, format!("the source has more than {MAX_OBJECTS} objects; split it")));
+            return Err(Flaw::past_limit(
+                line,
+                format!("the source has more than {MAX_OBJECTS} objects; split the Application"),
+            ));
         }
         self.documents.push(Document {
             file: file.clone(),
@@ -228,7 +242,8 @@ impl Reader {
     }
 }
 
-/// A list of objects is no manifest either, but passing over it would prune them, so it is refused.
+/// Whether a document must be checked as a manifest, instead of being skipped. A bare array of objects is not a valid
+/// manifest, but skipping it would prune those objects. So it counts here, and the check then rejects it.
 fn could_be_manifest(document: &Value) -> bool {
     match document {
         Value::Null => true,
@@ -238,7 +253,8 @@ fn could_be_manifest(document: &Value) -> bool {
         Value::Array(elements) => {
             elements.iter().any(|element| element.get("apiVersion").or(element.get("metadata")).is_some())
         }
-        // A file that a failed command has overwritten with its error is plain text, too.
+        // Plain text may be the error of a failed command that overwrote the file. Skipping it would prune the file's
+        // objects.
         _ => true,
     }
 }

@@ -1,4 +1,5 @@
-//! Documents to objects with a place on one cluster, in the order that they are applied.
+//! Gives each document its namespace on one cluster, separates hooks from objects, and sorts the objects in the order
+//! in which they are applied.
 
 use std::{
     cmp::Reverse,
@@ -15,35 +16,37 @@ use crate::{
     base::kinds::{self, Catalog, Served, Tier},
 };
 
-/// An object as Git wants it.
+/// The desired state of one object.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Manifest {
     pub key: ObjectKey,
     pub version: String,
     pub wave: Wave,
     pub role: Role,
-    /// The next wave waits until it is healthy.
+    /// Whether the next wave waits until this object is healthy.
     pub is_awaited: bool,
     /// If an immutable field changes, the object may be deleted and created anew.
     pub recreates: bool,
     pub checksum: String,
     pub json: Arc<str>,
-    /// The file and line that it comes from. It is empty for a hook.
+    /// The file and line that the object comes from. This is empty for a hook.
     pub location: String,
 }
 
-/// Objects of one stage are applied together.
+/// A step in the order of applying. Objects of the same stage are applied together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
+    /// Namespaces and CRDs, which come before all waves.
     Containers,
     Wave(Wave, Reverse<Tier>, Dependence),
 }
 
-/// Whether the API server checks an object against another one of its tier when it is created.
+/// Whether an object can only be created after another object of the same tier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Dependence {
     Independent,
-    /// A binding needs its Role, unless its creator may bind anything. A token is deleted without its ServiceAccount.
+    /// A binding is rejected without its Role, unless its creator may bind any role. Kubernetes deletes a token Secret
+    /// whose ServiceAccount does not exist.
     Dependent,
 }
 
@@ -59,11 +62,12 @@ impl Manifest {
         Stage::Wave(self.wave, Reverse(self.key.tier()), dependence)
     }
 
-    /// Whether it is a Job that Kubernetes removes some time after it has finished.
+    /// Whether the object is a Job that Kubernetes deletes some time after it has finished.
     pub fn expires(&self) -> bool {
         self.key.is(kinds::JOB) && self.body()["spec"]["ttlSecondsAfterFinished"].is_number()
     }
 
+    /// Returns the object as it is sent in a server-side apply.
     pub fn body(&self) -> Value {
         let mut body: Value = serde_json::from_str(&self.json).unwrap_or_default();
         if !self.key.namespace.is_empty() {
@@ -74,31 +78,33 @@ impl Manifest {
     }
 }
 
-/// Everything of an Application. It exists only if all of it is sound.
+/// All objects and hooks of an Application. One invalid document fails the whole render, so that a mistake never causes
+/// a prune.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Render {
-    /// Sorted by stage.
+    /// The objects to apply, sorted by stage.
     pub manifests: Vec<Manifest>,
-    /// One for each phase that a hook names.
+    /// The hooks. A hook that names several phases appears once for each.
     pub hooks: Vec<Hook>,
-    /// In Git, and so not to be pruned, but not to be applied either.
+    /// Objects that are not applied. They are in Git, so they are not pruned either.
     pub skipped: Vec<ObjectKey>,
-    /// The first wave that has an object whose kind the cluster does not serve yet. It and its like are left out.
+    /// The first wave with an object whose kind the cluster does not serve yet. All such objects are left out of the
+    /// render.
     pub unserved: Option<(Wave, Problem)>,
-    /// What a person should know about the source, though it can be deployed.
+    /// Problems in the source that do not prevent a sync.
     pub warnings: Vec<String>,
 }
 
-/// What decides where a document goes.
+/// The facts about the destination that are needed to give each document its namespace.
 pub struct Placing<'a> {
     pub catalog: &'a Catalog,
     pub default_namespace: &'a str,
-    /// Any kind may be installed by an earlier wave.
+    /// Whether any unknown kind is tolerated, because an earlier wave may install it.
     pub awaits_kinds: bool,
 }
 
 impl Render {
-    /// Of two sources that define one object, the later one wins.
+    /// Combines the documents of all sources. If two sources define the same object, the later source wins.
     pub fn new(sources: &[&[Document]], placing: &Placing) -> Result<Self, Problem> {
         let defined: Vec<_> = sources.iter().copied().flatten().flat_map(|document| &document.defines).collect();
         let (mut render, mut placed) = (Self::default(), BTreeMap::new());
@@ -119,11 +125,13 @@ impl Render {
         self.manifests.iter().map(|manifest| &manifest.key).chain(&self.skipped).collect()
     }
 
+    /// The hooks that run during a sync, and not during a deletion.
     pub fn sync_hooks(&self) -> impl Iterator<Item = &Hook> {
         self.hooks.iter().filter(|hook| hook.phase < Phase::PreDelete)
     }
 
-    /// Hooks that share a `generateName` are told apart by their checksums.
+    /// Finds the key of each document of one source. Hooks that share a `generateName` are told apart by their
+    /// checksums.
     fn place<'a>(
         &mut self,
         documents: &'a [Document],
@@ -132,7 +140,8 @@ impl Render {
     ) -> Result<BTreeMap<(ObjectKey, &'a str), &'a Document>, Problem> {
         let mut placed = BTreeMap::new();
         for document in documents {
-            let (directions, is_skipped) = (&document.directions, document.directions.purpose == Purpose::Skipped);
+            let directions = &document.directions;
+            let is_skipped = directions.purpose == Purpose::Skipped;
             let key = match key_of(document, defined, placing) {
                 Err(_) if is_skipped => continue,
                 Err(problem)
@@ -180,7 +189,8 @@ impl Render {
             version: version.clone(),
             wave: wave_of(document),
             role,
-            // A hook's volume claim may be bound only once the Pod of a later wave uses it.
+            // A PersistentVolumeClaim that is annotated as a hook may be bound only when a Pod of a later wave uses it.
+            // Waiting for it would block the sync.
             is_awaited: directions.purpose == Purpose::Object,
             recreates: directions.recreates,
             checksum: document.checksum.clone(),
@@ -192,7 +202,7 @@ impl Render {
 
 fn wave_of(document: &Document) -> Wave {
     let phase = match &document.directions.purpose {
-        // The hooks that it came with will need it.
+        // An object that is annotated as a PreSync hook is applied in that phase, because the real hooks need it.
         Purpose::Lasting(phases) => phases.first().filter(|it| **it == Phase::PreSync),
         Purpose::Hook(phases, _) => phases.first().filter(|it| **it <= Phase::PostSync),
         _ => None,
@@ -205,20 +215,21 @@ fn key_of(document: &Document, defined: &[&Served], placing: &Placing) -> Result
     let namespace = match key.namespace.as_str() {
         _ if !is_namespaced(document, defined, placing.catalog)? => "",
         "" if placing.default_namespace.is_empty() => {
-            return Err(
-                document.invalid(format!("{key} has no namespace; set it there, or in spec.destination.namespace"))
-            );
+            return Err(document.invalid(format!(
+                "{key} has no namespace; set its metadata.namespace, or the Application's spec.destination.namespace"
+            )));
         }
         "" => placing.default_namespace,
         own => own,
     };
     if !namespace.is_empty() && !crate::base::text::is_dns_name(namespace) {
-        return Err(document.invalid(format!("{namespace:?} is not a name that a namespace can have")));
+        return Err(document.invalid(format!("{namespace:?} is not a valid namespace name")));
     }
     Ok(ObjectKey { namespace: namespace.to_owned(), ..key.clone() })
 }
 
-/// The cluster speaks before a CRD in Git: a scope cannot change, and a Project's rules depend on it.
+/// Whether the document's kind is namespaced. The cluster's answer wins over a CRD in Git, because the scope of an
+/// installed CRD cannot change, and a Project's rules depend on the scope.
 fn is_namespaced(document: &Document, defined: &[&Served], catalog: &Catalog) -> Result<bool, Problem> {
     let (kind, version) = (document.key.group_kind(), &document.version);
     let in_git = defined.iter().copied().find(|it| it.kind == kind && it.version == *version);
@@ -227,7 +238,7 @@ fn is_namespaced(document: &Document, defined: &[&Served], catalog: &Catalog) ->
     }
     let hint = match (catalog.preferred(&kind), catalog.stale.get(&kind.group)) {
         (_, Some(stale)) => format!("its APIService {stale}.{} does not answer", kind.group),
-        (Some(served), None) => format!("it serves version {}", served.version),
+        (Some(served), None) => format!("the cluster serves version {}", served.version),
         (None, None) => "check the spelling, or install its CRD".to_owned(),
     };
     Err(Reason::UnknownKind.because(format!("{document}: the cluster does not serve \"{kind}\" in {version}; {hint}")))

@@ -1,4 +1,5 @@
-//! Lists that name one key twice. `kubectl apply` accepts them, and server-side apply does not.
+//! Merges list elements that have the same key, such as two environment variables with one name. `kubectl apply`
+//! accepts such lists, but server-side apply rejects them.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,17 +13,18 @@ use crate::{
     },
 };
 
-/// Keeps the last element for each key, which is the one that Kubernetes would use. Returns what was repeated.
+/// Keeps the last element for each key, which is the one that Kubernetes would use. Returns warnings about the elements
+/// that were dropped.
 pub(super) fn merge_repeated_keys(kind: &GroupKind, body: &mut Value) -> Vec<String> {
     let mut repeated = Vec::new();
-    // In a custom resource such a list is either free to repeat a key, or refused for kubectl too.
+    // Custom resources are left alone. Their lists either allow repeated keys, or `kubectl apply` fails on them too.
     if kinds::is_built_in(&kind.group) && *kind != kinds::CRD.into() {
         visit("", body, &mut repeated);
     }
     repeated
 }
 
-/// What identifies an element of the list with this name, if Kubernetes lets it be repeated.
+/// Returns the key that identifies `element` in the list called `list`, if Kubernetes tolerates repeats in that list.
 fn key_of(list: &str, element: &Value) -> Option<String> {
     match list {
         "env" | "imagePullSecrets" | "secrets" => element["name"].as_str().map(str::to_owned),
@@ -67,7 +69,8 @@ fn without_repeats(list: &str, elements: Vec<Value>, repeated: &mut Vec<String>)
             } else {
                 repeated.push(format!("{list} has {key} more than once, and the last one is used"));
             }
-            // `$(NAME)` is expanded only after NAME is defined.
+            // Kubernetes expands `$(NAME)` only after NAME is defined. If a variable in between uses this one, the
+            // earlier position must be kept.
             if referenced.contains(key) && !text(&element["value"]).contains("$(") {
                 position = earlier_position;
             }

@@ -1,19 +1,24 @@
-//! What a YAML scalar means to Kubernetes, whose parser follows YAML 1.1 with Go's numbers.
+//! Reads YAML scalars as Kubernetes does. Its parser follows YAML 1.1, with Go's syntax for numbers.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-/// `tag` is one of YAML's own, without its `!!`.
+/// Converts a scalar to a JSON value. `tag` is a standard YAML tag without its `!!`, such as `int`.
 pub(super) fn resolve(text: &str, is_plain: bool, tag: Option<&str>) -> Result<Value, &'static str> {
     match tag {
         Some("binary") => {
-            let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map_err(|_| "!!binary is not base64")?;
+            let bytes = BASE64_STANDARD
+                .decode(text.replace(['\r', '\n'], ""))
+                .map_err(|_| "the value has the tag !!binary, but is not base64")?;
             Ok(String::from_utf8_lossy(&bytes).into())
         }
-        Some("int" | "float") => {
-            plain(text).ok().filter(Value::is_number).ok_or("this is not a number, as its tag says")
+        Some("int" | "float") => plain(text)
+            .ok()
+            .filter(Value::is_number)
+            .ok_or("the value has the tag !!int or !!float, but is not a number"),
+        Some("bool") => {
+            plain(text).ok().filter(Value::is_boolean).ok_or("the value has the tag !!bool, but is not true or false")
         }
-        Some("bool") => plain(text).ok().filter(Value::is_boolean).ok_or("this is not true or false, as its tag says"),
         Some("null") => Ok(Value::Null),
         None if is_plain => plain(text),
         _ => Ok(text.into()),
@@ -55,7 +60,8 @@ fn number(text: &str) -> Option<Value> {
     whole.or_else(|| text.parse().ok().filter(|it: &f64| it.is_finite()).map(fraction))
 }
 
-/// Go writes 1.0 as 1, so a whole number fits an integer field however it is spelt.
+/// Converts a float, and makes an integer of it if it is whole. Go writes 1.0 as 1, so Kubernetes accepts `1.0` in an
+/// integer field.
 pub(super) fn fraction(number: f64) -> Value {
     if number.fract() == 0.0 && number.abs() < 9e18 { (number as i64).into() } else { number.into() }
 }

@@ -59,14 +59,14 @@ fn an_error_names_the_file_the_line_and_the_cause() {
         ),
         (
             format!("{CONFIG_MAP}  annotations: {{argocd.argoproj.io/hook: Presync}}\n"),
-            "\"Presync\" is none of PreSync",
+            "\"Presync\" is not valid; use one of PreSync",
         ),
         (format!("{CONFIG_MAP}  annotations: {{argocd.argoproj.io/sync-options: Replace=true}}\n"), "add Force=true"),
         (format!("{CONFIG_MAP}---\ndata: {{a: b}}\n"), "a.yaml, line 6: apiVersion is missing"),
         (format!("{CONFIG_MAP}data: {{{{ .Values }}}}\n"), "it has not been rendered"),
         (format!("{CONFIG_MAP}spec: .inf\n"), "no infinity"),
-        (CONFIG_MAP.replace("name: a", "name: ../b"), "is not a name"),
-        (CONFIG_MAP.replace("v1", "v2"), "it serves version v1"),
+        (CONFIG_MAP.replace("name: a", "name: ../b"), "is not a valid object name"),
+        (CONFIG_MAP.replace("v1", "v2"), "the cluster serves version v1"),
         ("- {apiVersion: v1, kind: ConfigMap}\n".to_owned(), "not a Kubernetes object"),
         ("Error: no such chart file\n---\ncommand not found".to_owned(), "not a Kubernetes object"),
         ("apiVersion: v1\nkind: ConfigMap\nmetadata: 7\n".to_owned(), "metadata.name is missing"),
@@ -97,8 +97,8 @@ fn input_that_would_exhaust_the_reader_is_refused() {
     let long = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(20));
     let nested = format!("a: &a {}{}\nb: {}*a{}", "[".repeat(60), "]".repeat(60), "[".repeat(60), "]".repeat(60));
     for (name, text, limit) in [
-        ("a.yaml", format!("a0: &a0 x\n{laughs}"), "with its aliases expanded, passes the limit of 500000"),
-        ("a.yaml", long, "with its aliases expanded, passes the limit of 16 MiB"),
+        ("a.yaml", format!("a0: &a0 x\n{laughs}"), "with its aliases expanded, exceeds the limit of 500000"),
+        ("a.yaml", long, "with its aliases expanded, exceeds the limit of 16 MiB"),
         ("a.yaml", "[".repeat(100_000), "limit of 100 levels"),
         ("a.yaml", "- ".repeat(100_000), "limit of 100 levels"),
         ("a.yaml", nested, "limit of 100 levels"),

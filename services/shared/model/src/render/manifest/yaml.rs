@@ -1,6 +1,6 @@
-//! YAML documents as `kubectl` reads them, one at a time and within the limits.
+//! Reads YAML documents as `kubectl` does, one at a time, and enforces the limits on size and depth.
 //!
-//! They are built from the parser's events, since Kubernetes has its own rules for scalars, keys and merges.
+//! The values are built from the parser's events, because Kubernetes has its own rules for scalars, keys and merges.
 
 use std::collections::HashMap;
 
@@ -27,7 +27,7 @@ pub(super) struct Documents<'a> {
     parser: Parser<'a, StrInput<'a>>,
     line: usize,
     anchors: HashMap<usize, Anchored>,
-    /// Of the document so far, with every copy that an anchor or alias has made.
+    /// The size of the current document so far, including every copy made for an anchor or alias.
     size: Size,
 }
 
@@ -36,7 +36,7 @@ impl<'a> Documents<'a> {
         Self { parser: Parser::new_from_str(text), line: 1, anchors: HashMap::new(), size: Size::default() }
     }
 
-    /// The next document, with the line that it begins on.
+    /// Returns the next document, with the line on which it begins.
     pub fn read(&mut self) -> Result<Option<(usize, Value)>, Flaw> {
         (self.anchors, self.size) = Default::default();
         loop {
@@ -52,7 +52,7 @@ impl<'a> Documents<'a> {
         loop {
             let next = self.parser.next().ok_or_else(|| Flaw::new(self.line, "the file ends too early"))?;
             let (event, span) = next.map_err(|error| match error.kind() {
-                // The parser looks ahead, and may meet its own limit before we meet ours.
+                // The parser looks ahead, so it may reach its own depth limit before `node` reaches `MAX_DEPTH`.
                 ErrorKind::RecursionLimitExceeded => Flaw::too_deep(error.marker().line()),
                 _ => Flaw::new(error.marker().line(), error.info()),
             })?;
@@ -105,7 +105,7 @@ impl<'a> Documents<'a> {
             _ => return Ok(()),
         };
         let expanded = if self.anchors.is_empty() { "" } else { ", with its aliases expanded," };
-        Err(Flaw::past_limit(self.line, format!("the document{expanded} passes the limit of {limit}")))
+        Err(Flaw::past_limit(self.line, format!("the document{expanded} exceeds the limit of {limit}")))
     }
 
     fn sequence(&mut self, depth: usize) -> Result<Value, Flaw> {
@@ -118,7 +118,7 @@ impl<'a> Documents<'a> {
         }
     }
 
-    /// Of two equal keys the later one wins, and so does a merge over the keys before it.
+    /// Reads a map. If a key is repeated, the later value wins. A merge (`<<`) also overrides the keys before it.
     fn mapping(&mut self, depth: usize) -> Result<Value, Flaw> {
         let mut fields = Map::new();
         loop {
@@ -138,7 +138,7 @@ impl<'a> Documents<'a> {
             if is_merge {
                 merge(&mut fields, value).map_err(|why| Flaw::new(line, why))?;
             } else if fields.insert(key.clone(), value).is_some() && depth == 1 && key == "kind" {
-                // Kubernetes would drop the first object without a word, and we would then prune it.
+                // Kubernetes would silently drop the first object, and Unmoor would then prune it.
                 return Err(Flaw::new(line, "duplicate key kind; is a --- missing between two objects?"));
             }
         }
@@ -148,7 +148,7 @@ impl<'a> Documents<'a> {
 fn merge(fields: &mut Map<String, Value>, merged: Value) -> Result<(), &'static str> {
     let maps = if let Value::Array(maps) = merged { maps } else { vec![merged] };
     for map in maps.into_iter().rev() {
-        let Value::Object(map) = map else { return Err("<< takes a map, or a list of maps") };
+        let Value::Object(map) = map else { return Err("the merge key << takes a map, or a list of maps") };
         fields.extend(map);
     }
     Ok(())

@@ -1,4 +1,5 @@
-//! The credentials for a repository and what vouches for its server, from Argo CD's Secrets and ConfigMaps.
+//! Finds the credentials, SSH host keys and CA certificates for a repository. They are stored in Secrets and ConfigMaps
+//! of Argo CD's format.
 
 use std::collections::BTreeMap;
 
@@ -11,14 +12,17 @@ use crate::{
     },
 };
 
+/// The ConfigMap that holds the host keys of SSH servers.
 pub const KNOWN_HOSTS_CONFIG_MAP: &str = "argocd-ssh-known-hosts-cm";
+/// The ConfigMap that holds CA certificates, by host name.
 pub const CERTIFICATES_CONFIG_MAP: &str = "argocd-tls-certs-cm";
 
 const CREDENTIALS: [&str; 5] = ["username", "password", "bearerToken", "sshPrivateKey", "tlsClientCertData"];
 pub(crate) const UNSUPPORTED: [&str; 4] =
     ["githubAppPrivateKey", "gcpServiceAccountKey", "useAzureWorkloadIdentity", "enableLfs"];
 
-/// Argo CD's other keys. Those that Unmoor does not read change nothing about who it logs in as.
+/// The other keys that Argo CD's Secrets may have. Unmoor ignores some of them, but none of those affects who it logs
+/// in as.
 const SETTINGS: [&str; 16] = [
     "url",
     "name",
@@ -38,27 +42,29 @@ const SETTINGS: [&str; 16] = [
     "githubAppEnterpriseBaseUrl",
 ];
 
-/// It has no `Debug`, so that it cannot end up in a log.
+/// The credentials and connection settings for one repository. This type does not implement `Debug`, so that
+/// credentials cannot end up in a log.
 #[derive(Clone, Default, PartialEq)]
 pub struct Access {
-    /// The Secret that the credentials are from. Empty if there are none.
+    /// The name of the Secret that the credentials come from. It is empty if no Secret matches.
     pub secret: String,
     fields: BTreeMap<String, String>,
     pub known_hosts: String,
-    /// The certificates that the server's must be signed by. If there are none, the system's.
+    /// The CA certificates for verifying the server. If this is empty, the system's certificates are used.
     pub authorities: String,
-    /// About keys in the Secrets that nothing reads, such as a misspelt `sshPrivateKey`.
+    /// Warnings about unknown keys in the Secrets, such as a misspelt `sshPrivateKey`.
     pub warnings: Vec<String>,
 }
 
-/// What the control namespace holds.
+/// The repository Secrets and ConfigMaps of the control namespace.
 pub struct Keyring<'a> {
     pub secrets: Vec<&'a Secret>,
     pub known_hosts: Option<&'a ConfigMap>,
     pub certificates: Option<&'a ConfigMap>,
 }
 
-/// Without the byte order mark, the Windows line ends and the last newline that an editor or `echo` adds.
+/// Decodes a value, and removes what an editor or `echo` adds: a byte order mark, Windows line endings and final
+/// newlines.
 fn tidied(bytes: &[u8]) -> String {
     decode(bytes).unwrap_or_default().replace("\r\n", "\n").trim_end_matches(['\n', '\r']).to_owned()
 }
@@ -76,8 +82,8 @@ fn unknown_keys(secret: &Secret) -> Option<String> {
 }
 
 impl Keyring<'_> {
-    /// The repository's own Secret, or if that has no credentials the template with the longest matching URL.
-    /// A Secret that names a Project serves that one alone.
+    /// Finds the credentials for `url` in the repository's own Secret. If that has none, they come from the
+    /// `repo-creds` Secret with the longest matching URL. A Secret that names a Project is used only for that Project.
     pub fn access(&self, url: &str, project: &str) -> Result<Access, Problem> {
         let address = Address::of(url);
         let best = |kind: &str, matches: &dyn Fn(&Address) -> bool| {
@@ -119,16 +125,18 @@ impl Keyring<'_> {
 }
 
 impl Access {
-    /// A field of the Secret, by Argo CD's name.
+    /// Returns a field of the Secret, by its key in Argo CD's format.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.fields.get(name).map(String::as_str)
     }
 
+    /// Whether a Boolean field of the Secret is true.
     pub fn is_set(&self, name: &str) -> bool {
         self.get(name).is_some_and(|it| ["true", "1", "t"].contains(&it.trim().to_lowercase().as_str()))
     }
 
-    /// The user and password, if there is a password. A token needs no user, but the protocol does.
+    /// Returns the user and password, if there is a password. A token has no user, but the protocol needs one, so a
+    /// placeholder is used.
     pub fn login(&self) -> Option<(&str, &str)> {
         Some((self.get("username").unwrap_or("x-access-token"), self.get("password")?))
     }
@@ -137,7 +145,7 @@ impl Access {
         CREDENTIALS.iter().any(|name| self.get(name).is_some())
     }
 
-    /// Hides the credentials in what a program or a server has said.
+    /// Hides the credentials in the output of a program or a server.
     pub fn redact(&self, text: &str) -> String {
         let secrets = ["password", "bearerToken"].into_iter().filter_map(|name| self.get(name));
         crate::base::url::without_credentials(

@@ -1,8 +1,9 @@
-//! The digests of a render's inputs. Inventories store them, so their text must never follow a change to the code.
+//! Computes the digests of a render's inputs. Inventories store them, so a change to the code must never change a
+//! digest.
 //!
-//! A chart that calls `randAlphaNum` is applied again when its digest differs from the stored one. A digest that
-//! changed with a release would therefore give every such chart new passwords. To add something to the digest, add a
-//! version, and keep accepting the earlier ones.
+//! A chart that calls `randAlphaNum` is applied again when its digest differs from the stored one. If an upgrade of
+//! Unmoor changed the digest, every such chart would get new passwords. To add something to the digest, add a version,
+//! and keep accepting the earlier ones.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +25,7 @@ impl RenderPlanDigest {
     }
 }
 
-/// Arrays have an order of their own, which the keys of a JSON object do not.
+/// Returns the text that version 2 hashes. It uses only JSON arrays, because the keys of an object have no fixed order.
 fn text_v2(tool: &Tool, files: &BTreeMap<String, Input>) -> String {
     let tool = match tool {
         Tool::None => json!(["directory"]),
@@ -41,7 +42,8 @@ fn text_v2(tool: &Tool, files: &BTreeMap<String, Input>) -> String {
     json!([tool, files.iter().map(file).collect::<Value>()]).to_string()
 }
 
-/// The first release hashed the `Debug` output of its own types. This writes the same text, whatever they are now.
+/// Returns the text that version 1 hashes. Unmoor's first release hashed the `Debug` output of its types. This function
+/// writes the same text by hand, so that the types can change.
 fn text_v1(tool: &Tool, files: &BTreeMap<String, Input>) -> String {
     let tool = match tool {
         Tool::None => "None".to_owned(),
@@ -70,14 +72,14 @@ fn text_v1(tool: &Tool, files: &BTreeMap<String, Input>) -> String {
 pub struct InputsDigest {
     v2: String,
     v1: String,
-    /// Of what Helm was told about the cluster. It is `None` if no source is a chart.
+    /// A digest of the Kubernetes version and APIs that were passed to Helm. It is `None` if no source is a chart.
     capabilities: Option<String>,
 }
 
 /// An [`InputsDigest`] in the version that one Inventory uses.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StoredDigest {
-    /// Of the files and options.
+    /// The digest of the files and options.
     pub inputs: String,
     /// If any source is a chart, this is `inputs` followed by a digest of what Helm was told about the cluster.
     pub chart_inputs: String,
@@ -96,7 +98,8 @@ impl InputsDigest {
         }
     }
 
-    /// An Inventory keeps the version that it has stored until its inputs change, so an upgrade begins no sync.
+    /// Picks the version of the digest for this Inventory. An Inventory keeps its stored version until the inputs
+    /// change, so that upgrading Unmoor does not start a sync.
     pub fn for_inventory(&self, inventory: &InventorySpec) -> StoredDigest {
         let is_last_sync = inventory.operation.as_ref().is_some_and(|operation| operation.inputs == self.v1);
         let inputs = if is_last_sync || inventory.rendered_from.starts_with(&self.v1) { &self.v1 } else { &self.v2 };
@@ -110,7 +113,7 @@ mod tests {
     use super::*;
     use crate::{api::Operation, render::source::tests::render_plan};
 
-    /// Each tool, and each kind of input.
+    /// Returns digests that cover each tool and each kind of input.
     fn digests() -> [RenderPlanDigest; 3] {
         let chart = "dependencies: [{repository: 'https://example.com/charts'}]";
         let helm = json!({"values": "a: \"é\"\n", "kubeVersion": "1.34", "apiVersions": ["a/v1"]});

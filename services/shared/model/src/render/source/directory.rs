@@ -1,4 +1,4 @@
-//! A directory of plain manifests.
+//! Selects the files of a source that is a directory of plain manifests.
 
 use std::collections::BTreeMap;
 
@@ -31,17 +31,18 @@ pub(super) fn render_plan(
             continue;
         }
         let is_included = include.as_ref().is_none_or(|it| it.matches(name));
-        // To pass over either would be to deploy less than Argo CD does, and to prune the rest.
+        // Submodules and Jsonnet files are errors. Skipping them would deploy less than Argo CD does, and would prune
+        // their objects.
         if *node == Node::Submodule && options.recurse {
-            return Err(invalid(path, "is a submodule, and those are not supported; exclude it").into());
+            return Err(invalid(path, "is a submodule, which is not supported; add it to directory.exclude").into());
         }
         if is_included && name.ends_with(".jsonnet") {
-            return Err(invalid(path, "is Jsonnet, which is not supported; exclude it").into());
+            return Err(invalid(path, "is Jsonnet, which is not supported; add it to directory.exclude").into());
         }
         let blob = match (is_included && is_manifest_file(name)).then(|| tree.find(path)) {
             Some(Found::File(_, blob)) => blob,
             Some(Found::Barred(why)) => return Err(invalid(path, why).into()),
-            Some(Found::Missing) => return Err(invalid(path, "is a symlink that leads nowhere").into()),
+            Some(Found::Missing) => return Err(invalid(path, "is a symlink whose target does not exist").into()),
             Some(Found::Directory(_)) | None => continue,
         };
         within_limit(path, blob)?;
@@ -49,7 +50,8 @@ pub(super) fn render_plan(
         files.insert(path.clone(), Input::Stored(render_inputs.index, blob.clone()));
     }
     if bytes > MAX_RENDER_BYTES {
-        let message = format!("the directory is larger than {} MiB; split it", MAX_RENDER_BYTES >> 20);
+        let message =
+            format!("the source's directory has more than {} MiB of manifests; split it", MAX_RENDER_BYTES >> 20);
         return Err(Reason::TooLarge.because(message).into());
     }
     Ok((Tool::None, files))

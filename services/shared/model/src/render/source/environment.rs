@@ -1,7 +1,9 @@
-//! Argo CD's build environment: variables that a source's options may name. They are never a process's variables.
+//! Expands Argo CD's build environment variables, such as `$ARGOCD_APP_NAME`, in a source's options. They are never
+//! read from or passed to the environment of a process.
 
 use crate::api::{Application, Source, Stored};
 
+/// The values of the variables that come from the Application itself.
 #[derive(Clone, Debug, Default)]
 pub struct Environment {
     pub application: String,
@@ -10,15 +12,17 @@ pub struct Environment {
 }
 
 impl Environment {
+    /// Reads the values from an Application. If Argo CD deploys or once deployed it, the name is that of Argo CD's
+    /// Application, so that the Helm release keeps its name.
     pub fn of(application: &Application) -> Self {
         let spec = &application.spec;
         let (project, namespace) = (spec.project.clone(), spec.destination.namespace.clone());
-        let delegate = application.metadata.labels.as_ref().and_then(|it| it.get(crate::api::NAME_LABEL));
+        let delegate = application.metadata.labels.as_ref().and_then(|labels| labels.get(crate::api::NAME_LABEL));
         Self { application: delegate.map_or(application.name(), String::as_str).to_owned(), project, namespace }
     }
 
-    /// Fills in `$NAME` and `${NAME}`, and makes `$` of `$$`. Argo CD drops a name that it does not know; here it
-    /// stays, since it is more likely part of a password.
+    /// Replaces `$NAME` and `${NAME}` with their values, and `$$` with `$`. Argo CD drops an unknown name. Unmoor keeps
+    /// it, because it is more likely part of a password.
     pub(super) fn expand(&self, text: &str, source: &Source, revision: &str) -> String {
         let value = |name: &str| {
             Some(match name.strip_prefix("ARGOCD_APP_")? {

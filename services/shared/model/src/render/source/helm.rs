@@ -1,4 +1,4 @@
-//! A chart, its values, and the arguments of `helm template`.
+//! Collects the files and values of a Helm chart, and builds the arguments of `helm template`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,11 +22,12 @@ use crate::{
 
 pub(super) const CHART_FILE: &str = "Chart.yaml";
 
+/// The settings for one run of `helm template`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HelmRun {
     /// The chart's directory in the checkout.
     pub chart: String,
-    /// Where its dependencies come from, if it does not carry them.
+    /// The repositories from which the chart's dependencies are fetched, if the chart does not include them.
     pub repositories: BTreeSet<String>,
     pub(super) release: String,
     pub(super) flags: Vec<String>,
@@ -35,15 +36,17 @@ pub struct HelmRun {
 }
 
 impl HelmRun {
-    /// What the chart is told of the cluster.
+    /// Returns the flags that tell Helm the cluster's Kubernetes version and APIs.
     pub fn capabilities(&self, catalog: &Catalog) -> Vec<String> {
-        // A vendor's suffix would make it a pre-release, which a chart's `kubeVersion` does not accept.
+        // A vendor's suffix, such as `-eks-1`, would make the version a pre-release, which a chart's `kubeVersion` does
+        // not accept.
         let cluster = catalog.version.split(['-', '+']).next().unwrap_or_default();
         let version = if self.kube_version.is_empty() { cluster } else { &self.kube_version };
         let apis = if self.api_versions.is_empty() { catalog.api_versions() } else { self.api_versions.clone() };
         apis.iter().map(|api| format!("--api-versions={api}")).chain([format!("--kube-version={version}")]).collect()
     }
 
+    /// Returns all arguments for `helm`, beginning with `template`.
     pub fn arguments(&self, catalog: &Catalog) -> Vec<String> {
         let operands = vec!["--".to_owned(), self.release.clone(), self.chart.clone()];
         [vec!["template".to_owned()], self.flags.clone(), self.capabilities(catalog), operands].concat()
@@ -62,7 +65,7 @@ pub(super) fn render_plan(
     let mut flags = vec![format!("--namespace={}", or(&namespace, "default")), "--skip-tests".to_owned()];
     flags.extend((!options.skip_crds).then(|| "--include-crds".to_owned()));
     flags.extend(options.skip_schema_validation.then(|| "--skip-schema-validation".to_owned()));
-    // Under names of ours, since Helm reads commas and URLs into the names that it is given.
+    // Value files get generated names, because Helm gives a special meaning to commas and URLs in file names.
     let mut lend = |input| {
         let name = format!("values/{}", files.len());
         files.insert(name.clone(), input);
@@ -93,22 +96,27 @@ pub(super) fn render_plan(
     Ok((Tool::Helm(run), files))
 }
 
-/// Adds the chart and those that it depends on by `file://`. Returns the repositories of its other dependencies.
+/// Adds the files of the chart and of its `file://` dependencies. Returns the repositories of its other dependencies.
 fn check_out_charts(
     render_inputs: &RenderInputs,
     directory: &str,
     files: &mut BTreeMap<String, Input>,
 ) -> Result<BTreeSet<String>, NeedInput> {
     let chart_file = join(directory, CHART_FILE);
-    let no_chart = || Reason::PathNotFound.because(format!("it is to be a Helm chart, but there is no {chart_file}"));
+    let no_chart = || {
+        Reason::PathNotFound.because(format!(
+            "the file {chart_file} does not exist; if the source is a Helm chart, correct source.path; otherwise \
+             remove source.helm, which tells Unmoor to use Helm"
+        ))
+    };
     let chart = render_inputs.parsed(&chart_file)?.ok_or_else(no_chart)?;
     let requirements = render_inputs.parsed(&join(directory, "requirements.yaml"))?.unwrap_or(&Value::Null);
     render_inputs.check_out(directory, true, files)?;
     let mut repositories = BTreeSet::new();
-    // A packaged chart carries its dependencies, wherever they once came from.
+    // A packaged chart already includes its dependencies, so their repositories are ignored.
     let dependencies = items(&chart["dependencies"]).chain(items(&requirements["dependencies"]));
     for url in dependencies
-        .map(|it| text(&it["repository"]))
+        .map(|dependency| text(&dependency["repository"]))
         .filter(|_| !render_inputs.sources[render_inputs.index].0.is_chart())
     {
         match url.strip_prefix("file://") {
@@ -120,7 +128,13 @@ fn check_out_charts(
                 _ => render_inputs.check_out(&join(directory, path), true, files)?,
             },
             None if url.starts_with('@') || url.starts_with("alias:") => {
-                return Err(invalid(&chart_file, &format!("names the repository {url}; write its URL")).into());
+                return Err(invalid(
+                    &chart_file,
+                    &format!(
+                        "refers to a repository by the alias {url}, which is not supported; write its URL instead"
+                    ),
+                )
+                .into());
             }
             None => repositories.extend(url.contains("://").then(|| url.to_owned())),
         }
@@ -128,10 +142,14 @@ fn check_out_charts(
     Ok(repositories)
 }
 
-/// A pattern stands for its matches in Argo CD's order, without those that are named elsewhere in the list.
+/// Returns the value files in the order in which Helm reads them. A glob expands to its matches in Argo CD's order,
+/// without the files that the list names elsewhere.
 fn value_files(render_inputs: &RenderInputs, directory: &str, options: &HelmOptions) -> Result<Vec<Input>, Problem> {
-    let located: Vec<_> =
-        options.value_files.iter().map(|it| locate(render_inputs, directory, it)).collect::<Result<_, _>>()?;
+    let located: Vec<_> = options
+        .value_files
+        .iter()
+        .map(|written| locate(render_inputs, directory, written))
+        .collect::<Result<_, _>>()?;
     let (mut taken, mut inputs) = (BTreeSet::from_iter(located.clone()), Vec::new());
     for ((source, path), written) in located.iter().zip(&options.value_files) {
         let mut paths = vec![path.clone()];
@@ -141,8 +159,8 @@ fn value_files(render_inputs: &RenderInputs, directory: &str, options: &HelmOpti
             paths = render_inputs.sources[*source]
                 .2
                 .below("")
-                .map(|it| it.0.clone())
-                .filter(|it| pattern.matches(it))
+                .map(|(candidate, _)| candidate.clone())
+                .filter(|candidate| pattern.matches(candidate))
                 .collect();
             paths.sort_by_cached_key(|it| it.rsplit_once('/').unwrap_or_default().0.replace('/', "\0"));
         }
@@ -159,7 +177,7 @@ fn value_files(render_inputs: &RenderInputs, directory: &str, options: &HelmOpti
     Ok(inputs)
 }
 
-/// The index of the source that a file is in, and its path there.
+/// Resolves a path from the Helm options. Returns the index of the source that holds the file, and its path there.
 fn locate(render_inputs: &RenderInputs, directory: &str, written: &str) -> Result<(usize, String), Problem> {
     let refuse = |why| {
         Reason::InvalidSpec
@@ -173,7 +191,10 @@ fn locate(render_inputs: &RenderInputs, directory: &str, written: &str) -> Resul
     let (source, path) = match referred {
         Some(name) => {
             let found = render_inputs.sources.iter().position(|(source, ..)| source.r#ref == name);
-            (found.ok_or_else(|| refuse("names a ref that no source has"))?, render_inputs.expand(rest))
+            (
+                found.ok_or_else(|| refuse("begins with a $name that is not the ref of any source in spec.sources"))?,
+                render_inputs.expand(rest),
+            )
         }
         None if first.is_empty() => (render_inputs.index, render_inputs.expand(rest)),
         None => (render_inputs.index, join(directory, &render_inputs.expand(written))),
@@ -193,7 +214,8 @@ fn missing(written: &str) -> Problem {
     Reason::PathNotFound.because(format!("the value file {written:?} does not exist"))
 }
 
-/// Escapes `special` for Helm's `--set`, so that one parameter sets one value. What the user has escaped stays so.
+/// Escapes the characters in `special` for Helm's `--set`, so that one parameter sets only one value. Characters that
+/// the user has already escaped are not escaped twice.
 fn escaped(text: &str, special: &str, escapable: &str) -> String {
     let (mut characters, mut escaped) = (text.chars().peekable(), String::new());
     while let Some(next) = characters.next() {
@@ -208,7 +230,7 @@ fn key(name: &str) -> String {
     escaped(name, ",=", "\\,=.[]")
 }
 
-/// `{a,b}` is a list, as in Argo CD.
+/// Escapes a parameter's value. `{a,b}` stays a list, as in Argo CD.
 fn value(text: &str) -> String {
     match text.strip_prefix('{').and_then(|it| it.strip_suffix('}')).filter(|it| !it.contains(['{', '}'])) {
         Some(list) => format!("{{{}}}", escaped(list, "", "\\,")),

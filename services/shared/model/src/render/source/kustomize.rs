@@ -1,4 +1,4 @@
-//! A kustomization, the bases that it reaches, and the Application's edits to it.
+//! Collects the files of a kustomization and its bases, and applies the Application's Kustomize options to it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,19 +20,22 @@ use crate::{
 };
 
 pub(super) const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-/// The fields that can name another directory. Kustomize itself keeps every other file below its kustomization.
+/// The fields that can refer to another directory. For all other fields, Kustomize itself only accepts files below the
+/// kustomization's directory.
 const REACHING_FIELDS: [&str; 6] = ["resources", "bases", "components", "generators", "transformers", "validators"];
 const MAX_KUSTOMIZATIONS: usize = 500;
 
+/// The settings for one run of `kustomize build`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct KustomizeRun {
     /// The kustomization's directory in the checkout.
     pub directory: String,
-    /// For `kustomize edit set image`.
+    /// The arguments for `kustomize edit set image`.
     pub images: Vec<String>,
     /// The repositories and files that Kustomize will fetch itself.
     pub remotes: BTreeSet<String>,
-    /// With remotes, the commit: they may have changed, and each new commit asks them again.
+    /// The source's commit if there are remotes, and otherwise empty. Remotes can change unnoticed, so the commit is
+    /// part of the digest, and each new commit fetches them again.
     pub(super) revision: String,
 }
 
@@ -42,8 +45,11 @@ pub(super) fn render_plan(
     options: &KustomizeOptions,
 ) -> Result<(Tool, BTreeMap<String, Input>), NeedInput> {
     let none = || {
-        Reason::PathNotFound
-            .because(format!("it is to be built by Kustomize, but {directory:?} has no {}", FILE_NAMES[0]))
+        Reason::PathNotFound.because(format!(
+            "the path {directory:?} has no {}; if the source is a kustomization, correct source.path; otherwise \
+             remove source.kustomize, which tells Unmoor to use Kustomize",
+            FILE_NAMES[0]
+        ))
     };
     let (file, original) = kustomization(render_inputs, directory)?.ok_or_else(none)?;
     let edited = edit(render_inputs, directory, original, options).map_err(|why| invalid(&file, &why))?;
@@ -51,7 +57,7 @@ pub(super) fn render_plan(
     let (mut open, mut seen) = (vec![(directory.to_owned(), &edited)], BTreeSet::from([directory.to_owned()]));
     while let Some((directory, kustomization)) = open.pop() {
         render_inputs.check_out(&directory, false, &mut files)?;
-        // What has several lines is a manifest, and not a path.
+        // An entry with several lines is an inline manifest, and not a path.
         let named = REACHING_FIELDS.iter().flat_map(|field| items(&kustomization[field])).map(text);
         for name in named.filter(|name| !name.contains('\n')) {
             let path = join(&directory, name);
@@ -72,7 +78,7 @@ pub(super) fn render_plan(
         }
         if seen.len() > MAX_KUSTOMIZATIONS {
             return Err(Reason::TooLarge
-                .because(format!("{file} reaches more than the limit of {MAX_KUSTOMIZATIONS} bases"))
+                .because(format!("{file} includes more than the limit of {MAX_KUSTOMIZATIONS} bases"))
                 .into());
         }
     }
@@ -100,7 +106,7 @@ fn kustomization<'a>(
     Ok(None)
 }
 
-/// The URL of the repository or file that a base such as `github.com/org/repo//path?ref=v1` is in.
+/// Returns the URL of the repository or file for a remote base, such as `github.com/org/repo//path?ref=v1`.
 fn remote(name: &str) -> Option<String> {
     let name = name.trim_start_matches("git::").split('?').next().unwrap_or_default();
     let (scheme, rest) = match name.split_once("://") {
@@ -113,7 +119,7 @@ fn remote(name: &str) -> Option<String> {
     Some(scheme + &rest[..end])
 }
 
-/// What `kustomize edit` would make of it, with no value ever being part of a command.
+/// Applies the options to a kustomization as `kustomize edit` would. Doing it here keeps the values off a command line.
 fn edit(
     render_inputs: &RenderInputs,
     directory: &str,
@@ -142,9 +148,11 @@ fn edit(
     for replicas in &options.replicas {
         let count = match &replicas.count {
             IntOrString::Int(count) => *count,
-            IntOrString::String(count) => count.parse().map_err(|_| format!("cannot have {count:?} replicas"))?,
+            IntOrString::String(count) => count
+                .parse()
+                .map_err(|_| format!("cannot take the count {count:?} from kustomize.replicas; use a whole number"))?,
         };
-        // Of two for one name, the later one wins.
+        // If two entries have the same name, the later one wins.
         append(&mut edited, "replicas", json!({"name": replicas.name, "count": count}));
     }
     options.patches.iter().for_each(|patch| append(&mut edited, "patches", json!(patch)));
@@ -171,7 +179,7 @@ fn add_pairs(
     for (name, value) in pairs {
         if all.insert(name.clone(), json!(value)).is_some_and(|own| own != value) && !forces {
             return Err(format!(
-                "has {name} in its {field} already; to replace it, set kustomize.forceC{}",
+                "already has {name} in its {field}; to replace it, set kustomize.forceC{}",
                 &field[1..]
             ));
         }

@@ -1,4 +1,5 @@
-//! Where manifests come from, and how they are made of a repository's files.
+//! Decides how a source is rendered: with which tool, from which files, and with which credentials. This module does no
+//! I/O.
 
 pub mod access;
 mod digest;

@@ -1,4 +1,5 @@
-//! Which files a source's manifests are made of, and by what. Two recipes with one digest give the same manifests.
+//! Works out which tool renders a source, and which files the tool needs. Two render plans with the same digest give
+//! the same manifests.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -10,24 +11,27 @@ use super::{
 };
 use crate::{Problem, Reason, api::Source, render::manifest::MAX_FILE_BYTES};
 
-/// The most that Helm or Kustomize is given to read.
+/// The size limit for the files that Helm or Kustomize is given.
 const MAX_CHECKOUT_BYTES: usize = 256 << 20;
 const MAX_CHECKOUT_FILES: usize = 50_000;
 /// The directory of a checkout that stands for the root of the repository.
 pub(super) const ROOT: &str = "source";
 
+/// The content of one file in a render plan.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
-    /// A file of the source with this index.
+    /// A file from the source with this index.
     Stored(usize, Blob),
+    /// A file that Unmoor generates, such as inline Helm values.
     Written(String),
-    /// To this path from the link's own directory.
+    /// A symlink. Its target is relative to the link's directory.
     Link(String),
 }
 
+/// The program that turns a source's files into manifests.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Tool {
-    /// The files are manifests.
+    /// No program is needed, because the files are plain manifests.
     None,
     Helm(HelmRun),
     Kustomize(KustomizeRun),
@@ -43,16 +47,19 @@ impl Tool {
     }
 }
 
+/// The tool and the files that are needed to render one source.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RenderPlan {
     pub tool: Tool,
-    /// By path: for a tool, in its checkout, and otherwise in the repository.
+    /// The files by path. For Helm and Kustomize, this is the path in the checkout. For plain manifests, it is the path
+    /// in the repository.
     pub files: BTreeMap<String, Input>,
     pub digest: RenderPlanDigest,
 }
 
+/// The reason why [`RenderInputs::render_plan`] has no plan yet.
 pub enum NeedInput {
-    /// Parse this file of the source, add it to the ingredients, and ask again.
+    /// The caller must parse this file, add it to [`RenderInputs::parsed`], and call again.
     File(String, Blob),
     Problem(Problem),
 }
@@ -63,17 +70,19 @@ impl From<Problem> for NeedInput {
     }
 }
 
+/// The data from which a [`RenderPlan`] is made.
 pub struct RenderInputs<'a> {
     /// Every source of the Application, with its revision and files.
     pub sources: &'a [(&'a Source, &'a str, &'a Tree)],
-    /// The one to make a recipe for.
+    /// The index in `sources` of the source to plan.
     pub index: usize,
     pub environment: &'a Environment,
-    /// By the blob's ID.
+    /// The files that the caller has parsed so far, by blob ID.
     pub parsed: HashMap<String, Value>,
 }
 
 impl RenderInputs<'_> {
+    /// Chooses the tool for the source, and collects the files that the tool needs.
     pub fn render_plan(&self) -> Result<RenderPlan, NeedInput> {
         let (source, revision, tree) = self.sources[self.index];
         let path = source.directory().map_err(|why| Reason::InvalidSpec.because(why))?;
@@ -87,7 +96,8 @@ impl RenderInputs<'_> {
         };
         let source = self.overridden(source, &directory)?;
         let has = |name: &&str| tree.find(&join(&directory, name)) != Found::Missing;
-        // The order is Argo CD's: what the spec says, then a kustomization, which may well inflate the chart beside it.
+        // The tool is chosen in Argo CD's order, and the spec comes first. A kustomization comes before a chart,
+        // because it may itself render the chart in the same directory.
         let (tool, files) = match (
             crate::api::given(&source.directory),
             crate::api::given(&source.helm),
@@ -103,17 +113,19 @@ impl RenderInputs<'_> {
             _ if has(&helm::CHART_FILE) => helm::render_plan(self, &directory, &Default::default())?,
             _ => directory::render_plan(self, &directory, &Default::default())?,
         };
-        let bytes: usize = files.values().map(|it| if let Input::Stored(_, blob) = it { blob.size } else { 0 }).sum();
+        let bytes: usize =
+            files.values().map(|input| if let Input::Stored(_, blob) = input { blob.size } else { 0 }).sum();
         if bytes > MAX_CHECKOUT_BYTES || files.len() > MAX_CHECKOUT_FILES {
             let limits = format!("{} MiB or {MAX_CHECKOUT_FILES} files", MAX_CHECKOUT_BYTES >> 20);
             return Err(Reason::TooLarge
-                .because(format!("the path {path:?} and what it refers to pass the limit of {limits}"))
+                .because(format!("the path {path:?} and the files that it refers to exceed the limit of {limits}"))
                 .into());
         }
         Ok(RenderPlan { digest: RenderPlanDigest::of(&tool, &files), tool, files })
     }
 
-    /// With the options in `.argocd-source.yaml` and `.argocd-source-<name>.yaml`, where image updaters write.
+    /// Returns the source with the overrides from `.argocd-source.yaml` and `.argocd-source-<name>.yaml`. Image
+    /// updaters write these files.
     fn overridden(&self, source: &Source, directory: &str) -> Result<Source, NeedInput> {
         let mut source = source.clone();
         for name in [".argocd-source.yaml".to_owned(), format!(".argocd-source-{}.yaml", self.environment.application)]
@@ -124,7 +136,7 @@ impl RenderInputs<'_> {
             for part in ["helm", "kustomize", "directory"].into_iter().filter(|part| options.get(part).is_some()) {
                 json_patch::merge(&mut merged, &json!({part: options[part]}));
             }
-            // The library's message could quote a value.
+            // The serde error is dropped, because it could quote a secret value.
             let unreadable = |_| Reason::InvalidManifest.because(format!("{path}: an option has the wrong type"));
             source = serde_json::from_value(merged).map_err(unreadable)?;
             source.validate(&format!("{path}: source"))?;
@@ -141,7 +153,7 @@ impl RenderInputs<'_> {
         self.environment.expand(text, source, revision)
     }
 
-    /// A YAML file of the source. `None` if there is none.
+    /// Returns a parsed YAML file of the source, or `None` if the file does not exist.
     pub(super) fn parsed(&self, path: &str) -> Result<Option<&Value>, NeedInput> {
         match self.tree().find(path) {
             Found::File(_, blob) => {
@@ -153,8 +165,8 @@ impl RenderInputs<'_> {
         }
     }
 
-    /// Adds to a checkout what is at `path`, all that is below it, and whatever their symlinks lead to. With
-    /// `is_strict`, one that leads nowhere or outside is an error, and otherwise it is left out.
+    /// Adds the file or directory at `path` to a checkout, with everything below it and the targets of its symlinks. A
+    /// symlink that is broken or leaves the repository is an error if `is_strict` is set. Otherwise it is left out.
     pub(super) fn check_out(
         &self,
         path: &str,
@@ -180,11 +192,12 @@ impl RenderInputs<'_> {
                 }
                 Found::Directory(_) => {}
                 Found::Barred(why) if is_strict => return Err(invalid(&path, why)),
-                Found::Missing if is_strict => return Err(invalid(&path, "leads nowhere")),
+                Found::Missing if is_strict => return Err(invalid(&path, "does not exist, or is a broken symlink")),
                 Found::Barred(_) | Found::Missing => continue,
             }
             for link in links {
-                // Written anew, straight to where it leads, so that the disk can only agree with the tree.
+                // The link is rewritten to point directly at its final target. The operating system then cannot resolve
+                // it differently from `Tree`.
                 if let Found::File(target, _) | Found::Directory(target) = tree.find(&link) {
                     let to_root = "../".repeat(link.matches('/').count());
                     files.insert(join(ROOT, &link), Input::Link(format!("./{to_root}{target}")));

@@ -1,12 +1,13 @@
-//! What the name in a `targetRevision` stands for.
+//! Resolves a `targetRevision`, which names a branch, a tag or a range of chart versions.
 
 use std::collections::HashMap;
 
 use crate::{Problem, Reason, base::url::without_credentials};
 
-/// The object that a branch or tag stands for, among the `refs` that a repository advertises.
+/// Finds the Git object of a branch or tag among the `refs` that a repository advertises.
 ///
-/// Whoever may push a branch could otherwise move an Application that follows a tag of the same name.
+/// A name that is both a branch and a tag, at different commits, is an error. Otherwise anyone who may push a branch
+/// could redirect an Application that follows a tag.
 pub fn find_ref<'a>(url: &str, refs: &'a HashMap<String, String>, name: &str) -> Result<Option<&'a str>, Problem> {
     let find = |name: String| refs.get(&name).map(String::as_str);
     let (branch, tag) = (find(format!("refs/heads/{name}")), find(format!("refs/tags/{name}")));
@@ -22,7 +23,8 @@ pub fn find_ref<'a>(url: &str, refs: &'a HashMap<String, String>, name: &str) ->
     }
 }
 
-/// The part of a range of chart versions that is newer than `current`. `None` if `current` is not of the form 1.2.3.
+/// Narrows a range of chart versions to those newer than `current`. Returns `None` if `current` is not of the form
+/// 1.2.3.
 pub fn newer_than(range: &str, current: &str) -> Option<String> {
     let current = current.trim_start_matches('v').split('+').next()?;
     let allows_prereleases = range.replace(" - ", " ").contains('-');

@@ -1,4 +1,5 @@
-//! GitHub's and GitLab's news of a push. It is only a reason to fetch now, so the most it can do is cause a fetch.
+//! Verifies and parses push webhooks from GitHub and GitLab. A webhook only triggers an early fetch, so a forged one
+//! cannot change what is deployed.
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde::Deserialize;
@@ -6,14 +7,14 @@ use sha2::Sha256;
 
 use crate::base::url::Address;
 
-/// GitHub sends no more.
+/// The size limit for a webhook's body. GitHub never sends a larger one.
 pub const MAX_BODY_BYTES: usize = 25 << 20;
 
 fn signed(secret: &str, message: &[u8]) -> Option<Hmac<Sha256>> {
     Some(Hmac::new_from_slice(secret.as_bytes()).ok()?.chain_update(message))
 }
 
-/// Whether the sender knows `secret`. Both comparisons take the same time wherever they differ.
+/// Whether the sender knows `secret`. Both comparisons run in constant time, so that timing does not reveal the secret.
 pub fn is_authentic<'a>(secret: &str, header: impl Fn(&str) -> Option<&'a str>, body: &[u8]) -> bool {
     let github = || {
         signed(secret, body)?
@@ -43,7 +44,8 @@ struct Urls {
     git_ssh_url: Option<String>,
 }
 
-/// The repository's addresses, from JSON or from the form that GitHub sends by default. `None` if it is neither.
+/// Returns the addresses of the repository that was pushed to. The body is JSON, or the URL-encoded form that GitHub
+/// sends by default. Returns `None` for any other body.
 pub fn pushed_to(body: &[u8]) -> Option<Vec<Address>> {
     let from_form = || {
         let (_, payload) = url::form_urlencoded::parse(body).find(|(name, _)| name == "payload")?;
