@@ -1,4 +1,5 @@
-//! The guards for the Applications that a set no longer generates: hand-over, keep, claims, budget and order.
+//! Applies the guards to the Applications that an ApplicationSet no longer generates: hand-over, keep, claims, budget
+//! and order.
 
 use std::collections::BTreeSet;
 
@@ -16,10 +17,12 @@ use crate::{
     },
 };
 
-/// On a set, the Applications whose deletion a person has approved. It is removed when none is left to delete.
+/// An annotation on an ApplicationSet that lists the Applications whose deletion a user has approved. It is removed
+/// when none of them is left to delete.
 pub const APPROVED_ANNOTATION: &str = "unmoor.dev/approved";
 
-/// Short digests of UIDs, since 5,000 whole ones would hardly fit in an annotation.
+/// The Applications whose deletion is approved. They are stored as short digests of their UIDs, because 5,000 whole
+/// UIDs would hardly fit in an annotation.
 #[derive(Debug, Default)]
 pub struct Approvals(BTreeSet<String>);
 
@@ -36,13 +39,15 @@ impl Approvals {
         self.0.contains(&digest(&[&uid.0], 6))
     }
 
+    /// Returns the value for [`APPROVED_ANNOTATION`].
     pub fn annotation(&self) -> String {
         Vec::from_iter(self.0.iter().map(String::as_str)).join(",")
     }
 }
 
 impl Plan {
-    /// Gives each dropped Application its fate. `tree` must hold the set with the result of this plan in its status.
+    /// Decides the fate of each Application that is no longer generated. The ApplicationSet in `tree` must have the
+    /// result of this plan in its status.
     pub fn guard_deletions(&mut self, set: &ApplicationSet, tree: &AppTree, awaited: &Awaited) {
         let (approvals, due) = (Approvals::of(set), tree.due_children(&set.reference()));
         let hand_overs = tree.hand_overs_below(&Node::Set(set.reference()));
@@ -55,14 +60,14 @@ impl Plan {
             *fate = match (hand_overs.iter().find(|hand_over| hand_over.child == node), &over_budget, unrendered) {
                 (Some(hand_over), ..) => Fate::HandOver(hand_over.to.node()),
                 _ if !tree.is_removed(&node) => Fate::Spare,
-                // A claim that is about to be made may turn the deletion into a rename, which the budget does not count.
+                // Another parent may claim the objects in a moment. That would turn the deletion into a rename, which
+                // the budget does not count, so it is too early to ask for approval.
                 (_, _, Some(why)) if awaited.is_brief => Fate::Held(Reason::Pruning.because(why)),
                 (_, Some(share), unrendered) if !is_approved => {
                     let also = unrendered.map(|why| format!(". Also, {why}")).unwrap_or_default();
-                    Fate::Held(
-                        Reason::ApprovalRequired
-                            .because(format!("the result drops {share}; if that is meant, {command}{also}")),
-                    )
+                    Fate::Held(Reason::ApprovalRequired.because(format!(
+                        "the ApplicationSet would delete {share}; if that is intended, {command}{also}"
+                    )))
                 }
                 (_, _, Some(why)) if !is_approved => Fate::Held(Reason::Pruning.because(why)),
                 _ if due.contains(&live.reference()) => Fate::Delete,
@@ -96,7 +101,8 @@ impl Plan {
 }
 
 impl ApplicationSet {
-    /// The set as it is once it has recorded `result`, and as one that deletes because of that.
+    /// Returns the ApplicationSet as it will be with `result` in its status, and the [`Deleter`] for the deletions that
+    /// follow from that result.
     pub fn with_result(&self, result: SetResult) -> (Self, Deleter) {
         let (node, generation, commits) =
             (Node::Set(self.reference()), self.metadata.generation, result.commits.clone());
@@ -111,7 +117,8 @@ impl ApplicationSet {
         )
     }
 
-    /// Why one of its Applications is no longer generated. `commits` names the commits since its last sync, if any.
+    /// Explains why an Application is no longer generated. `commits` describes the commits since its last sync, and may
+    /// be empty.
     pub fn why_dropped(&self, application: &Application, fleet: &[Registration], commits: &str) -> String {
         let clusters = Lineage::of(application).unwrap_or_default().clusters;
         let selectors = self.spec.find_in_generators("clusters").into_iter().map(|generator| &generator["selector"]);
@@ -123,7 +130,7 @@ impl ApplicationSet {
         };
         let why = match fleet.iter().filter(|cluster| clusters.contains_key(&cluster.name)).find_map(unmatched) {
             Some(why) => format!(": {why}"),
-            None if commits.is_empty() => " since its spec was changed".to_owned(),
+            None if commits.is_empty() => ", because the ApplicationSet's spec was changed".to_owned(),
             None => format!(", after {commits}"),
         };
         format!("ApplicationSet {} no longer generates it{why}", self.reference())

@@ -8,7 +8,7 @@ use crate::{
 
 /// The next step for a terminating ApplicationSet.
 pub enum SetFinalizeStep {
-    /// Another parent wants these, so they are handed over before anything is deleted.
+    /// Another parent wants these children, so they are handed over before anything is deleted.
     HandOver(Vec<HandOver>),
     /// Delete the Applications in `delete`, and wait until all in `awaited` are gone. Each has a deadline of its own.
     TearDown {
@@ -19,7 +19,7 @@ pub enum SetFinalizeStep {
 }
 
 impl SetFinalizeStep {
-    /// `tree` must hold `set` as it is now.
+    /// Decides the next step. `tree` must hold the current version of `set`.
     pub fn next(set: &ApplicationSet, tree: &AppTree) -> Self {
         let hand_overs = tree.hand_overs_below(&Node::Set(set.reference()));
         if !hand_overs.is_empty() {

@@ -1,4 +1,5 @@
-//! The functions of Sprig and Argo CD that Go templates can call. None takes or makes a value without bound.
+//! The functions from Sprig and Argo CD that Go templates can call. Their arguments and results are limited in size, so
+//! that a template cannot exhaust the memory.
 
 use std::sync::{Arc, LazyLock};
 
@@ -16,9 +17,11 @@ type Outcome = Result<Value, String>;
 const SPRIG: &str = "b64enc base coalesce contains default dig dir empty fail first get hasKey hasPrefix hasSuffix indent \
     join last list lower nindent normalize quote regexMatch regexReplaceAll replace sha256sum splitList squote ternary \
     toJson toString toYaml trim trimAll trimPrefix trimSuffix trunc upper";
-/// Go's own that make text, which a template could otherwise double until no memory is left.
+/// Go's built-in functions that produce text. They are wrapped with the size limit, because a template could otherwise
+/// double a text until no memory is left.
 const GROWING: &str = "print printf println html js urlquery";
 
+/// Returns the functions by name, each wrapped with the size limit.
 pub fn all() -> FuncMap {
     static ALL: LazyLock<FuncMap> = LazyLock::new(|| {
         let names = [SPRIG, GROWING, "index"].into_iter().flat_map(str::split_whitespace);
@@ -34,14 +37,14 @@ pub fn all() -> FuncMap {
 
 fn bounded(name: &str, arguments: &[Value]) -> Outcome {
     let (mut open, mut bytes): (Vec<_>, _) = (arguments.iter().collect(), 0);
-    // Looking something up makes nothing new, however large the map.
+    // Lookups are exempt from the limit, because they create no new data, however large the map is.
     while let Some(value) = open.pop().filter(|_| !["index", "get", "dig", "hasKey"].contains(&name)) {
         match value {
             Value::List(items) => open.extend(items.iter()),
             Value::Map(fields) => open.extend(fields.values()),
             _ => {}
         }
-        // The second part also bounds how deep lists can nest.
+        // Each list counts as 512 bytes, which also limits how deep lists can nest.
         bytes += value.as_str().map_or(0, str::len) + if matches!(value, Value::List(_)) { 512 } else { 8 };
         within_limit(bytes)?;
     }
@@ -49,7 +52,7 @@ fn bounded(name: &str, arguments: &[Value]) -> Outcome {
 }
 
 fn within_limit(bytes: usize) -> Result<(), String> {
-    if bytes > MAX_BYTES { Err(format!("a value passes the limit of {} KiB", MAX_BYTES >> 10)) } else { Ok(()) }
+    if bytes > MAX_BYTES { Err(format!("a value exceeds the limit of {} KiB", MAX_BYTES >> 10)) } else { Ok(()) }
 }
 
 fn built_in(name: &str, arguments: &[Value]) -> Outcome {
@@ -107,7 +110,7 @@ fn call(name: &str, arguments: &[Value]) -> Outcome {
         ("dig", [keys @ .., default, map]) => {
             keys.iter().try_fold(map.clone(), |map, key| at(&map, key)).unwrap_or(default.clone())
         }
-        // Labels are a map of texts in Go, so one that is missing is the empty text.
+        // In Argo CD, labels are a Go map of strings, so a missing key gives the empty string.
         ("index", [first, keys @ ..]) => keys.iter().try_fold(first.clone(), |found, key| match found {
             Map(_) => Ok(at(&found, key).unwrap_or(text(""))),
             found => found.index(key).map_err(|error| error.to_string()),
@@ -123,7 +126,7 @@ fn call(name: &str, arguments: &[Value]) -> Outcome {
             let margin = format!("\n{}", " ".repeat(*count as usize));
             text(format!("{}{}", &margin[usize::from(name == "indent")..], shown(value).replace('\n', &margin)))
         }
-        ("indent" | "nindent", [Int(101..), _]) => return Err("the width passes the limit of 100".into()),
+        ("indent" | "nindent", [Int(101..), _]) => return Err("the width exceeds the limit of 100".into()),
         _ => on_texts(name, &arguments.iter().map(shown).collect::<Vec<_>>())?,
     })
 }
@@ -134,7 +137,7 @@ fn on_texts(name: &str, arguments: &[String]) -> Outcome {
             regex::Error::CompiledTooBig(limit) => {
                 format!("{text:?} compiles to more than the limit of {} MiB", limit >> 20)
             }
-            _ => format!("{text:?} is not a regular expression"),
+            _ => format!("{text:?} is not a valid regular expression"),
         })
     };
     Ok(match (name, arguments) {
@@ -166,6 +169,6 @@ fn on_texts(name: &str, arguments: &[String]) -> Outcome {
             text(expression.replace_all(value, new.as_str()))
         }
         ("fail", [message]) => return Err(message.clone()),
-        _ => return Err("it does not take these arguments".into()),
+        _ => return Err("the number or the types of the arguments are wrong".into()),
     })
 }

@@ -1,4 +1,4 @@
-//! The generators list, clusters, matrix and merge.
+//! Runs a generator, and implements the `list`, `clusters`, `matrix` and `merge` generators.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -15,7 +15,7 @@ use crate::{
     render::manifest::parse_one,
 };
 
-/// As in Argo CD: a matrix or merge may hold another, and that one no third.
+/// As in Argo CD, a matrix or merge may contain another one, but they cannot be nested any deeper.
 const MAX_NESTING: usize = 2;
 
 pub(super) type Results = Result<Vec<Parameters>, Need>;
@@ -59,7 +59,7 @@ fn is_blank(value: &Value) -> bool {
     value.is_null() || value == "" || value.as_object().is_some_and(|fields| fields.values().all(is_blank))
 }
 
-/// A misspelt field would otherwise select everything.
+/// Parses a label selector. Unknown fields are errors, because a misspelt field would otherwise select everything.
 fn selector(fields: &Value) -> Result<Selector, Need> {
     let is_unknown = |name: &&String| !["matchLabels", "matchExpressions"].contains(&name.as_str());
     if let Some(name) = fields.as_object().and_then(|it| it.keys().find(is_unknown)) {
@@ -71,12 +71,14 @@ fn selector(fields: &Value) -> Result<Selector, Need> {
         .map_err(|why| failed(format!("selector: {why}")))
 }
 
-/// Selecting by Argo CD's label is how its users leave the hub out, so every other Cluster counts as having it.
+/// Returns a Cluster's labels, plus the label of Argo CD's cluster Secrets. Argo CD's users select by that label to
+/// leave out the hub, so every other Cluster must match it.
 fn labels_of(cluster: &Registration) -> BTreeMap<String, String> {
     cluster.labels.clone().into_iter().chain([(SECRET_TYPE_LABEL.to_owned(), "cluster".to_owned())]).collect()
 }
 
-/// The first term of a selector that a Cluster does not match, in words that follow the Cluster's name.
+/// Describes the first term of a selector that a Cluster does not match. The text follows the Cluster's name in a
+/// message.
 pub(super) fn mismatch(fields: &Value, cluster: &Registration) -> Option<String> {
     let labels = labels_of(cluster);
     let term = selector(fields).ok()?.into_iter().find(|term| !term.matches(&labels))?;
@@ -91,12 +93,14 @@ pub(super) fn mismatch(fields: &Value, cluster: &Registration) -> Option<String>
 }
 
 impl Generators<'_> {
-    /// `outer` are the values of the generator before this one in a matrix.
+    /// Runs one generator. Inside a matrix, `outer` holds the parameters from the generator before this one.
     pub fn run(&self, generator: &Value, outer: &Parameters, depth: usize) -> Results {
         let kinds: Vec<_> =
             generator.as_object().into_iter().flatten().filter(|(name, _)| *name != "selector").collect();
         let [(kind, fields)] = kinds[..] else {
-            return Err(failed("write exactly one of list, clusters, git, matrix and merge"));
+            return Err(failed(
+                "a generator must have exactly one of the fields list, clusters, git, matrix and merge",
+            ));
         };
         let mut fields = fields.clone();
         // Argo CD's controller writes an empty template into every generator, and reads it only in the outermost one.
@@ -116,7 +120,9 @@ impl Generators<'_> {
             "list" => self.list(read(kind, &fill(&fields)?)?),
             "clusters" => self.clusters(read(kind, &fill(&fields)?)?),
             "git" => self.git(read(kind, &fill(&fields)?)?),
-            "matrix" | "merge" if depth >= MAX_NESTING => Err(failed(format!("{kind} is nested too deep"))),
+            "matrix" | "merge" if depth >= MAX_NESTING => {
+                Err(failed(format!("the {kind} generator is nested too deep; matrix and merge allow two levels")))
+            }
             "matrix" => self.matrix(read(kind, &fields)?, outer, depth + 1),
             "merge" => self.merge(read(kind, &fields)?, outer, depth + 1),
             _ => Err(failed(format!("the generator {kind} is not supported"))),
@@ -145,21 +151,23 @@ impl Generators<'_> {
         Ok(list.elements.into_iter().chain(more).flatten().map(|element| self.parameters(element.into())).collect())
     }
 
-    /// As in Argo CD, the hub is among them unless there is a selector.
+    /// Gives one result for each matching Cluster. As in Argo CD, the hub is included only if there is no selector.
     fn clusters(&self, clusters: Clusters) -> Results {
         let (selector, fleet) = (selector(&clusters.selector)?, self.facts.clusters.as_ref().ok_or(Need::Clusters)?);
         let is_chosen = |cluster: &&Registration| {
             if cluster.name == IN_CLUSTER { selector.selects_all() } else { selector.matches(&labels_of(cluster)) }
         };
-        let result = |it: &Registration| Parameters {
-            clusters: BTreeMap::from([(it.name.clone(), it.uid.clone())]),
+        let result = |cluster: &Registration| Parameters {
+            clusters: BTreeMap::from([(cluster.name.clone(), cluster.uid.clone())]),
             ..self.parameters(json!({
-                "name": it.name, "nameNormalized": normalized(&it.name), "server": it.server, "project": "",
-                "metadata": {"labels": it.labels, "annotations": it.annotations},
+                "name": cluster.name, "nameNormalized": normalized(&cluster.name), "server": cluster.server,
+                "project": "",
+                "metadata": {"labels": cluster.labels, "annotations": cluster.annotations},
             }))
         };
-        // One whose kubeconfig has never been read has no server yet, and nothing deployed.
-        Ok(fleet.iter().filter(|it| !it.server.is_empty()).filter(is_chosen).map(result).collect())
+        // A Cluster has no server until its kubeconfig has been read. Nothing is deployed there yet, so it is safe to
+        // skip.
+        Ok(fleet.iter().filter(|cluster| !cluster.server.is_empty()).filter(is_chosen).map(result).collect())
     }
 
     fn matrix(&self, matrix: Matrix, outer: &Parameters, depth: usize) -> Results {
@@ -173,7 +181,8 @@ impl Generators<'_> {
                     first.values.iter().find(|(key, value)| second.values.get(*key).is_some_and(|it| it != *value));
                 if let Some((key, _)) = clash.filter(|_| !self.templates.is_go()) {
                     return Err(failed(format!(
-                        "both generators of a matrix give {key:?}; for two of git, set pathParamPrefix"
+                        "both generators of a matrix give the parameter {key:?}, with different values; rename one, or \
+                         set pathParamPrefix if both are git generators"
                     )));
                 }
                 let mut both = second.under(&first);
@@ -189,7 +198,7 @@ impl Generators<'_> {
 
     fn merge(&self, merge: Merge, outer: &Parameters, depth: usize) -> Results {
         let Some((base, others)) =
-            merge.generators.split_first().filter(|(_, it)| !it.is_empty() && !merge.merge_keys.is_empty())
+            merge.generators.split_first().filter(|(_, others)| !others.is_empty() && !merge.merge_keys.is_empty())
         else {
             return Err(failed("a merge takes mergeKeys, and at least two generators"));
         };
@@ -200,7 +209,7 @@ impl Generators<'_> {
                 let key: Vec<_> = merge.merge_keys.iter().map(|key| flat.get(key).cloned()).collect();
                 if keyed.insert(key, result).is_some() {
                     return Err(failed(format!(
-                        "two results of one generator have the same {}",
+                        "two results of one generator in a merge have the same {}; mergeKeys must identify each result",
                         merge.merge_keys.join(" and ")
                     )));
                 }

@@ -1,4 +1,4 @@
-//! The generator git: a result for each directory, or for each entry of each file.
+//! The Git generator. It gives one result for each matching directory, or for each entry of each matching file.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +17,7 @@ use crate::{
     render::source::tree::{Found, Tree},
 };
 
-/// The most that the files of one generator may add up to.
+/// The size limit for all files of one generator together.
 const MAX_FILE_BYTES: usize = 8 << 20;
 
 #[derive(Default, Deserialize)]
@@ -29,7 +29,7 @@ pub(super) struct Git {
     directories: Vec<Rule>,
     files: Vec<Rule>,
     path_param_prefix: String,
-    /// Repositories are polled at one interval, for Applications and sets alike.
+    /// This field is accepted and ignored. Unmoor polls all repositories at the same interval.
     #[serde(rename = "requeueAfterSeconds")]
     _interval: Option<u64>,
 }
@@ -37,10 +37,11 @@ pub(super) struct Git {
 /// What `**` matches in a pattern for directories.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DoubleStar {
-    /// The same as `*`, as in Argo CD.
+    /// `**` matches one level, like `*`. Argo CD does the same.
     #[default]
     OneLevel,
-    /// As in release 0.1. What only this generates is never created, and is deleted only with approval.
+    /// `**` matches any number of levels, as in Unmoor 0.1. An Application that only this mode generates is never
+    /// created. If it already exists, it is deleted only with approval.
     AnyDepth,
 }
 
@@ -52,10 +53,10 @@ struct Rule {
     exclude: bool,
 }
 
-/// Whether a path matches a rule that includes, and none that excludes.
+/// Returns a test that accepts a path if it matches an including rule and no excluding rule.
 fn chooser(rules: &[Rule], compile: fn(&str) -> Result<Pattern, String>) -> Result<impl Fn(&str) -> bool, Need> {
     let compiled =
-        rules.iter().map(|it| Ok((compile(it.path.trim_start_matches("./").trim_end_matches('/'))?, it.exclude)));
+        rules.iter().map(|rule| Ok((compile(rule.path.trim_start_matches("./").trim_end_matches('/'))?, rule.exclude)));
     let rules: Vec<_> = compiled.collect::<Result<_, String>>().map_err(failed)?;
     Ok(move |path: &str| {
         let any = |excludes| rules.iter().any(|(pattern, exclude)| *exclude == excludes && pattern.matches(path));
@@ -68,7 +69,7 @@ impl Git {
         if self.revision.is_empty() { "HEAD" } else { &self.revision }
     }
 
-    /// As in Argo CD, hidden directories are left out.
+    /// Returns the directories that match the rules. As in Argo CD, hidden directories are left out.
     fn chosen_directories<'a>(&self, tree: &'a Tree, double_star: DoubleStar) -> Result<Vec<&'a str>, Need> {
         let compile = if double_star == DoubleStar::AnyDepth { Pattern::for_paths } else { Pattern::for_one_level };
         let is_chosen = chooser(&self.directories, compile)?;
@@ -80,7 +81,7 @@ impl Git {
             .collect())
     }
 
-    /// Each directory that it would give, and what is at the path of each file that it would read.
+    /// Returns all that the generator's results depend on in `tree`: the matching directories and the matching files.
     fn inputs<'a>(&self, tree: &'a Tree) -> Option<impl PartialEq + use<'a>> {
         let is_chosen = chooser(&self.files, Pattern::new).ok()?;
         let files = tree.below("").filter(|(path, _)| is_chosen(path)).map(|(path, _)| (path, tree.find(path)));
@@ -91,11 +92,12 @@ impl Git {
 }
 
 impl ApplicationSetSpec {
+    /// Whether a Git generator has `**` in a pattern for directories.
     pub fn has_double_star(&self) -> bool {
         self.find_in_generators("directories").iter().any(|rules| rules.to_string().contains("**"))
     }
 
-    /// `None` if one cannot be read, or takes its fields from another generator.
+    /// Returns all Git generators, or `None` if one of them is invalid or takes its fields from another generator.
     fn git_generators(&self) -> Option<Vec<Git>> {
         let read = |fields: &Value| {
             let mut fields = fields.as_object()?.clone();
@@ -106,7 +108,7 @@ impl ApplicationSetSpec {
         self.find_in_generators("git").into_iter().filter(|fields| fields.is_object()).map(read).collect()
     }
 
-    /// The repository and revision of each Git generator, if they can be told from the spec.
+    /// Returns the repository and revision of each Git generator, or `None` if the spec alone does not determine them.
     pub fn git_revisions(&self) -> Option<Vec<Place>> {
         Some(
             self.git_generators()?
@@ -116,7 +118,8 @@ impl ApplicationSetSpec {
         )
     }
 
-    /// Whether its generators of one repository and revision find the same in two trees. False if that is unknown.
+    /// Whether the Git generators for this repository and revision find the same directories and files in both trees.
+    /// Returns false if that cannot be determined.
     pub fn finds_the_same(&self, (url, revision): (&str, &str), before: &Tree, after: &Tree) -> bool {
         self.git_generators().is_some_and(|all| {
             let mut of_place = all.iter().filter(|git| git.repo_url == url && git.named_revision() == revision);
@@ -129,7 +132,7 @@ impl Generators<'_> {
     pub(super) fn git(&self, git: Git) -> Results {
         let place = (git.repo_url.clone(), git.revision.clone());
         if git.directories.is_empty() == git.files.is_empty() {
-            return Err(failed("git takes either directories or files"));
+            return Err(failed("a git generator needs either directories or files, but not both"));
         }
         let tree = self.facts.trees.get(&place).ok_or(Need::Tree(place))?;
         if git.files.is_empty() { self.directories(&git, tree) } else { self.files(&git, tree) }
@@ -149,7 +152,7 @@ impl Generators<'_> {
             match tree.find(path) {
                 Found::File(_, blob) => files.push((path.clone(), blob.clone())),
                 Found::Barred(why) => return Err(failed(format!("{path} {why}"))),
-                Found::Missing => return Err(failed(format!("{path} is a symlink that leads nowhere"))),
+                Found::Missing => return Err(failed(format!("{path} is a symlink whose target does not exist"))),
                 Found::Directory(_) => {}
             }
         }
@@ -157,7 +160,7 @@ impl Generators<'_> {
             return Err(too_many());
         }
         if files.iter().map(|(_, blob)| blob.size).sum::<usize>() > MAX_FILE_BYTES {
-            return Err(failed(format!("its files pass the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+            return Err(failed(format!("the git generator's files exceed the limit of {} MiB", MAX_FILE_BYTES >> 20)));
         }
         let unread: Vec<_> =
             files.iter().filter(|(_, blob)| !self.facts.files.contains_key(&blob.id)).cloned().collect();

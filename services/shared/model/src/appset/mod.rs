@@ -1,4 +1,5 @@
-//! ApplicationSets: from generators to values, from values to Applications, and what to do about those that exist.
+//! Runs the generators of an ApplicationSet, fills its template with their results, and plans what happens to the
+//! Applications that already exist.
 
 mod deletions;
 mod finalizer;
@@ -33,25 +34,26 @@ pub use finalizer::SetFinalizeStep;
 pub use git::DoubleStar;
 pub use plan::{Fate, Plan, updated};
 
-/// The most results of any generator, and Applications of a set.
+/// The limit on the results of one generator, and on the Applications of one ApplicationSet.
 pub const MAX_RESULTS: usize = 5_000;
-/// The most that a set's Applications may add up to.
+/// The size limit for all Applications of one ApplicationSet together.
 const MAX_BYTES: usize = 64 << 20;
 
 /// A repository's URL and a revision.
 pub type Place = (String, String);
 
-/// What has been read for the generators so far.
+/// The data that the caller has read for the generators so far.
 #[derive(Default)]
 pub struct Facts {
     pub clusters: Option<Arc<Vec<Registration>>>,
     pub trees: HashMap<Place, Arc<Tree>>,
-    /// By the blob's ID.
+    /// The parsed files, by blob ID.
     pub files: HashMap<String, Value>,
     pub double_star: DoubleStar,
 }
 
-/// Why there is no result yet. For any but a problem, add it to the facts and ask again.
+/// The reason why [`generate`] has no result yet. Unless it is a `Problem`, the caller reads what is missing, adds it
+/// to the [`Facts`], and calls again.
 #[derive(Debug)]
 pub enum Need {
     Clusters,
@@ -64,9 +66,11 @@ fn failed(why: impl std::fmt::Display) -> Need {
     Need::Problem(Reason::GeneratorFailed.because(why))
 }
 
-/// The Applications that a set should have, by name. One whose spec is not valid is there, but is not to be written.
+/// The Applications that an ApplicationSet should have, by name. An Application with an invalid spec is listed with its
+/// error, so that it is neither written nor deleted.
 pub type Generated = BTreeMap<String, Result<Application, Problem>>;
 
+/// Runs the generators of `set`, and fills its template with each result.
 pub fn generate(set: &ApplicationSet, facts: &Facts) -> Result<Generated, Need> {
     set.spec.validate().map_err(Need::Problem)?;
     let templates = Templates::new(&set.spec).map_err(failed)?;
@@ -88,7 +92,9 @@ pub fn generate(set: &ApplicationSet, facts: &Facts) -> Result<Generated, Need> 
             let (name, application) =
                 application(set, filled, result).map_err(|why| failed(format!("spec.template: {why}")))?;
             if generated.insert(name.clone(), application).is_some() {
-                return Err(failed(format!("the name {name} is generated twice")));
+                return Err(failed(format!(
+                    "the name {name} is generated twice; make the template's metadata.name unique"
+                )));
             }
             if generated.len() > MAX_RESULTS || bytes > MAX_BYTES {
                 return Err(too_many());
@@ -99,9 +105,10 @@ pub fn generate(set: &ApplicationSet, facts: &Facts) -> Result<Generated, Need> 
 }
 
 fn too_many() -> Need {
-    Need::Problem(
-        Reason::TooLarge.because(format!("its results pass the limit of {MAX_RESULTS}, or of {} MiB", MAX_BYTES >> 20)),
-    )
+    Need::Problem(Reason::TooLarge.because(format!(
+        "the generators exceed the limit of {MAX_RESULTS} results or {} MiB; split the ApplicationSet",
+        MAX_BYTES >> 20
+    )))
 }
 
 #[derive(Deserialize)]
@@ -130,16 +137,20 @@ fn application(
     let Template { metadata, spec } = serde_json::from_value(filled).map_err(|error| error.to_string())?;
     let Metadata { name, namespace, labels, annotations, finalizers } = metadata;
     if !is_dns_name(&name) {
-        return Err(format!("{name:?} is not a name that an Application can have"));
+        return Err(format!("{name:?} is not a valid name for an Application"));
     }
     if !namespace.is_empty() && namespace != set.namespace() {
-        return Err(format!("metadata.namespace is {namespace:?}, but Applications are made in the set's own"));
+        return Err(format!(
+            "metadata.namespace is {namespace:?}, but Applications can only be created in the ApplicationSet's \
+             namespace; remove the field"
+        ));
     }
-    // The library's message could quote a value.
-    let spec = serde_json::from_value(spec).map_err(|_| format!("a field of the spec of {name} has the wrong type"))?;
+    // The serde error is dropped, because it could quote a secret value.
+    let spec = serde_json::from_value(spec)
+        .map_err(|_| format!("a field in the spec of Application {name} has the wrong type"))?;
     let mut application = Application::new(&name, spec);
     if set.spec.project().is_some_and(|project| project != application.spec.project) {
-        return Err("a value may not decide the name of the field spec.project".into());
+        return Err("a templated key must not set spec.project; write the key \"project\" literally".into());
     }
     if set.spec.sync_policy.preserve_resources_on_deletion {
         application.spec.deletion.policy = DeletionPolicy::Orphan;
@@ -158,6 +169,7 @@ fn application(
     let metadata = &mut application.metadata;
     (metadata.namespace, metadata.annotations) = (set.metadata.namespace.clone(), Some(annotations));
     metadata.labels = Some(labels).filter(|it| !it.is_empty());
-    metadata.finalizers = finalizers.map(|all| all.into_iter().filter(|it| !it.starts_with(GROUP)).collect());
+    metadata.finalizers =
+        finalizers.map(|all| all.into_iter().filter(|finalizer| !finalizer.starts_with(GROUP)).collect());
     Ok((name, application.spec.validate().map(|()| application)))
 }

@@ -1,4 +1,4 @@
-//! The values that one Application is made from.
+//! Holds the parameters that generators produce, and merges them.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +6,12 @@ use serde_json::{Map, Value};
 
 use crate::Uid;
 
-/// For Go templates the values are nested. For plain ones they are texts, under keys such as `metadata.labels.env`.
+/// One result of a generator, from which one Application is made. For Go templates the values are nested. For plain
+/// templates they are strings, under flat keys such as `metadata.labels.env`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Parameters {
     pub values: Map<String, Value>,
-    /// The Clusters that it exists for.
+    /// The Clusters for which this result was generated, by name.
     pub clusters: BTreeMap<String, Uid>,
 }
 
@@ -23,11 +24,12 @@ impl Parameters {
         Self { values, clusters: BTreeMap::new() }
     }
 
+    /// Returns the values as strings, under flat keys such as `metadata.labels.env`.
     pub fn flat(&self) -> BTreeMap<String, String> {
         flattened(&self.values.clone().into())
     }
 
-    /// With the values of `other` laid over these.
+    /// Merges these parameters with `other`. If both have a key, `other` wins.
     pub fn under(&self, other: &Self) -> Self {
         let mut values = Value::from(self.values.clone());
         overlay(&mut values, other.values.clone().into(), false);
@@ -52,8 +54,8 @@ fn flattened(value: &Value) -> BTreeMap<String, String> {
     flat
 }
 
-/// Lays `more` over `base`, map by map. Argo CD's schema makes people write empty fields in a generator's template,
-/// which `skips_empty` passes over.
+/// Merges `more` into `base` recursively, and `more` wins. With `skips_empty`, null and empty strings in `more` are
+/// ignored, because Argo CD's schema forces users to write empty fields in a generator's template.
 pub fn overlay(base: &mut Value, more: Value, skips_empty: bool) {
     match (base, more) {
         (_, more) if skips_empty && (more.is_null() || more == "") => {}

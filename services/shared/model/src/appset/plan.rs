@@ -1,4 +1,4 @@
-//! What becomes of each Application of a set.
+//! Decides what happens to each Application of an ApplicationSet.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,45 +14,53 @@ use crate::{
     object::metadata::Live,
 };
 
+/// The action that is planned for one Application.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
     Create,
     Update,
-    /// It is as it should be, or the set may not change it.
+    /// The Application is up to date, or the ApplicationSet's policy forbids updates.
     Keep,
-    /// It is deleted, and so torn down.
+    /// The Application is deleted, which tears down its objects.
     Delete,
-    /// It is released with no intent written, and then deleted. Its objects stay.
+    /// The Application's Cluster, named here, is no longer registered. Unmoor removes the Application's finalizer
+    /// without storing an intent, and then deletes the Application. Its objects stay.
     Vanish(String),
-    /// It is no longer generated, and [`Plan::guard_deletions`] has not judged it yet.
+    /// The Application is no longer generated, and [`Plan::guard_deletions`] has not decided about it yet.
     Dropped,
-    /// It is no longer generated, and passes to this parent or set.
+    /// The Application is no longer generated, and is handed over to this parent.
     HandOver(Node),
-    /// It is no longer generated, and stays: it is marked to be kept, or the set may not delete.
+    /// The Application is no longer generated, but stays. It has a keep mark, or the ApplicationSet's policy forbids
+    /// deletions.
     Spare,
-    /// It is deleted once the Applications of later sync waves have gone.
+    /// The Application will be deleted after the Applications of later sync waves are gone.
     Queued,
-    /// It would be deleted. Approval ends the wait.
+    /// A guard holds back the Application's deletion. The problem says what the deletion waits for.
     Held(Problem),
-    /// It cannot be written now.
+    /// The Application cannot be created or updated now, for this reason.
     Skip(Problem),
 }
 
+/// The planned actions for all Applications of one ApplicationSet.
 #[derive(Default)]
 pub struct Plan {
-    /// By name, with the Application if it exists.
+    /// The fate of each Application by name, with the live Application if it exists.
     pub fates: BTreeMap<String, (Fate, Option<Arc<Application>>)>,
-    /// The set's Applications that are no longer generated, and are being deleted already.
+    /// The Applications that are no longer generated, and are already being deleted.
     pub terminating: BTreeSet<String>,
 }
 
 impl ApplicationSet {
-    /// A Cluster of this Application's that is not in `fleet`, which must be a live list. One that was registered
-    /// again counts too unless the Application `is_wanted`: it may simply not have its labels back yet.
+    /// Returns a Cluster for which the Application was generated and which is missing from `fleet`. `fleet` must come
+    /// from a live read. Returns `None` if the ApplicationSet may not delete the Application.
+    ///
+    /// Unless `is_wanted` is set, a Cluster that was registered again with a new UID counts as lost too. It may only be
+    /// missing its labels, which must not cause a teardown.
     pub fn lost_cluster(&self, application: &Application, fleet: &[Registration], is_wanted: bool) -> Option<String> {
         let mut clusters = Lineage::of(application)?.clusters.into_iter();
-        let lost =
-            clusters.find(|(name, uid)| !fleet.iter().any(|it| it.name == *name && (is_wanted || it.uid == *uid)));
+        let lost = clusters.find(|(name, uid)| {
+            !fleet.iter().any(|cluster| cluster.name == *name && (is_wanted || cluster.uid == *uid))
+        });
         let may_vanish = || {
             self.spec.deletes()
                 && !application.is_terminating()
@@ -63,7 +71,8 @@ impl ApplicationSet {
 }
 
 impl Plan {
-    /// `existing` are all the Applications of the set's namespace.
+    /// Compares the generated Applications with `existing`, which must be all Applications in the ApplicationSet's
+    /// namespace.
     pub fn new(
         set: &ApplicationSet,
         generated: &Generated,
@@ -72,17 +81,20 @@ impl Plan {
     ) -> Self {
         let (mut fates, mut terminating) = (BTreeMap::new(), BTreeSet::new());
         for live in existing {
-            let (name, is_ours) = (live.name(), set.has_generated(live));
+            let name = live.name();
+            let is_owned = set.has_generated(live);
             let skip = |reason: Reason, why| Fate::Skip(reason.because(format!("Application {name} {why}")));
             let fate = match generated.get(name) {
-                None if !is_ours => continue,
+                None if !is_owned => continue,
                 None if live.is_terminating() => {
                     terminating.insert(name.to_owned());
                     continue;
                 }
-                Some(_) if !is_ours => skip(Reason::OwnedByAnother, "exists, and this set did not make it"),
+                Some(_) if !is_owned => {
+                    skip(Reason::OwnedByAnother, "already exists, and this ApplicationSet did not create it")
+                }
                 Some(_) if live.is_terminating() => {
-                    skip(Reason::Deleting, "is being deleted, and is made anew once gone")
+                    skip(Reason::Deleting, "is being deleted, and will be created again when it is gone")
                 }
                 Some(Ok(wanted)) if set.spec.updates() && updated(live, wanted) != **live => Fate::Update,
                 Some(_) => Fate::Keep,
@@ -99,11 +111,13 @@ impl Plan {
         Self { fates, terminating }
     }
 
+    /// Returns the existing Applications that have this fate.
     pub fn having<'a>(&'a self, fate: &'a Fate) -> impl Iterator<Item = &'a Arc<Application>> {
         self.fates.values().filter(move |(it, _)| it == fate).filter_map(|(_, live)| live.as_ref())
     }
 
-    /// What the set wants, for its status. `written` are its Applications as the writes of this pass have left them.
+    /// Builds `status.result` for the ApplicationSet. `written` holds the Applications that this reconcile has created
+    /// or updated.
     pub fn result(&self, commits: Vec<Commit>, written: &[Arc<Application>]) -> SetResult {
         let written: BTreeMap<_, _> = written.iter().map(|application| (application.name(), application)).collect();
         let mut result = SetResult { commits, dropped: self.terminating.clone(), ..SetResult::default() };
@@ -125,18 +139,22 @@ impl Plan {
         result
     }
 
-    /// What keeps the set from being as it should be, the most pressing first.
+    /// Returns the most urgent problem that keeps the ApplicationSet from its desired state.
     pub fn problem(&self) -> Option<Problem> {
-        let queued = Reason::Deleting
-            .because("it deletes the Applications that it no longer generates, one sync wave at a time");
+        let queued = Reason::Deleting.because(
+            "the ApplicationSet is deleting the Applications that it no longer generates, one sync wave at a time",
+        );
         let problems = self.fates.values().filter_map(|(fate, _)| match fate {
             Fate::Held(problem) | Fate::Skip(problem) => Some(problem),
             Fate::Queued => Some(&queued),
             _ => None,
         });
-        problems.min_by_key(|it| (it.reason != Reason::ApprovalRequired, !it.reason.needs_a_person())).cloned()
+        problems
+            .min_by_key(|problem| (problem.reason != Reason::ApprovalRequired, !problem.reason.needs_a_person()))
+            .cloned()
     }
 
+    /// Whether any Application is no longer generated, and still has to be deleted or handed over.
     pub fn has_surplus(&self) -> bool {
         self.fates.values().any(|(fate, _)| {
             matches!(fate, Fate::Dropped | Fate::HandOver(_) | Fate::Delete | Fate::Queued | Fate::Held(_))
@@ -144,8 +162,10 @@ impl Plan {
     }
 }
 
-/// `live` with the template's spec, labels and annotations. Until the template changes, a person's `suspend` or
-/// `Orphan` stands: taking either back would set off what they meant to stop.
+/// Returns `live` with the spec, labels and annotations of `wanted`.
+///
+/// If a user has set `suspend` or the deletion policy `Orphan` on the Application, that stays until the template
+/// changes. Reverting it would start the sync or teardown that the user meant to prevent.
 pub fn updated(live: &Application, wanted: &Application) -> Application {
     let (before, now) = (Lineage::of(live).unwrap_or_default(), Lineage::of(wanted).unwrap_or_default());
     let mut updated = Application { spec: wanted.spec.clone(), ..live.clone() };

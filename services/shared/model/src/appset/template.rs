@@ -1,4 +1,5 @@
-//! Puts values into a template's keys and texts, one at a time. Nothing is parsed afterwards, so a value stays a value.
+//! Fills a template with parameters, one key or string at a time. The result is not parsed again, so a parameter cannot
+//! inject fields.
 
 use std::{cell::RefCell, collections::HashMap, fmt, sync::LazyLock};
 
@@ -13,11 +14,12 @@ const MAX_TEXT_BYTES: usize = 256 << 10;
 const MAX_TEMPLATE_BYTES: usize = 1 << 20;
 const MAX_LOOP_TURNS: u64 = 1_000;
 
-/// Templates that call one another can take for ever.
+/// Matches the actions with which templates call one another. They are rejected, because such calls could run for ever.
 static CALL: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\{\{-?\s*(define|template|block)\b").ok());
 
+/// Fills the templates of one ApplicationSet, and caches the Go templates that it has parsed.
 pub struct Templates {
-    /// `None` for plain templates.
+    /// How Go templates treat a missing key. This is `None` if the ApplicationSet does not use Go templates.
     go: Option<MissingKey>,
     parsed: RefCell<HashMap<String, Template>>,
 }
@@ -49,6 +51,7 @@ impl Templates {
         self.go.is_some()
     }
 
+    /// Returns `template` with the parameters filled into all of its keys and strings.
     pub fn fill(&self, template: &Value, parameters: &Parameters) -> Result<Value, String> {
         let (data, mut bytes) = (gotmpl::to_value(&parameters.values).map_err(|error| error.to_string())?, 0);
         walk(template, &mut |text| {
@@ -60,10 +63,13 @@ impl Templates {
             };
             bytes += filled.0.len();
             if filled.0.len() > MAX_TEXT_BYTES {
-                return Err(format!("a text passes the limit of {} KiB", MAX_TEXT_BYTES >> 10));
+                return Err(format!("a field exceeds the limit of {} KiB after templating", MAX_TEXT_BYTES >> 10));
             }
             if bytes > MAX_TEMPLATE_BYTES {
-                return Err(format!("one Application's texts pass the limit of {} MiB", MAX_TEMPLATE_BYTES >> 20));
+                return Err(format!(
+                    "the templated fields together exceed the limit of {} MiB",
+                    MAX_TEMPLATE_BYTES >> 20
+                ));
             }
             done.map(|()| filled.0)
         })
@@ -79,14 +85,16 @@ impl Templates {
         let mut parsed = self.parsed.borrow_mut();
         if !parsed.contains_key(text) {
             if let Some(call) = CALL.as_ref().and_then(|it| it.captures(text)) {
-                return Err(format!("the action {} is not supported", &call[1]));
+                return Err(format!("the Go template action {} is not supported", &call[1]));
             }
             let template =
                 Template::new("field").funcs(functions::all()).missing_key(missing_key).max_range_iters(MAX_LOOP_TURNS);
             parsed.insert(text.to_owned(), template.parse(text).map_err(|error| error.to_string())?);
         }
         parsed[text].execute_fmt(into, data).map_err(|error| match error {
-            TemplateError::RangeIterLimit => format!("the loops of one text pass the limit of {MAX_LOOP_TURNS} turns"),
+            TemplateError::RangeIterLimit => {
+                format!("the loops in one field exceed the limit of {MAX_LOOP_TURNS} iterations")
+            }
             error => error.to_string(),
         })
     }
@@ -101,7 +109,8 @@ fn walk(template: &Value, fill: &mut dyn FnMut(&str) -> Result<String, String>) 
     }
 }
 
-/// As in Argo CD, a name without a value stays as it is: it may be meant for a chart.
+/// Replaces each `{{name}}` with its value. As in Argo CD, an unknown name stays as it is, because it may be meant for
+/// a Helm chart.
 fn substitute(mut text: &str, parameters: &Parameters, into: &mut impl fmt::Write) -> fmt::Result {
     while let Some((before, (name, after))) =
         text.split_once("{{").and_then(|(before, rest)| Some((before, rest.split_once("}}")?)))

@@ -23,7 +23,7 @@ fn fleet(clusters: &[(&str, &str)]) -> Facts {
     Facts { clusters: Some(Arc::new(clusters.iter().map(cluster).collect())), ..Facts::default() }
 }
 
-/// Each Application as `name=path`, or the refusal.
+/// Returns each generated Application as `name=path`, or the error message.
 fn outcome(set: &ApplicationSet) -> String {
     match generate(set, &fleet(&[("a", "prod"), ("b", "test"), ("in-cluster", "")])) {
         Ok(all) => all
@@ -84,10 +84,10 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         (json!([one]), "{{ .a | htpasswd }}", "htpasswd"),
         (json!([{"scmProvider": {}}]), "a", "the generator scmProvider is not supported"),
         (json!([{"clusters": {"selector": {"matchLabel": {}}}}]), "a", "matchLabel"),
-        (json!([one]), "{{ range 5000 }}{{ end }}", "limit of 1000 turns"),
+        (json!([one]), "{{ range 5000 }}{{ end }}", "limit of 1000 iterations"),
         (json!([one]), "{{ .a | indent 500 }}", "limit of 100"),
         (json!([one, one]), "a", "the name a is generated twice"),
-        (json!([one]), "Not_A_Name", "is not a name"),
+        (json!([one]), "Not_A_Name", "is not a valid name"),
     ] {
         let refusal = outcome(&set(generators, true, name, ""));
         assert!(refusal.contains(part), "{refusal}");

@@ -1,4 +1,5 @@
-//! An Application that Argo CD carries out: the Argo CD Application that stands for it, and what that one's status means.
+//! Delegates an Application to Argo CD. This module builds the Argo CD Application that does the work, called the
+//! delegate, and translates the delegate's status.
 
 use serde_json::{Value, json};
 
@@ -18,44 +19,48 @@ use crate::{
     object::metadata::Live,
 };
 
-/// On Argo CD's, the installation.
+/// A label on the delegate that holds the installation's ID.
 pub const DELEGATE_LABEL: &str = "unmoor.dev/delegate-of";
-/// On Argo CD's, its [`mark`]. One without it is never touched.
+/// An annotation on the delegate that holds its [`mark`]. Unmoor never changes an Argo CD Application without it.
 pub const MARK_ANNOTATION: &str = "unmoor.dev/delegate-for";
 const CHECKSUM_ANNOTATION: &str = "unmoor.dev/checksum";
+/// The annotation that makes Argo CD stop reconciling an Application.
 pub const PAUSE_ANNOTATION: &str = "argocd.argoproj.io/skip-reconcile";
 
-/// It names Argo CD's Application too, so that a copy gives itself away.
+/// Returns the value of [`MARK_ANNOTATION`]. It includes the delegate's own name, so that a copy of the delegate is not
+/// mistaken for the original.
 pub fn mark(installation: &InstallationId, ours: &AppRef, theirs: &ObjectKey) -> String {
     format!("{ours} {installation} {}/{}", theirs.namespace, theirs.name)
 }
 
+/// Returns the Unmoor Application that a delegate's mark names.
 pub fn marked_for(live: &Live) -> Option<AppRef> {
     let (namespace, name) = live.annotation(MARK_ANNOTATION)?.split(' ').next()?.split_once('/')?;
     Some(AppRef::new(namespace, name))
 }
 
-/// Short enough for a Helm release.
+/// Returns the key of an Application's delegate. The name is short enough to be the name of a Helm release.
 pub fn key_for(installation: &InstallationId, ours: &AppRef, namespace: &str) -> ObjectKey {
     let stem = crate::base::text::normalized(&ours.name.replace('.', "-").chars().take(30).collect::<String>());
     let name = format!("{stem}-{}", digest(&[&installation.0, &ours.namespace, &ours.name], 6));
     GroupKind::from(ARGOCD_APPLICATION).named(namespace, &name)
 }
 
+/// The data from which a delegate is built.
 pub struct DelegateTemplate<'a> {
     pub application: &'a Application,
     pub installation: &'a InstallationId,
     pub key: &'a ObjectKey,
     pub project: &'a str,
     pub cluster: &'a str,
-    /// The revision that the Project's rules have passed, if they had to.
+    /// The revision that was checked against the Project's rules, if a check was needed. The delegate is pinned to it.
     pub checked: Option<&'a str>,
-    /// It is suspended, or its dependencies are not ready.
+    /// Whether the Application is suspended or waits for its dependencies. The delegate then has no automated sync.
     pub is_held: bool,
 }
 
 impl DelegateTemplate<'_> {
-    /// Our fields of Argo CD's Application.
+    /// Returns the fields of the delegate that Unmoor manages.
     pub fn wanted(&self) -> Value {
         let (metadata, mut own) = (&self.application.metadata, self.application.spec.clone());
         own.sync_policy.automated.take_if(|_| self.is_held);
@@ -70,7 +75,8 @@ impl DelegateTemplate<'_> {
         spec.as_object_mut().into_iter().for_each(|fields| fields.retain(|name, _| shared.contains(&name.as_str())));
         spec["project"] = json!(self.project);
         spec["destination"] = json!({"name": self.cluster, "namespace": own.destination.namespace});
-        // Another tool's marks would have it take Argo CD's Application for its own.
+        // These labels and annotations are not copied, because the tool that set them would treat the delegate as its
+        // own.
         const MARKS: [&str; 7] = [
             "unmoor.dev/",
             "kubectl.kubernetes.io/",
@@ -94,18 +100,21 @@ impl DelegateTemplate<'_> {
     }
 }
 
+/// The annotation that asks Argo CD to refresh an Application.
 pub const REFRESH: &str = "argocd.argoproj.io/refresh";
 
-/// After a take-over that was begun and given up.
+/// Returns the patch that makes Argo CD reconcile the delegate again, after a take-over was started and then cancelled.
 pub fn resume() -> Value {
     json!({"metadata": {"annotations": {PAUSE_ANNOTATION: null}}})
 }
 
+/// Returns the patch that asks Argo CD for a refresh.
 pub fn refresh() -> Value {
     json!({"metadata": {"annotations": {REFRESH: "normal"}}})
 }
 
-/// Argo CD drops fields that say nothing, which is no difference.
+/// Whether `live` has every field of `wanted`, with the same value. Argo CD drops fields that are empty, false or zero,
+/// so their absence is not a difference.
 pub fn has_all_of(live: &Value, wanted: &Value) -> bool {
     match wanted {
         Value::Object(fields) => fields.iter().all(|(name, wanted)| has_all_of(&live[name], wanted)),
@@ -116,17 +125,19 @@ pub fn has_all_of(live: &Value, wanted: &Value) -> bool {
     }
 }
 
-/// How far Argo CD is with a request.
+/// The state of a sync request in Argo CD.
 #[derive(Debug, PartialEq)]
 pub enum Progress {
-    /// The patch that asks for it.
+    /// Argo CD has not been asked yet. This patch starts the sync.
     Due(Value),
+    /// Argo CD is running an operation, for this request or another one.
     UnderWay,
     Ended {
         succeeded: bool,
     },
 }
 
+/// Reads the state of `request` from the delegate, `theirs`.
 pub fn progress(application: &Application, request: &SyncRequest, theirs: &Value) -> Progress {
     let (state, info) = (&theirs["status"]["operationState"], json!({"name": SYNC_ANNOTATION, "value": request.id}));
     if !theirs["operation"].is_null() {
@@ -144,24 +155,27 @@ pub fn progress(application: &Application, request: &SyncRequest, theirs: &Value
     Progress::Due(json!({"operation": {"sync": sync, "info": [info], "initiatedBy": {"username": "unmoor"}}}))
 }
 
+/// Returns the revision in the delegate's sync status. The revisions of several sources are joined.
 pub fn revision(theirs: &Value) -> String {
     let sync = &theirs["status"]["sync"];
     Vec::from_iter(items(&sync["revisions"]).chain([&sync["revision"]]).filter_map(Value::as_str))
         .join(REVISION_SEPARATOR)
 }
 
-/// The first error among its conditions.
+/// Returns the first error among the delegate's conditions, without credentials.
 pub fn complaint(theirs: &Value) -> Option<String> {
     let error = items(&theirs["status"]["conditions"]).find(|it| text(&it["type"]).ends_with("Error"))?;
     Some(clipped(&without_credentials(text(&error["message"])), 1024))
 }
 
-/// Its sync and health, and what keeps it from being Ready.
+/// Translates the delegate's status into the Application's sync status, its health, and the problem that keeps it from
+/// being Ready.
 pub fn mirrored(theirs: &Value) -> (SyncStatus, Health, Option<Problem>) {
     let (status, spec) = (&theirs["status"], &theirs["spec"]);
     let compared = &status["sync"]["comparedTo"];
-    let is_current = ["source", "sources"].iter().all(|it| has_all_of(&compared[it], &spec[it]) || spec[it].is_null())
-        && has_all_of(&compared["destination"], &spec["destination"]);
+    let is_current =
+        ["source", "sources"].iter().all(|field| has_all_of(&compared[field], &spec[field]) || spec[field].is_null())
+            && has_all_of(&compared["destination"], &spec["destination"]);
     let state = match text(&status["sync"]["status"]) {
         "Synced" if is_current => SyncState::Synced,
         "OutOfSync" if is_current => SyncState::OutOfSync,
@@ -169,29 +183,30 @@ pub fn mirrored(theirs: &Value) -> (SyncStatus, Health, Option<Problem>) {
     };
     let health = match HealthState::parse(text(&status["health"]["status"])) {
         HealthState::Healthy => HealthState::Healthy.because(""),
-        other => other.because(format!("Argo CD finds it {other}")),
+        other => other.because(format!("Argo CD reports that the Application is {other}")),
     };
     let last = &status["operationState"];
     let says = |reason: Reason, what: &str| Some(reason.because(format!("Argo CD {what}")));
     let problem = match (complaint(theirs), state) {
         (Some(complaint), _) => says(Reason::EngineFailed, &format!("says: {complaint}")),
-        _ if !theirs["operation"].is_null() => says(Reason::Syncing, "is syncing it"),
-        (_, SyncState::Unknown) => says(Reason::Syncing, "has not compared it yet"),
+        _ if !theirs["operation"].is_null() => says(Reason::Syncing, "is syncing the Application"),
+        (_, SyncState::Unknown) => says(Reason::Syncing, "has not compared the Application with Git yet"),
         (_, SyncState::OutOfSync) if ["Failed", "Error"].contains(&text(&last["phase"])) => {
             says(Reason::SyncFailed, &format!("says: {}", clipped(&without_credentials(text(&last["message"])), 1024)))
         }
         (_, SyncState::OutOfSync)
             if last["phase"] == "Succeeded" && text(&status["reconciledAt"]) <= text(&last["finishedAt"]) =>
         {
-            says(Reason::Syncing, "has synced it, and not compared it since")
+            says(Reason::Syncing, "has synced the Application, but has not compared it with Git again yet")
         }
-        (_, SyncState::OutOfSync) => says(Reason::OutOfSync, "finds that it differs from Git"),
+        (_, SyncState::OutOfSync) => says(Reason::OutOfSync, "reports that the Application differs from Git"),
         (_, SyncState::Synced) => health.problem(),
     };
     (SyncStatus { status: state, revision: revision(theirs) }, health, problem)
 }
 
-/// The finalizers that Argo CD's Application must have before it is deleted, unless it has them.
+/// Returns the finalizers that the delegate needs so that deleting it carries out `action`. Returns `None` if no change
+/// is needed.
 pub fn finalizers_for(action: DeletionAction, live: &Live) -> Option<Vec<String>> {
     let mut wanted = live.finalizers.clone();
     let cascades = wanted.iter().any(|it| it.starts_with(RESOURCES_FINALIZER));

@@ -1,4 +1,5 @@
-//! The steps for a terminating Application that Argo CD carries out. Argo CD's Application is called the delegate.
+//! Decides the steps for deleting an Application that is delegated to Argo CD. The Argo CD Application that does the
+//! work is called the delegate.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -10,10 +11,11 @@ use crate::{
     deletion::plan::WRITE_WINDOW,
 };
 
-/// What is known so far. A fact that is `None` has not been read, and is asked for only if it matters.
+/// The facts that the caller has read so far. A fact that is `None` has not been read, and a step asks for it only if
+/// it matters.
 pub struct DelegateFacts<'a> {
     pub application: &'a Application,
-    /// The delegate, as the Inventory has it on record.
+    /// The Inventory's record of the delegate.
     pub delegate: &'a Foreign,
     pub cluster: &'a Lookup,
     /// The intent on the Inventory.
@@ -31,16 +33,17 @@ pub enum DelegateStep {
     ReadWhetherUninstalling,
     ReadDelegate,
     RecordIntent(DeletionAction),
-    /// Delete the delegate, with its objects or without, and wait for Argo CD.
+    /// Delete the delegate, with or without its objects, and wait for Argo CD to finish.
     DeleteDelegate(DeletionAction),
     /// Delete the delegate without its objects, and keep their list as a leftover with this explanation.
     Abandon(&'static str),
     Wait(Problem),
-    /// The delegate stays as it is.
+    /// Unmoor is being uninstalled, so the delegate stays as it is.
     LeaveAlone,
 }
 
 impl DelegateFacts<'_> {
+    /// Decides the next step. The intent is always recorded before Argo CD is asked to delete the delegate.
     pub fn next_step(&self) -> DelegateStep {
         let action = self.application.spec.deletion.action();
         if *self.cluster == Lookup::NotFound {
@@ -55,7 +58,11 @@ impl DelegateFacts<'_> {
             Some(false) if self.intent != Some(action) => self.step_towards_intent(action),
             Some(false) if action == DeletionAction::Teardown && !self.dependents.is_empty() => {
                 let dependents = some_of(&self.dependents, ", ");
-                DelegateStep::Wait(Reason::Deleting.because(format!("Application {dependents} is torn down first")))
+                DelegateStep::Wait(
+                    Reason::Deleting.because(format!(
+                        "Application {dependents} is torn down first, because it depends on this one"
+                    )),
+                )
             }
             Some(false) => DelegateStep::DeleteDelegate(action),
         }
@@ -68,9 +75,11 @@ impl DelegateFacts<'_> {
         let is_recent = deleted_at.is_some_and(|deleted_at| self.now.duration_since(deleted_at.0) < window);
         match self.delegate_exists {
             None => DelegateStep::ReadDelegate,
-            Some(false) if uid.is_none() && is_recent => DelegateStep::Wait(
-                Reason::Deleting.because(format!("the creation of {deployer} may still be under way")),
-            ),
+            Some(false) if uid.is_none() && is_recent => {
+                DelegateStep::Wait(Reason::Deleting.because(format!(
+                    "waiting briefly, because a request to create {deployer} may still be in progress"
+                )))
+            }
             Some(false) if !objects.is_empty() => {
                 DelegateStep::Abandon("someone else had deleted Argo CD's Application")
             }

@@ -1,4 +1,4 @@
-//! Argo CD's objects as ours, with a note for each field that has no equivalent.
+//! Converts Argo CD's objects to Unmoor's, and writes a note for each field that has no equivalent.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -26,26 +26,31 @@ use crate::{
     },
 };
 
-/// On an Application, Argo CD's namespace. The Argo CD Applications among its manifests are then deployed as ours.
+/// An annotation on an Application that holds Argo CD's namespace. If it is set, Argo CD Applications among the
+/// manifests are converted and deployed as Unmoor Applications.
 pub const CONVERT_ANNOTATION: &str = "unmoor.dev/convert-argocd";
-/// On an Application that a take-over has made, the Argo CD Application that it stands for, as namespace/name.
+/// An annotation on an Application that a take-over has created. It names the original Argo CD Application, as
+/// namespace/name.
 pub const SOURCE_ANNOTATION: &str = "unmoor.dev/imported-from";
-/// The same, until the reconciler has taken that one's objects.
+/// Like [`SOURCE_ANNOTATION`], but present only until the reconciler has taken over the Argo CD Application's objects.
 pub const TAKE_OVER_ANNOTATION: &str = "unmoor.dev/take-over";
 
-/// The schemas of the specs of Application, ApplicationSet and Project, which say what fields we have.
+/// The schemas of the specs of Application, ApplicationSet and Project. They say which fields Unmoor supports.
 static SCHEMAS: LazyLock<[Value; 3]> = LazyLock::new(|| {
     [Application::crd(), ApplicationSet::crd(), Project::crd()]
         .map(|crd| json!(crd)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"].take())
 });
 
+/// Converts Argo CD's objects, and collects notes about everything that could not be converted.
 pub struct Import<'a> {
     pub argocd_namespace: &'a str,
     pub control_namespace: &'a str,
-    /// Each names an object and a field.
+    /// The notes for the user. Each one names an object, and says what was not converted.
     pub notes: Vec<String>,
 }
 
+/// Words the note for a field without an equivalent. An Application's notes also go into one of its annotations, so new
+/// wording changes the checksum of converted child Applications.
 fn note(path: &str, stays: bool) -> String {
     format!("{path} has no equivalent, {}", if stays { "so Unmoor refuses the spec" } else { "and is left out" })
 }
@@ -55,8 +60,8 @@ fn says_nothing(value: &Value) -> bool {
         || value.as_object().is_some_and(|it| !it.is_empty() && it.values().all(says_nothing))
 }
 
-/// Drops the fields that `schema` lacks, and names them. One of a source stays, so that it is refused: without it the
-/// render would differ, and objects would be pruned.
+/// Drops the fields that `schema` lacks, and adds a note for each to `lost`. An unknown field of a source stays, so
+/// that Unmoor rejects the spec. Without that field the source would render differently, and objects would be pruned.
 fn fit(value: &mut Value, schema: &Value, path: &str, lost: &mut Vec<String>) {
     match (value, schema["properties"].as_object()) {
         (Value::Object(fields), Some(known)) => fields.retain(|name, value| {
@@ -89,7 +94,7 @@ fn rename_cluster(destination: &mut Value) {
     }
 }
 
-/// Converts an Application, or a set's template of one, in place.
+/// Converts an Application, or the template of an ApplicationSet, in place.
 fn application(object: &mut Value, path: &str, lost: &mut Vec<String>) {
     let cascades = items(&object["metadata"]["finalizers"]).any(|it| text(it).starts_with(RESOURCES_FINALIZER));
     let Some(spec) = object.get_mut("spec").filter(|it| it.is_object()) else { return };
@@ -97,7 +102,8 @@ fn application(object: &mut Value, path: &str, lost: &mut Vec<String>) {
     spec.get_mut("destination").into_iter().for_each(rename_cluster);
     if let Some(Value::Array(options)) = spec.pointer_mut("/syncPolicy/syncOptions") {
         options.retain(|option| {
-            // Without one of these, something that was to stay would be deleted.
+            // An unknown `Prune=` or `Delete=` option stays, so that Unmoor rejects the spec. Dropping it could delete
+            // objects that the user meant to keep.
             let (is_known, stays) = (
                 SyncPolicy::knows_option(text(option)),
                 ["Prune=", "Delete="].iter().any(|it| text(option).starts_with(it)),
@@ -133,7 +139,8 @@ fn generators(all: &Value, path: &str, lost: &mut Vec<String>) {
     }
 }
 
-/// Without Argo CD's own marks. Waves and sync options mean the same to us.
+/// Copies the name, labels and annotations, without Argo CD's own. Sync waves and sync options are kept, because they
+/// mean the same in Unmoor.
 fn metadata(theirs: &Value) -> Value {
     let mut ours = json!({"name": theirs["name"]});
     for part in ["labels", "annotations"] {
@@ -148,12 +155,12 @@ fn metadata(theirs: &Value) -> Value {
 }
 
 impl Import<'_> {
-    /// Argo CD's namespace becomes the control namespace.
+    /// Returns the namespace for a converted object. Argo CD's namespace becomes the control namespace.
     pub fn namespace<'n>(&'n self, theirs: &'n str) -> &'n str {
         if theirs.is_empty() || theirs == self.argocd_namespace { self.control_namespace } else { theirs }
     }
 
-    /// Nothing for an object that is not Argo CD's.
+    /// Converts one object of Argo CD into Unmoor's objects. Returns an empty list for any other object.
     pub fn convert(&mut self, object: &Value) -> Vec<Value> {
         let (mut lost, kind, name) = (Vec::new(), text(&object["kind"]), text(&object["metadata"]["name"]));
         let is_argos = text(&object["apiVersion"]).split('/').next() == Some(ARGOCD_APPLICATION.0);
@@ -177,7 +184,12 @@ impl Import<'_> {
                     if object["spec"]["syncPolicy"]["preserveResourcesOnDeletion"] != true
                         && template["metadata"]["finalizers"].is_null()
                     {
-                        lost.push("spec.template gets deletion.policy Orphan, as it lacks the resources finalizer; Argo CD adds that by itself, so remove the policy to keep cascading".into());
+                        lost.push(
+                            "spec.template gets deletion.policy Orphan, because it lacks the resources finalizer. \
+                             Argo CD adds that finalizer by itself, so remove the policy if deleting an Application \
+                             should still delete its objects"
+                                .into(),
+                        );
                     }
                     application(template, "spec.template.spec", &mut lost);
                     template["metadata"] = metadata(&template["metadata"]);
@@ -190,7 +202,7 @@ impl Import<'_> {
             ("AppProject", true) => {
                 let spec = &mut own["spec"];
                 fit(spec, &SCHEMAS[2], "spec", &mut lost);
-                // In our Project "default", a list that is left out would allow everything.
+                // The lists are always written, because in Unmoor's Project "default" a missing list allows everything.
                 for list in ["sourceRepos", "destinations", "clusterResourceWhitelist"] {
                     spec[list] = items(&spec[list]).cloned().collect();
                 }
@@ -206,11 +218,9 @@ impl Import<'_> {
                 vec![json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "data": object["data"]})]
             }
             _ => {
-                lost.extend(
-                    is_argos.then(|| {
-                        "it is left out, being no Application, ApplicationSet or AppProject with a spec".into()
-                    }),
-                );
+                lost.extend(is_argos.then(|| {
+                    "it is left out, because it is not an Application, ApplicationSet or AppProject with a spec".into()
+                }));
                 Vec::new()
             }
         };
@@ -257,7 +267,7 @@ fn secret(object: &Value, lost: &mut Vec<String>) -> Vec<Value> {
     }
 }
 
-/// The same documents, with each Argo CD Application turned into an Application of Unmoor's.
+/// Returns the documents with each Argo CD Application converted to an Unmoor Application.
 pub fn with_converted_children(documents: &[Document], import: &mut Import) -> Result<Vec<Document>, Problem> {
     let mut converted = Vec::new();
     for document in documents {

@@ -1,4 +1,5 @@
-//! Argo CD's and Flux's objects: what they depend on, what they have deployed, and what they mean as ours.
+//! Reads the objects of Argo CD and Flux: which cluster they deploy to, and what they have deployed. The submodules
+//! delegate Applications to Argo CD, and convert Argo CD's objects to Unmoor's.
 
 pub mod delegation;
 pub mod finalizer;
@@ -20,23 +21,27 @@ use crate::{
     render::manifest::MAX_OBJECTS,
 };
 
+/// The `apiVersion` of Argo CD's resources.
 pub const ARGOCD_API: &str = "argoproj.io/v1alpha1";
+/// The group and kind of Argo CD's Application.
 pub const ARGOCD_APPLICATION: (&str, &str) = ("argoproj.io", "Application");
+/// The group and kind of Argo CD's AppProject.
 pub const ARGOCD_PROJECT: (&str, &str) = ("argoproj.io", "AppProject");
-/// The kinds that deploy to a cluster, and hold a finalizer until they have cleaned it up.
+/// The kinds of Argo CD and Flux that deploy to a cluster, and keep a finalizer until they have deleted their objects.
 pub const DEPLOYERS: [(&str, &str); 3] =
     [ARGOCD_APPLICATION, ("kustomize.toolkit.fluxcd.io", "Kustomization"), ("helm.toolkit.fluxcd.io", "HelmRelease")];
+/// The finalizer that makes Argo CD delete an Application's objects together with the Application.
 pub const RESOURCES_FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
 const TRACKING_ANNOTATION: &str = "argocd.argoproj.io/tracking-id";
 
-/// How one of the deployers names its cluster.
+/// The way in which an object of one of the [`DEPLOYERS`] kinds refers to its destination cluster.
 #[derive(Debug, PartialEq)]
 pub enum Reference {
-    /// The cluster that it is on, or one that cannot be told.
+    /// The destination is the cluster that holds the object, or is not named.
     Local,
-    /// Among the cluster Secrets of Argo CD's namespace.
+    /// The destination is defined by a cluster Secret in Argo CD's namespace.
     ArgoCd { namespace: String, name: String, server: String },
-    /// A Secret beside it.
+    /// The destination is defined by a kubeconfig Secret in the object's namespace.
     Kubeconfig { secret: String, key: String },
 }
 
@@ -61,16 +66,18 @@ pub fn home_of<'a>(key: &'a ObjectKey, application: &'a Value) -> &'a str {
     application["status"]["controllerNamespace"].as_str().unwrap_or(&key.namespace)
 }
 
-/// Whether Argo CD's Secret is for the destination with this name, or this server.
+/// Whether a cluster Secret of Argo CD defines the destination with this name or this server.
 pub fn is_secret_for(secret: &Value, name: &str, server: &str) -> bool {
     let (own_name, own_server) = (secret_field(secret, "name"), secret_field(secret, "server"));
     (!name.is_empty() && [&own_name, &own_server].contains(&&name.to_owned())) || normal_server(&own_server) == server
 }
 
+/// Whether `finalizer` belongs to the controller of this object, which is Argo CD or Flux.
 pub fn is_own_finalizer(key: &ObjectKey, finalizer: &str) -> bool {
     if key.group == ARGOCD_APPLICATION.0 { is_argocd_finalizer(finalizer) } else { finalizer == "finalizers.fluxcd.io" }
 }
 
+/// Reads the key from an entry in `status.resources` of an Argo CD Application.
 pub fn resource_key(resource: &Value) -> ObjectKey {
     ObjectKey::new(
         text(&resource["group"]),
@@ -80,7 +87,7 @@ pub fn resource_key(resource: &Value) -> ObjectKey {
     )
 }
 
-/// What its status says that it has deployed.
+/// Returns the objects that an Argo CD or Flux object has deployed, according to its status.
 pub fn deployed(object: &Value) -> Vec<ObjectKey> {
     // Flux writes namespace_name_group_kind, and a colon in a name as two underscores.
     let of_flux = |entry: &Value| {
@@ -96,7 +103,7 @@ pub fn deployed(object: &Value) -> Vec<ObjectKey> {
         .collect()
 }
 
-/// Whether Argo CD's own mark on this object names this Application.
+/// Whether Argo CD's tracking annotation or instance label on this object names the given Argo CD Application.
 pub fn is_tracked_by(live: &Live, key: &ObjectKey, application: &ObjectKey) -> bool {
     let is_it =
         |name: &str| name == application.name || name == format!("{}_{}", application.namespace, application.name);

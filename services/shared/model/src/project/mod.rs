@@ -1,4 +1,4 @@
-//! What a Project allows. Each refusal names the rule.
+//! Checks Applications and their objects against the rules of a Project. Each error names the rule that was broken.
 
 mod rule;
 #[cfg(test)]
@@ -26,7 +26,7 @@ use crate::{
 
 /// A Project with its patterns compiled.
 pub struct Rules {
-    /// Changes whenever the rules do.
+    /// A version string that changes whenever the rules change.
     pub edition: String,
     name: String,
     control_namespace: String,
@@ -36,11 +36,13 @@ pub struct Rules {
     cluster_kinds: Kinds,
     namespaced_kinds: Kinds,
     accounts: Vec<(Pattern, Pattern, String)>,
-    /// It may deploy what would give it any other Project's rights, or it has them all already.
+    /// Whether this is an administrator's Project, which may deploy objects that would give it the rights of any other
+    /// Project. This is true if `spec.administers` is set, or if the Project already allows everything.
     pub administers: bool,
 }
 
 impl Rules {
+    /// Compiles the patterns of a Project. Fails if a pattern is invalid or a field is unknown.
     pub fn of(project: &Project) -> Result<Self, Problem> {
         Self::compile(project).map_err(|why| Reason::NotPermitted.because(format!("Project {}: {why}", project.name())))
     }
@@ -58,7 +60,9 @@ impl Rules {
         let namespaced_kinds = or_all(&spec.namespace_resource_whitelist, true, any_kind);
         let kinds =
             [&cluster_kinds, &spec.cluster_resource_blacklist, &namespaced_kinds, &spec.namespace_resource_blacklist];
-        let unknown_fields = (kinds.into_iter().flatten().map(|it| ("spec: a kind's rule", &it.unknown_fields)))
+        let kind_rules = kinds.into_iter().flatten();
+        let unknown_fields = kind_rules
+            .map(|rule| ("spec: a resource whitelist or blacklist", &rule.unknown_fields))
             .chain(destinations.iter().map(|it| ("spec.destinations", &it.unknown_fields)))
             .chain(
                 spec.destination_service_accounts
@@ -67,8 +71,8 @@ impl Rules {
             );
         refuse_unknown_fields(kinds::PROJECT, unknown_fields.chain([("spec", &spec.unknown_fields)]))
             .map_err(|problem| problem.message)?;
-        let account = |it: &AccountRule| {
-            Ok((rule::server(&it.server)?, Pattern::new(&it.namespace)?, it.default_service_account.clone()))
+        let account = |entry: &AccountRule| {
+            Ok((rule::server(&entry.server)?, Pattern::new(&entry.namespace)?, entry.default_service_account.clone()))
         };
         let mut rules = Self {
             edition: format!("{} {:?}", project.uid(), project.metadata.generation),
@@ -101,7 +105,7 @@ impl Rules {
         Reason::NotPermitted.because(format!("Project {} does not allow {what}: {why}", self.name))
     }
 
-    /// Whether Applications and ApplicationSets in this namespace may use the Project.
+    /// Checks that Applications and ApplicationSets in this namespace may use the Project.
     pub fn admit(&self, namespace: &str) -> Result<(), Problem> {
         if namespace == self.control_namespace || self.namespaces.iter().any(|it| it.matches(namespace)) {
             return Ok(());
@@ -112,26 +116,31 @@ impl Rules {
         ))
     }
 
-    /// Checks all that can be told from an Application's spec.
+    /// Checks an Application's namespace and repositories. These checks need neither a render nor a Cluster.
     pub fn admit_application(&self, application: &Application) -> Result<(), Problem> {
         self.admit(application.namespace())?;
         application.spec.sources().iter().try_for_each(|source| self.allow_repository(&source.repo_url))
     }
 
+    /// Checks a repository's URL against `spec.sourceRepos`.
     pub fn allow_repository(&self, url: &str) -> Result<(), Problem> {
         let address = Address::of(url);
         let refuse = |why| Err(self.refuse(format_args!("the repository {}", without_credentials(url)), why));
         let text = address.to_string();
-        // The reconciler's own disk holds the copies of other Projects' repositories.
+        // The reconciler's disk holds copies of other Projects' repositories. So a tenant may use a local path only if
+        // a rule lists it. Neither `*` nor a negated rule is enough.
         let is_local = !self.administers && (address.scheme == "file" || address.host.trim_matches('.').is_empty());
-        let lists = |it: &Signed| it.allows(&text) && !(is_local && (it.is_any() || it.denies));
-        match self.repositories.iter().find(|it| it.denies && !it.allows(&text)) {
-            Some(rule) => refuse(format!("spec.sourceRepos has {:?}", without_credentials(&rule.text))),
+        let lists = |rule: &Signed| rule.allows(&text) && !(is_local && (rule.is_any() || rule.denies));
+        match self.repositories.iter().find(|rule| rule.denies && !rule.allows(&text)) {
+            Some(rule) => {
+                refuse(format!("the rule {:?} in spec.sourceRepos denies it", without_credentials(&rule.text)))
+            }
             None if self.repositories.iter().any(lists) && !address.climbs() => Ok(()),
             None => refuse("spec.sourceRepos does not list it".to_owned()),
         }
     }
 
+    /// Checks a cluster and namespace against `spec.destinations`.
     pub fn allow_destination(&self, cluster: &Registration, namespace: &str) -> Result<(), Problem> {
         let place = if namespace.is_empty() {
             "a destination without a namespace".to_owned()
@@ -150,6 +159,7 @@ impl Rules {
         }
     }
 
+    /// Checks an object's kind and, if it is namespaced, its destination.
     pub fn allow_object(&self, cluster: &Registration, key: &ObjectKey) -> Result<(), Problem> {
         let allowed = match key.namespace.as_str() {
             "" => self.cluster_kinds.allow(key),
@@ -160,18 +170,20 @@ impl Rules {
 
     /// Checks every object and every hook.
     pub fn allow_render(&self, render: &Render, cluster: &Registration, is_hub: bool) -> Result<(), Problem> {
-        let objects = render.manifests.iter().map(|it| (&it.key, &*it.json));
-        for (key, json) in objects.chain(render.hooks.iter().map(|it| (&it.key, it.manifest.as_str()))) {
+        let objects = render.manifests.iter().map(|manifest| (&manifest.key, &*manifest.json));
+        for (key, json) in objects.chain(render.hooks.iter().map(|hook| (&hook.key, hook.manifest.as_str()))) {
             self.allow_object(cluster, key)?;
             if is_hub && !self.administers {
-                self.allow_on_hub(key, json)
-                    .map_err(|why| self.refuse(key, format_args!("{why}, which takes spec.administers")))?;
+                self.allow_on_hub(key, json).map_err(|why| {
+                    self.refuse(key, format_args!("{why}, which requires spec.administers on the Project"))
+                })?;
             }
         }
         Ok(())
     }
 
-    /// On the hub, some objects are orders to Unmoor, which has more rights than any tenant.
+    /// Checks an object that a tenant deploys to the hub. Unmoor acts on some objects there, and has more rights than
+    /// any tenant, so a tenant could use them to escape its Project.
     fn allow_on_hub(&self, key: &ObjectKey, json: &str) -> Result<(), String> {
         let spec = || serde_json::from_str::<Value>(json).map(|mut it| it["spec"].take()).unwrap_or_default();
         let project = match (key.group.as_str(), key.kind.as_str()) {
@@ -194,7 +206,7 @@ impl Rules {
         }
     }
 
-    /// The user that applies and deletes run as. Empty for Unmoor's own.
+    /// Returns the user to impersonate when applying and deleting. The empty string means Unmoor's own identity.
     pub fn account(&self, application: &Application, cluster: &Registration) -> Result<String, Problem> {
         let namespace = &application.spec.destination.namespace;
         let refuse = |why| self.refuse(format_args!("the namespace {namespace:?} on Cluster {}", cluster.name), why);
@@ -213,11 +225,14 @@ impl Rules {
             (namespace, name) if is_dns_name(namespace) && is_dns_name(name) => {
                 Ok(format!("system:serviceaccount:{namespace}:{name}"))
             }
-            _ => Err(refuse("its account in spec.destinationServiceAccounts is neither name nor namespace:name")),
+            _ => {
+                Err(refuse("its account in spec.destinationServiceAccounts must have the form name or namespace:name"))
+            }
         }
     }
 
-    /// A new Application takes over the record of its name, and could then prune what another Project deployed.
+    /// Checks that a new Application may take over the Inventory that an earlier Application of the same name has left.
+    /// Without this check, it could prune objects that another Project deployed.
     pub fn allow_inheritance(
         &self,
         inventory: &InventorySpec,
@@ -237,25 +252,30 @@ impl Rules {
         match some_of(beyond, ", ") {
             beyond if beyond.is_empty() && !inventory.incomplete => Ok(()),
             beyond if beyond.is_empty() => Err(Reason::ReadFailed.because(format!(
-                "its record was lost, and is rebuilt once every kind on Cluster {} can be listed",
+                "the Application's Inventory was lost; Unmoor will rebuild it when it can list every kind on \
+                 Cluster {}",
                 cluster.name
             ))),
             beyond => Err(self.refuse(
-                "taking over what an earlier Application of this name has left",
+                "taking over the leftover of an earlier Application with this name",
                 format_args!(
-                    "it is not all within its rules ({beyond}); sweep or forget that leftover, or choose another name"
+                    "some of its objects are outside the Project's rules ({beyond}); sweep or forget that leftover, \
+                     or choose another name"
                 ),
             )),
         }
     }
 
+    /// Whether the Inventory comes from another Application and another Project, so that a tenant must pass
+    /// [`Self::allow_inheritance`].
     pub fn must_check(&self, inventory: &InventorySpec, application: &Application) -> bool {
         !self.administers && inventory.project != self.name && inventory.application_uid != application.uid()
     }
 }
 
 impl Registration {
-    /// Refuses an object outside the Cluster's namespaces, where it would not be found again if its record were lost.
+    /// Rejects an object outside the Cluster's `spec.namespaces`. If the Inventory were lost, Unmoor could not find
+    /// such an object again.
     pub fn allow_render(&self, render: &Render) -> Result<(), Problem> {
         let mut keys =
             render.manifests.iter().map(|manifest| &manifest.key).chain(render.hooks.iter().map(|hook| &hook.key));

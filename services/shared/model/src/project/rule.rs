@@ -1,4 +1,4 @@
-//! A Project's single rules, with Argo CD's wildcards and negations.
+//! Matches the individual rules of a Project, with Argo CD's wildcards and negations.
 
 use crate::{
     ObjectKey,
@@ -22,17 +22,18 @@ pub(super) fn server(text: &str) -> Result<Pattern, String> {
     }
 }
 
-/// Between slashes it is a regular expression.
+/// Compiles a pattern for namespaces. A pattern between slashes is a regular expression.
 pub(super) fn namespace(text: &str) -> Result<Pattern, String> {
     match text.strip_prefix('/').and_then(|it| it.strip_suffix('/')) {
         Some(expression) => regex::Regex::new(expression)
             .map(Pattern::Expression)
-            .map_err(|_| format!("{text} is not a regular expression")),
+            .map_err(|_| format!("{text} is not a valid regular expression")),
         None => Pattern::new(text),
     }
 }
 
-/// A pattern that may begin with `!`. As in Argo CD, it then also allows whatever it does not match.
+/// A pattern that may be negated with `!`. As in Argo CD, a negated pattern denies its matches and allows everything
+/// else.
 pub(super) struct Signed {
     pub text: String,
     pub denies: bool,
@@ -54,6 +55,7 @@ impl Signed {
     }
 }
 
+/// One entry of `spec.destinations`.
 pub(super) struct Place {
     name: Signed,
     server: Signed,
@@ -99,11 +101,11 @@ pub(super) struct Kinds {
 
 impl Kinds {
     pub fn new(scope: &'static str, allowed: &[KindRule], denied: &[KindRule]) -> Result<Self, String> {
-        let compile = |it: &KindRule| {
+        let compile = |rule: &KindRule| {
             Ok([
-                Pattern::new(&it.group)?,
-                Pattern::new(&it.kind)?,
-                Pattern::new(if it.name.is_empty() { "*" } else { &it.name })?,
+                Pattern::new(&rule.group)?,
+                Pattern::new(&rule.kind)?,
+                Pattern::new(if rule.name.is_empty() { "*" } else { &rule.name })?,
             ])
         };
         let all = |rules: &[KindRule]| rules.iter().map(compile).collect::<Result<_, String>>();
