@@ -1,4 +1,5 @@
-//! Values that are costly to make: each is made once however many ask, and kept while it is used and there is room.
+//! A cache for values that are expensive to compute. Concurrent requests for a key share one computation. A value stays
+//! while it is in use and there is room.
 
 use std::{
     sync::Arc,
@@ -8,13 +9,14 @@ use std::{
 use moka::{Expiry, policy::EvictionPolicy};
 use unmoor_model::{Problem, Reason};
 
-/// A refusal is kept for this long, so that a chart that never ends is not rendered at each event.
+/// How long a failure is cached. Without this, a chart that always times out would be rendered again on every event.
 const REFUSAL_AGE: Duration = Duration::from_mins(2);
-/// What an entry weighs without its value.
+/// The estimated size of an entry without its value.
 const ENTRY_BYTES: usize = 512;
 
 type Made<T> = Result<Arc<T>, Problem>;
 
+/// A cache of results by key, with a limit on their total size.
 pub struct Cache<T>(moka::future::Cache<String, Made<T>>);
 
 struct RefusalsExpire;
@@ -35,7 +37,8 @@ impl<T: Send + Sync + 'static> Cache<T> {
         Self(builder.eviction_policy(EvictionPolicy::lru()).expire_after(RefusalsExpire).build())
     }
 
-    /// A failure is kept only if it follows from the key, and not from a server or a rule.
+    /// Returns the cached result for `key`, or computes it with `make`. A failure of a server or a Project's rule is
+    /// not cached, because it can go away while the key stays the same.
     pub async fn get(&self, key: String, make: impl Future<Output = Result<T, Problem>>) -> Made<T> {
         let make = Box::pin(async {
             match make.await {

@@ -1,4 +1,4 @@
-//! A chart in a chart repository or an OCI registry, at one version or the newest of a range.
+//! Pulls a chart from a chart repository or an OCI registry, at a fixed version or the newest version in a range.
 
 use std::sync::Arc;
 
@@ -29,21 +29,23 @@ use crate::{
     tools::{Tools, is_registry, words},
 };
 
-/// A chart, unpacked.
+/// One version of a chart, unpacked on the disk.
 pub struct Package {
     pub version: String,
-    /// Of its files, since a version can be published again.
+    /// A digest of the chart's files. The version does not identify them, because a version can be published again.
     pub digest: String,
     pub tree: Arc<Tree>,
-    /// Holds each file under its blob's ID.
+    /// The directory that holds the files, each named by its blob ID.
     files: TempDir,
 }
 
+/// A remote chart, with the package that was last pulled.
 pub struct Chart {
     pub source: Source,
     pub keys: Mutex<Arc<Keys>>,
     package: Fresh<Arc<Package>, Problem>,
-    /// The digest and version of the last pull, if there has been one and it succeeded.
+    /// The digest and version from the last pull. This is `None` before the first pull, and `Some(None)` after a failed
+    /// one.
     last: Mutex<Option<Option<(String, String)>>>,
     on_change: OnChange,
 }
@@ -60,7 +62,8 @@ impl Chart {
             if version == *range {
                 return;
             }
-            // Registries count pulls and not lists of tags. With no newer version, Helm stops after the list.
+            // Registries limit the rate of pulls, but not of listing tags. If there is no newer version, Helm stops
+            // after listing the tags.
             if let Some(newer) = newer_than(range, &version)
                 && self.download(tools, &newer).await.is_err_and(|problem| problem.reason == Reason::RevisionNotFound)
             {
@@ -70,6 +73,8 @@ impl Chart {
         drop(self.package(tools, Some(Instant::now())).await);
     }
 
+    /// Returns the package, as pulled after the time `fetch` or else most recently. Pulls it again if its files have
+    /// been removed from the disk.
     pub async fn package(&self, tools: &Tools, fetch: Option<Instant>) -> Result<Arc<Package>, Problem> {
         match self.latest_package(tools, fetch).await? {
             package if package.files.path().exists() => Ok(package),
@@ -132,7 +137,7 @@ impl Package {
             if !file.file_type().is_file() {
                 continue;
             }
-            // Below the directory that is named after the chart.
+            // Helm unpacks into a directory named after the chart, which is not part of the path.
             let path =
                 file.path().strip_prefix(&pulled)?.iter().skip(1).collect::<std::path::PathBuf>().display().to_string();
             let bytes = std::fs::read(file.path())?;

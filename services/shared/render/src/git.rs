@@ -11,9 +11,10 @@ use crate::{
     process::{Failure, Process},
 };
 
-/// A listing of about half a million refs or files.
+/// The limit on Git's output. It is enough to list about half a million refs or files.
 const MAX_OUTPUT_BYTES: usize = 64 << 20;
 
+/// The local copy of a repository, and the credentials for its server.
 pub struct Git {
     pub directory: PathBuf,
     pub keys: Mutex<Arc<Keys>>,
@@ -25,15 +26,16 @@ impl Git {
         command
             .arg("--git-dir")
             .arg(&self.directory)
-            // Unpacked as loose objects, a fetch that is cut would leave a commit without its files.
+            // Fetched objects stay in one pack. With loose objects, an interrupted fetch could leave a commit without
+            // its files.
             .args(["-c", "gc.autoDetach=false", "-c", "fetch.unpackLimit=1"])
             .args(arguments)
-            // No remote helpers, which run commands.
+            // Other protocols use remote helpers, which can run arbitrary commands.
             .env("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh");
         command
     }
 
-    /// False if the copy has not been made yet, or has been removed.
+    /// Whether the local copy exists. It may not have been created yet, or may have been removed.
     pub fn exists(&self) -> bool {
         ["HEAD", "objects", "refs"].iter().all(|name| self.directory.join(name).exists())
     }
@@ -55,17 +57,17 @@ impl Git {
         }
     }
 
-    /// For a command that stays on this machine.
+    /// Starts a Git command that needs no server, and so gets no credentials.
     pub fn spawn(&self, arguments: &[&str]) -> std::io::Result<Process> {
         Process::spawn(&mut self.command(arguments))
     }
 
-    /// What the command printed, or what it complained of, without credentials.
+    /// Runs a Git command. Returns its output, or its error message with the credentials hidden.
     pub async fn run(&self, arguments: &[&str], deadline: Duration) -> Result<String, String> {
         self.try_run(arguments, deadline).await.map_err(|failure| self.keys.lock().tell(failure))
     }
 
-    /// The same, with a failure that may still hold a credential.
+    /// Like `run`, but the failure may still contain credentials.
     pub async fn try_run(&self, arguments: &[&str], deadline: Duration) -> Result<String, Failure> {
         let keys = self.keys.lock().clone();
         let process = Process::spawn(self.command(arguments).envs(keys.git_variables(&[])))?;

@@ -1,7 +1,7 @@
-//! Runs Helm or Kustomize with none of the service's variables, and none of its files.
+//! Runs Helm or Kustomize in a sandbox, without access to the service's environment variables or files.
 //!
-//! A checkout holds no symlink that leaves it, and a recipe names no path outside it. Landlock is for what those
-//! checks cannot see, such as a `$ref` in a chart's schema.
+//! Earlier checks ensure that no symlink or path in a render plan leaves the checkout. Landlock blocks the accesses
+//! that those checks cannot see, such as a `$ref` in a chart's schema.
 
 use std::{
     ffi::OsString,
@@ -29,7 +29,8 @@ const MAX_FILE_BYTES: u64 = 1 << 30;
 const LANDLOCK: ABI = ABI::V5;
 
 const PROGRAMS: [&str; 6] = ["/bin", "/lib", "/lib64", "/usr", "/nix/store", "/dev/urandom"];
-/// What finding and trusting a server takes. `ssh` also looks up its own user.
+/// The files that are needed to resolve host names and verify certificates. `ssh` also looks up its user in
+/// `/etc/passwd`.
 const NETWORK_FILES: [&str; 7] = [
     "/etc/hosts",
     "/etc/resolv.conf",
@@ -43,9 +44,10 @@ const NETWORK_VARIABLES: [&str; 7] =
     ["PATH", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
 const TRUST_VARIABLES: [&str; 2] = ["SSL_CERT_FILE", "SSL_CERT_DIR"];
 
+/// A sandbox that limits a program's files, network access, memory and CPU time.
 pub struct Jail {
     home: TempDir,
-    /// Where it runs.
+    /// The program's working directory.
     directory: PathBuf,
     writable: Vec<PathBuf>,
     readable: Vec<PathBuf>,
@@ -54,7 +56,8 @@ pub struct Jail {
 }
 
 impl Jail {
-    /// Without a network. Its home, for caches and settings, is temporary.
+    /// Creates a sandbox for `directory`, without network access. The program gets a temporary home directory for its
+    /// caches and settings.
     pub fn around(directory: &Path, disk: &Disk) -> io::Result<Self> {
         let home = disk.temporary()?;
         Ok(Self {
@@ -67,6 +70,7 @@ impl Jail {
         })
     }
 
+    /// Allows network access, and passes on the service's proxy and certificate settings.
     pub fn online(mut self) -> Self {
         let inherited = |name: &str| Some((name.to_owned(), std::env::var_os(name)?));
         self.variables.extend(NETWORK_VARIABLES.into_iter().chain(TRUST_VARIABLES).filter_map(inherited));
@@ -79,19 +83,22 @@ impl Jail {
         self.home.path()
     }
 
+    /// Sets environment variables for the program.
     pub fn set(&mut self, variables: impl IntoIterator<Item = (String, String)>) {
         self.variables.extend(variables.into_iter().map(|(name, value)| (name, value.into())));
     }
 
+    /// Allows the program to read `directory`.
     pub fn lend(&mut self, directory: &Path) {
         self.readable.push(directory.to_owned());
     }
 
-    /// Runs in this subdirectory from now on.
+    /// Makes this subdirectory the working directory for later runs.
     pub fn enter(&mut self, directory: &str) {
         self.directory.push(directory);
     }
 
+    /// Runs `program` in the sandbox, and returns its standard output.
     pub async fn run(
         &self,
         program: &Path,
@@ -101,10 +108,11 @@ impl Jail {
     ) -> Result<Vec<u8>, Failure> {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&self.directory).env_clear().envs(self.variables.iter().cloned());
-        // Go then collects its garbage before it meets the hard limit. Each of its threads has a stack within it.
+        // `GOMEMLIMIT` makes Go collect garbage before it reaches the hard memory limit. `GOMAXPROCS` limits the
+        // threads, because their stacks count towards that limit.
         command.env("GOMEMLIMIT", (MAX_MEMORY_BYTES / 2).to_string()).env("GOMAXPROCS", "4").kill_on_drop(true);
         let executor = tokio::runtime::Handle::current();
-        // Landlock binds the calling thread and its children for good, so this thread does nothing else.
+        // Landlock restricts the calling thread and its children permanently, so a separate thread starts the program.
         let spawn = || {
             let _entered = executor.enter();
             self.confine(program).map_err(io::Error::other)?;
@@ -112,8 +120,8 @@ impl Jail {
         };
         let spawned =
             std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, spawn).map(|it| it.join()))?;
-        let process = spawned.map_err(|_| io::Error::other("it could not be started"))??;
-        // The limit on CPU time ends one that has outlived a killed service.
+        let process = spawned.map_err(|_| io::Error::other("the program could not be started in its sandbox"))??;
+        // The limit on CPU time stops a program that keeps running after the service was killed.
         let limits = [
             (Resource::Data, MAX_MEMORY_BYTES),
             (Resource::Fsize, MAX_FILE_BYTES),
@@ -138,8 +146,12 @@ impl Jail {
             .restrict_self()?;
         if status.ruleset == RulesetStatus::NotEnforced {
             static WARNING: Once = Once::new();
-            WARNING
-                .call_once(|| tracing::warn!("this kernel has no Landlock, so it does not confine Helm and Kustomize"));
+            WARNING.call_once(|| {
+                tracing::warn!(
+                    "this kernel has no Landlock, so Helm and Kustomize can access files and the network \
+                     without restriction"
+                )
+            });
         }
         Ok(())
     }

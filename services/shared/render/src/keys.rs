@@ -1,4 +1,5 @@
-//! A repository's credentials in the forms that `git` and `helm` take. None is ever part of a command line.
+//! Passes a repository's credentials to `git` and `helm`. Passwords, tokens and keys never appear on a command line,
+//! where other processes could read them.
 
 use std::{io, os::unix::fs::OpenOptionsExt, path::Path};
 
@@ -11,10 +12,11 @@ use unmoor_model::{
 
 use crate::disk::Disk;
 
+/// The credentials for one repository, with the temporary files that hold its keys and certificates.
 pub struct Keys {
     pub access: Access,
     pub address: Address,
-    /// Absent if there is nothing to write.
+    /// The directory with the keys and certificates. It is `None` if there are none.
     files: Option<TempDir>,
 }
 
@@ -45,7 +47,7 @@ impl Keys {
         self.files.as_ref().map(TempDir::path)
     }
 
-    /// False if someone has removed the files from the disk.
+    /// Whether the files are still on the disk. Someone may have cleaned the cache directory.
     pub fn is_intact(&self) -> bool {
         self.directory().is_none_or(|directory| directory.read_dir().is_ok_and(|mut files| files.next().is_some()))
     }
@@ -54,23 +56,25 @@ impl Keys {
         Some(self.directory()?.join(name)).filter(|path| path.exists()).map(|path| path.display().to_string())
     }
 
-    /// The login as an HTTP header spells it.
+    /// Returns the user and password, encoded for HTTP basic authentication.
     pub fn basic(&self) -> Option<String> {
         self.access.login().map(|(user, password)| BASE64_STANDARD.encode(format!("{user}:{password}")))
     }
 
-    /// What a program has said, on one line and fit for a status.
+    /// Prepares a program's output for a status message: on one line, without credentials, and shortened.
     pub fn tell(&self, said: impl std::fmt::Display) -> String {
         clipped(&self.access.redact(&said.to_string().split_whitespace().collect::<Vec<_>>().join(" ")), 700)
     }
 
+    /// Returns the environment variables for the repository's proxy, in upper and lower case.
     pub fn proxy_variables(&self) -> Vec<(String, String)> {
         let names = [("http_proxy", "proxy"), ("https_proxy", "proxy"), ("no_proxy", "noProxy")];
         let set = names.into_iter().filter_map(|(name, field)| Some((name, self.access.get(field)?.to_owned())));
         set.flat_map(|(name, value)| [(name.to_uppercase(), value.clone()), (name.to_owned(), value)]).collect()
     }
 
-    /// The environment for `git`. Each of `bases` is another repository's URL, with the keys for that one alone.
+    /// Returns the environment variables for `git`. Each of `bases` is the URL of another repository, with credentials
+    /// that are used only for that repository.
     pub fn git_variables(&self, bases: &[(&str, Keys)]) -> Vec<(String, String)> {
         let Address { scheme, host, port, .. } = &self.address;
         let server = format!("{scheme}://{host}{port}");
@@ -104,7 +108,8 @@ impl Keys {
         variables
     }
 
-    /// Git's settings for the URLs below `scope`. The login is in the two variables that end in `index`.
+    /// Returns Git's settings for the URLs below `scope`. The login is read from `REPOSITORY_USER_<index>` and
+    /// `REPOSITORY_PASSWORD_<index>`.
     fn http_settings(&self, scope: &str, index: usize) -> Vec<(String, String)> {
         let access = &self.access;
         let header = match (access.get("bearerToken"), self.basic().filter(|_| access.is_set("forceHttpBasicAuth"))) {
@@ -116,10 +121,11 @@ impl Keys {
         );
         let is_base = index > 0;
         let settings = [
-            // The empty one drops the helpers of the user's own configuration, which would store the password.
+            // An empty value disables the credential helpers from the user's Git configuration, which would store the
+            // password.
             ("credential", "helper", access.login().map(|_| String::new())),
             ("credential", "helper", access.login().map(|_| helper)),
-            // Git would send the header on to wherever it is redirected.
+            // Redirects are disabled, because Git would send the `Authorization` header to the new address.
             ("http", "followRedirects", header.as_ref().map(|_| "false".to_owned())),
             ("http", "extraHeader", is_base.then(String::new)),
             ("http", "extraHeader", header),
@@ -132,8 +138,9 @@ impl Keys {
             .collect()
     }
 
-    /// Git has one command for all SSH servers, and a Git host accepts a deploy key for one repository only. So with
-    /// bases the command chooses a key by its arguments, which are the host and `git-upload-pack 'PATH'`.
+    /// Builds an SSH command that picks the right key for each base. Git uses one command for all SSH servers, but a
+    /// Git host accepts a deploy key for one repository only. The command picks the key by its arguments, which are the
+    /// host and `git-upload-pack 'PATH'`.
     fn ssh_command_among(&self, bases: &[(&str, Keys)]) -> String {
         let branch = |(_, keys): &(&str, Keys)| {
             let host = shlex::try_quote(&keys.address.host).ok()?;
@@ -161,7 +168,7 @@ impl Keys {
             words.push("-oStrictHostKeyChecking=yes".to_owned());
             words.extend(self.file("known_hosts").map(|file| format!("-oUserKnownHostsFile=\"{file}\"")));
         }
-        // With a key of its own, a repository gets neither the agent's keys nor the user's settings.
+        // If the repository has its own key, `ssh` uses neither the agent's keys nor the user's configuration.
         let own_key = |file| {
             ["-F", "none", "-oIdentitiesOnly=yes", "-oIdentityAgent=none", "-i"]
                 .map(str::to_owned)
@@ -172,7 +179,7 @@ impl Keys {
         shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
     }
 
-    /// How `helm` is to reach the server.
+    /// Returns Helm's flags for the TLS and plain HTTP settings of this server.
     pub fn helm_flags(&self, is_registry: bool) -> Vec<String> {
         let files = [("ca-file", "authorities"), ("cert-file", "certificate"), ("key-file", "key")];
         let files = files.into_iter().filter_map(|(flag, name)| Some(format!("--{flag}={}", self.file(name)?)));
@@ -183,6 +190,7 @@ impl Keys {
         files.chain(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned())).collect()
     }
 
+    /// Returns the server's host and port.
     pub fn server(&self) -> String {
         format!("{}{}", self.address.host, self.address.port)
     }

@@ -1,4 +1,5 @@
-//! Manifests from Git and from charts. A commit is fetched once, and the same inputs are rendered once.
+//! Fetches Git repositories and Helm charts, and renders them into manifests. Caches ensure that a commit is fetched
+//! once, and that the same inputs are rendered once.
 
 mod cache;
 mod chart;
@@ -48,31 +49,34 @@ pub use self::{
     tools::{Programs, find_program},
 };
 
-/// How many files are parsed at once. It is local work, and never waits for a server.
+/// How many files are parsed at once. Parsing never waits for a server, so a small number is enough.
 const PARSERS: usize = 2;
 
-/// What to render, and for whom.
+/// A request to render the sources of one Application.
 pub struct RenderRequest<'a> {
     pub sources: &'a [Source],
-    /// In place of what the sources' own revisions name now.
+    /// If set, this revision is rendered instead of the sources' `targetRevision`.
     pub revision: Option<&'a str>,
     pub environment: Environment,
     pub catalog: &'a Catalog,
-    /// The servers must have been asked after this moment. Without one, the last poll will do.
+    /// If set, revisions are resolved with a request to the server that began after this time. Otherwise the result of
+    /// the last poll is used.
     pub fetch: Option<Instant>,
-    /// Changes whenever the answers of `access` may.
+    /// A version string that changes whenever `access` may give different answers. It is part of the cache key.
     pub rules: &'a str,
-    /// The way to a URL, if the Application may use it.
+    /// Returns the credentials for a URL, or an error if the Application may not use that URL.
     pub access: &'a (dyn Fn(&str) -> Result<Access, Problem> + Sync),
 }
 
+/// The result of rendering all sources of an Application.
 pub struct Rendered {
     pub revision: String,
     pub digest: InputsDigest,
-    /// For each source that has any.
+    /// The documents of each source. Sources that only provide files to other sources are left out.
     pub documents: Vec<Arc<Vec<Document>>>,
 }
 
+/// Fetches and renders sources, and caches the results.
 pub struct Renderer {
     pub remotes: Remotes,
     tools: Arc<Tools>,
@@ -84,7 +88,8 @@ pub struct Renderer {
 }
 
 impl Renderer {
-    /// `on_change` gets the URL of a repository that has news.
+    /// Creates a renderer. `on_change` is called with the URL of a repository whenever its refs, its chart or its
+    /// availability change.
     pub fn new(
         disk: Disk,
         programs: Programs,
@@ -104,6 +109,7 @@ impl Renderer {
         }
     }
 
+    /// Checks the repositories whose URLs are in `in_use` for changes, and frees unused copies and cache entries.
     pub async fn poll(&self, in_use: &HashSet<String>) {
         self.remotes.poll(in_use);
         self.trees.drop_idle().await;
@@ -111,19 +117,22 @@ impl Renderer {
         self.documents.drop_idle().await;
     }
 
+    /// Resolves the revision of each source, and renders the source unless the result is cached.
     pub async fn render(&self, request: &RenderRequest<'_>) -> Result<Rendered, Problem> {
-        let (mut pinned, mut snapshots) =
-            (request.revision.map(|it| it.split(REVISION_SEPARATOR)), Vec::<Snapshot>::new());
+        let mut pinned = request.revision.map(|revisions| revisions.split(REVISION_SEPARATOR));
+        let mut snapshots = Vec::<Snapshot>::new();
         for (index, source) in request.sources.iter().enumerate() {
-            // Two sources that follow one branch must not see two of its commits.
-            let is_twin =
-                |it: &Source| !it.is_chart() && it.repo_url == source.repo_url && it.revision() == source.revision();
+            // Two sources that follow the same branch must use the same commit, even if someone pushes in between.
+            let is_twin = |other: &Source| {
+                !other.is_chart() && other.repo_url == source.repo_url && other.revision() == source.revision()
+            };
             let twin = request.sources[..index].iter().position(is_twin).map(|twin| snapshots[twin].revision());
             let revision = pinned.as_mut().and_then(Iterator::next).or(twin).unwrap_or(source.revision());
             let fetch = request.fetch.filter(|_| twin.is_none());
             let access = (request.access)(&source.repo_url)?;
             if fetch.is_some() && pinned.is_some() {
-                // A refresh is for the pass that follows this sync, which does not depend on how it went.
+                // This render uses a pinned revision, so a failed fetch of the branch does not affect it. The fetch is
+                // for the reconcile that follows this sync.
                 drop(self.remotes.snapshot(source, source.revision(), access.clone(), fetch).await);
             }
             snapshots.push(self.remotes.snapshot(source, revision, access, fetch.filter(|_| pinned.is_none())).await?);
@@ -139,7 +148,8 @@ impl Renderer {
                 .await?;
             let told =
                 if let Tool::Helm(run) = &render_plan.tool { run.capabilities(request.catalog) } else { Vec::new() };
-            // What a tool fetches for one Project, with its credentials, is not for another.
+            // Helm and Kustomize may fetch with a Project's credentials, so another Project must not get the cached
+            // result.
             let project = if render_plan.tool == Tool::None { "" } else { request.rules };
             let key = digest(&[&render_plan.digest.v2, &told.concat(), project], 16);
             documents
@@ -154,8 +164,8 @@ impl Renderer {
         })
     }
 
-    /// For each source, a digest of the files that it would be rendered from, or `None` if its directory does not exist.
-    /// It runs no tool and parses no manifest, so it also answers for sources that do not render.
+    /// Returns a digest of the input files of each source, or `None` if the source's directory does not exist. This
+    /// runs no tool and parses no manifest, so it also works for sources that fail to render.
     pub async fn inputs(
         &self,
         sources: &[Source],
@@ -178,9 +188,12 @@ impl Renderer {
         Ok(digests)
     }
 
+    /// Returns the list of files in a snapshot.
     pub async fn tree(&self, snapshot: &Snapshot) -> Result<Arc<Tree>, Problem> {
         match snapshot {
-            Snapshot::Commit(it, commit) => self.trees.get(commit.clone(), it.objects.tree(&it.git, commit)).await,
+            Snapshot::Commit(repository, commit) => {
+                self.trees.get(commit.clone(), repository.objects.tree(&repository.git, commit)).await
+            }
             Snapshot::Package(package) => Ok(package.tree.clone()),
         }
     }
@@ -265,13 +278,14 @@ impl Renderer {
         Ok(checkout)
     }
 
+    /// Runs `parse` on a blocking thread, and limits how many parses run at once.
     pub async fn parse<T: Send + 'static>(
         &self,
         parse: impl FnOnce() -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
-        // The turn goes along, since a pass that is cancelled does not stop its parse.
-        let turn = self.parsers.clone().acquire_owned().await;
-        let parsed = tokio::task::spawn_blocking(move || (parse(), turn).0).await;
+        // The permit moves into the task, because cancelling a reconcile does not stop its parse.
+        let permit = self.parsers.clone().acquire_owned().await;
+        let parsed = tokio::task::spawn_blocking(move || (parse(), permit).0).await;
         parsed.map_err(|_| Reason::InvalidManifest.because("the manifests could not be parsed"))?
     }
 }

@@ -1,4 +1,5 @@
-//! Reads commits from Git's object store. Nothing is checked out by Git, so no attribute or filter of theirs runs.
+//! Reads commits from Git's object store. Git never checks out any files, so a repository's attributes and filters have
+//! no effect.
 
 use std::{io, time::Duration};
 
@@ -14,24 +15,28 @@ use crate::{
 };
 
 const DEADLINE: Duration = Duration::from_mins(1);
-/// Linux stores no longer target for a symlink.
+/// The longest symlink target that Linux can store.
 const MAX_LINK_BYTES: usize = 4096;
 
+/// Builds the error for a local copy that cannot be read.
 pub fn broken(why: impl std::fmt::Display) -> Problem {
     Reason::RepositoryUnavailable.because(format!("cannot read the local copy of the repository: {why}"))
 }
 
-/// A copy that lacks part of a commit is never completed by a fetch, so it is fetched anew.
+/// Discards a damaged copy, so that the next use fetches it from scratch. A normal fetch would never restore the
+/// missing parts of a commit.
 fn damaged(git: &Git, why: impl std::fmt::Display) -> Problem {
     git.discard();
     broken(why)
 }
 
-/// A `git cat-file --batch` that is kept between reads, since starting one costs more than most reads do.
+/// Reads files through one `git cat-file --batch` process. The process keeps running between reads, because starting it
+/// costs more than most reads do.
 #[derive(Default)]
 pub struct Objects(tokio::sync::Mutex<Option<Process>>);
 
 impl Objects {
+    /// Lists the files of a commit.
     pub async fn tree(&self, git: &Git, commit: &str) -> Result<Tree, Problem> {
         let listing = git.try_run(&["ls-tree", "-r", "-l", "-z", "--full-tree", commit], DEADLINE).await;
         let listing = listing.map_err(|failure| match failure {
@@ -57,11 +62,12 @@ impl Objects {
 
     pub async fn read(&self, git: &Git, blob: &Blob) -> Result<Vec<u8>, Problem> {
         let mut kept = self.0.lock().await;
-        // Taken out meanwhile, so that a read that is cancelled leaves no half of a reply to the next.
+        // The process is taken out of the mutex during the read. If the read is cancelled, the process is dropped, so
+        // the next read cannot receive half of an old reply.
         let mut process = kept.take().map_or_else(|| git.spawn(&["cat-file", "--batch"]), Ok).map_err(broken)?;
         let bytes = tokio::time::timeout(DEADLINE, ask(&mut process, blob))
             .await
-            .map_err(broken)?
+            .map_err(|_| broken(format!("timed out after {} s", DEADLINE.as_secs())))?
             .map_err(|why| damaged(git, why))?;
         *kept = Some(process);
         Ok(bytes)
@@ -80,7 +86,7 @@ async fn ask(process: &mut Process, blob: &Blob) -> io::Result<Vec<u8>> {
     let (mut replies, mut header, mut bytes) = (BufReader::new(replies), String::new(), vec![0; blob.size + 1]);
     replies.read_line(&mut header).await?;
     if header != format!("{} blob {}\n", blob.id, blob.size) {
-        return Err(io::Error::other(format!("git says {header:?}")));
+        return Err(io::Error::other(format!("git cat-file gave the unexpected reply {header:?}")));
     }
     replies.read_exact(&mut bytes).await?;
     bytes.pop();

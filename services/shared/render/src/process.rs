@@ -1,4 +1,5 @@
-//! Child processes that end with their owner, within a deadline, and with only so much to say.
+//! Runs child processes with a deadline and a limit on their output. A process is terminated when its handle is
+//! dropped.
 
 use std::{process::Stdio, time::Duration};
 
@@ -8,21 +9,23 @@ use tokio::{
     process::{Child, Command},
 };
 
-/// Of standard error. The rest is read and dropped.
+/// How much of standard error is kept. The rest is read and dropped.
 const MAX_COMPLAINT_BYTES: u64 = 64 << 10;
 
+/// The reason why a process gave no usable output.
 pub enum Failure {
+    /// The process did not finish within this time.
     Late(Duration),
     TooMuchOutput,
-    /// With its standard error, which may hold a credential.
+    /// The process failed or could not run. The text is usually its standard error, which may contain credentials.
     Refused(String),
 }
 
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Late(deadline) => write!(f, "no answer within {} s", deadline.as_secs()),
-            Self::TooMuchOutput => f.write_str("its answer is too long"),
+            Self::Late(deadline) => write!(f, "timed out: no answer within {} s", deadline.as_secs()),
+            Self::TooMuchOutput => f.write_str("the command's output exceeds the size limit"),
             Self::Refused(complaint) => f.write_str(complaint),
         }
     }
@@ -34,7 +37,8 @@ impl From<std::io::Error> for Failure {
     }
 }
 
-/// Dropping it ends the program and its helpers. SIGTERM lets `git` remove its lock files.
+/// A running program. Dropping it terminates the program's whole process group. The signal is SIGTERM, so that `git`
+/// can remove its lock files.
 pub struct Process {
     pub child: Child,
 }
@@ -46,6 +50,7 @@ impl Drop for Process {
 }
 
 impl Process {
+    /// Starts `command` in a new process group, with pipes for its input and output.
     pub fn spawn(command: &mut Command) -> std::io::Result<Self> {
         let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let program = command.as_std().get_program().to_owned();
@@ -53,17 +58,18 @@ impl Process {
         command.process_group(0).spawn().map(|child| Self { child }).map_err(named)
     }
 
-    /// `None` once it has been reaped, since its ID may then be another's.
+    /// Returns the process ID, or `None` after the process has been reaped, because the ID may then be reused.
     pub fn id(&self) -> Option<Pid> {
         Pid::from_raw(self.child.id()?.try_into().ok()?)
     }
 
-    /// What it prints, given a short `input`.
+    /// Writes `input` to the process, waits for it to exit, and returns its output. `input` must be short, because it
+    /// is written before any output is read.
     pub async fn output(mut self, input: &str, limit: usize, deadline: Duration) -> Result<Vec<u8>, Failure> {
         let (stdin, stdout, stderr) = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
         let (mut stdin, (stdout, mut stderr)) = stdin.zip(stdout.zip(stderr)).ok_or(Failure::TooMuchOutput)?;
         let talk = async {
-            // One that ends without reading it has its own complaint.
+            // A write error is ignored. If the process exits without reading its input, its own error says more.
             let _ = stdin.write_all(input.as_bytes()).await;
             drop(stdin);
             let output = async {

@@ -1,4 +1,5 @@
-//! The repositories and charts in use. Those who share a URL and a Secret share one copy, and nobody else can read it.
+//! Tracks the repositories and charts that are in use. Sources share a local copy only if they have the same URL and
+//! the same Secret, so nobody can read a copy without the credentials for it.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -24,7 +25,7 @@ use crate::{
     tools::Tools,
 };
 
-/// Every Application passes several times within it.
+/// A copy that is unused for this long is removed. Every Application is reconciled several times within this period.
 const MAX_IDLE: Duration = Duration::from_mins(10);
 
 /// A source at one revision.
@@ -41,7 +42,7 @@ impl Snapshot {
         }
     }
 
-    /// Two snapshots with one ID have the same files.
+    /// Returns an ID for the content. Two snapshots with the same ID have the same files.
     pub fn id(&self) -> &str {
         match self {
             Self::Commit(_, commit) => commit,
@@ -84,8 +85,9 @@ impl Remote {
     }
 }
 
+/// The repositories and charts that are in use.
 pub struct Remotes {
-    /// With when each was last used.
+    /// Each repository and chart by its key, with the time of its last use.
     known: Mutex<HashMap<String, (Remote, Instant)>>,
     tools: Arc<Tools>,
     on_change: OnChange,
@@ -97,7 +99,8 @@ impl Remotes {
         Self { known: Mutex::default(), tools, on_change, started: Instant::now() }
     }
 
-    /// As the server had it after the moment `fetch`, or else at the last poll.
+    /// Returns the source at `revision`. With `fetch`, the revision is resolved by a request that began after that
+    /// time. Otherwise the result of the last poll is used.
     pub async fn snapshot(
         &self,
         source: &Source,
@@ -112,8 +115,8 @@ impl Remotes {
             fetch = Some(Instant::now());
         }
         Ok(match remote {
-            Remote::Git(it) => Snapshot::Commit(it.clone(), it.commit(revision, fetch).await?),
-            Remote::Chart(it) => Snapshot::Package(it.package(&self.tools, fetch).await?),
+            Remote::Git(repository) => Snapshot::Commit(repository.clone(), repository.commit(revision, fetch).await?),
+            Remote::Chart(chart) => Snapshot::Package(chart.package(&self.tools, fetch).await?),
         })
     }
 
@@ -139,7 +142,7 @@ impl Remotes {
         Ok(remote)
     }
 
-    /// Asks each one in use for news, none waiting for another, and forgets the rest.
+    /// Checks all repositories and charts in use for changes, in parallel. Removes the others, with their copies.
     pub fn poll(&self, in_use: &HashSet<String>) {
         self.known.lock().retain(|key, (remote, used)| {
             let stays = remote.is_busy() || (in_use.contains(remote.url()) && used.elapsed() < MAX_IDLE);
@@ -152,8 +155,8 @@ impl Remotes {
         self.ask(|_| true);
     }
 
-    /// Removes the copies that an earlier process left and nobody has asked for, and then the least recently used ones
-    /// until the rest fit the limit.
+    /// Removes unused copies that an earlier process left. Then removes the least recently used copies until the rest
+    /// fit the size limit.
     fn trim_disk(&self) {
         let disk = &self.tools.disk;
         let mut copies = disk.repositories();
@@ -173,7 +176,7 @@ impl Remotes {
         }
     }
 
-    /// Asks the repositories at these addresses for news now. Returns how many there are.
+    /// Checks the Git repositories at these addresses for changes now. Returns how many repositories matched.
     pub fn pushed(&self, addresses: &[Address]) -> usize {
         self.ask(|remote| {
             matches!(remote, Remote::Git(_)) && addresses.iter().any(|it| it.is_at(&Address::of(remote.url())))

@@ -1,4 +1,4 @@
-//! One remote repository, and its local copy.
+//! Resolves revisions in one remote Git repository, and fetches them into its local copy.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -23,7 +23,7 @@ const FETCH_DEADLINE: Duration = Duration::from_mins(5);
 const FAILURE_AGE: Duration = Duration::from_secs(20);
 /// How often the size of a copy is measured while it is being fetched.
 const MEASURING_PERIOD: Duration = Duration::from_millis(500);
-/// What Git says when the fault is in the local copy, or on its disk.
+/// Parts of Git's error messages that show a fault in the local copy or its disk, and not in the server.
 const LOCAL_FAULTS: [&str; 9] = [
     "No space left",
     "quota exceeded",
@@ -38,19 +38,22 @@ const LOCAL_FAULTS: [&str; 9] = [
 const MAX_LOG_LINE_BYTES: usize = 120;
 const MAX_KNOWN_COMMITS: usize = 4096;
 
+/// A callback that receives the URL of a repository that has changed.
 pub type OnChange = Arc<dyn Fn(String) + Send + Sync>;
-/// Each name that the server advertises, with its object.
+/// The refs that the server advertises, each with its object ID.
 type Refs = Arc<HashMap<String, String>>;
 
+/// A remote Git repository and its local copy.
 pub struct Repository {
     pub url: String,
     pub git: Git,
     pub objects: Objects,
     refs: Fresh<Refs, Problem>,
     last_refs: Mutex<Option<Option<Refs>>>,
-    /// The commit of each object name that is in the local copy.
+    /// Maps object IDs to their commits, for objects that are known to be in the local copy.
     commits: Mutex<HashMap<String, String>>,
-    /// Held for each fetch. It holds the recent failures, so that the Applications of one object share them.
+    /// This lock is held during each fetch. It also stores recent failures by object ID, so that Applications on the
+    /// same revision do not each repeat a failed fetch.
     fetching: tokio::sync::Mutex<HashMap<String, (Instant, Problem)>>,
     on_change: OnChange,
     disk: Arc<Disk>,
@@ -76,6 +79,8 @@ impl Repository {
             .because(format!("cannot read the repository {}: {why}", without_credentials(&self.url)))
     }
 
+    /// Returns the server's refs, as listed after the time `fetch` or else most recently. Calls `on_change` if they
+    /// have changed.
     pub async fn refs(&self, fetch: Option<Instant>) -> Result<Refs, Problem> {
         let ask = async {
             let listing = self.git.run(&["ls-remote", "--", &self.url], ASK_DEADLINE).await;
@@ -92,7 +97,7 @@ impl Repository {
         self.refs.after(fetch, ask).await
     }
 
-    /// The commit that a branch, tag or object name stands for. It is in the local copy when this returns.
+    /// Resolves a branch, tag or object ID to a commit, and fetches that commit if the local copy lacks it.
     pub async fn commit(&self, revision: &str, fetch: Option<Instant>) -> Result<String, Problem> {
         let is_object_name =
             (4..=64).contains(&revision.len()) && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -104,7 +109,7 @@ impl Repository {
             self.commits.lock().clear();
             self.objects.rest();
         }
-        // A commit that is named in full, and is already here, needs no word from the server.
+        // A full commit ID cannot change its meaning, so the server is not asked if the commit is already here.
         if self.commits.lock().get(revision).is_some_and(|commit| commit == revision) {
             return Ok(revision.to_owned());
         }
@@ -135,8 +140,8 @@ impl Repository {
         Ok(commit)
     }
 
-    /// Names the newest commits up to `head` and after `base` that have changed one of `directories`, or any file if
-    /// there are none. It is for a message, so a failure names none.
+    /// Describes the newest commits in `base..head` that changed one of `directories`, or any file if that list is
+    /// empty. The result is only used in messages, so a failure gives an empty list.
     pub async fn log(&self, base: Option<&str>, head: &str, directories: &[String], limit: usize) -> Vec<String> {
         let (limit, range) =
             (format!("--max-count={limit}"), base.map_or(head.to_owned(), |base| format!("{base}..{head}")));
@@ -160,7 +165,7 @@ impl Repository {
             .collect()
     }
 
-    /// Fetches, and leaves nothing on the disk that is of no use or is more than the cache may hold.
+    /// Fetches `object`. If the copy grows beyond the cache's size limit, the fetch is stopped and the copy is removed.
     async fn fetch_within_limit(&self, object: &str) -> Result<Option<String>, Problem> {
         let is_too_large = || size_of_directory(&self.git.directory) > self.disk.max_bytes;
         let outgrows_limit = async {
@@ -186,7 +191,7 @@ impl Repository {
         fetched.map_err(|why| self.unavailable(&why))
     }
 
-    /// If the local copy is at fault, fetches once more from nothing.
+    /// Fetches `object`. If the local copy is damaged, it is discarded and fetched once more from scratch.
     async fn fetch_and_repair(&self, object: &str) -> Result<Option<String>, String> {
         let is_local = |why: &String| LOCAL_FAULTS.iter().any(|fault| why.contains(fault));
         let mut may_retry = self.git.directory.exists();
@@ -205,7 +210,8 @@ impl Repository {
         }
     }
 
-    /// `object` is hexadecimal, unless the server has lied, so it too comes after `--`.
+    /// Fetches `object`, and returns its commit. A malicious server could advertise an object ID that looks like an
+    /// option, so `object` always comes after `--` or `--end-of-options`.
     async fn fetch(&self, object: &str) -> Result<Option<String>, String> {
         let peeled = format!("{object}^{{commit}}");
         let find = async || {
@@ -225,7 +231,7 @@ impl Repository {
         if let Some(commit) = find().await {
             return Ok(Some(commit));
         }
-        // On no branch or tag, such as the head of a pull request.
+        // The object is on no branch or tag, so it is fetched by its ID. It may be the head of a pull request.
         const REFUSALS: [&str; 3] = ["not our ref", "unadvertised object", "couldn't find remote ref"];
         match fetch(&[&format!("{object}:refs/unmoor/{object}")]).await {
             Err(why) if !REFUSALS.iter().any(|refusal| why.contains(refusal)) => Err(why),

@@ -1,4 +1,4 @@
-//! Helm and Kustomize, each run in a checkout of just the files that its recipe names.
+//! Runs Helm and Kustomize, each in a checkout that holds only the files of its render plan.
 
 use std::{
     path::{Path, PathBuf},
@@ -25,11 +25,13 @@ use crate::{
     process::Failure,
 };
 
-/// How many run at once. Those that wait for a server count apart, so that they hold up no render.
+/// How many tools run at once. Runs that use the network have a separate limit, so that a slow server does not delay
+/// other renders.
 const RENDERERS: usize = 4;
 const DOWNLOADERS: usize = 16;
 const DOWNLOAD_DEADLINE: Duration = Duration::from_mins(2);
 
+/// The paths of Helm and Kustomize, and their time limit.
 pub struct Programs {
     pub helm: PathBuf,
     pub kustomize: PathBuf,
@@ -37,6 +39,7 @@ pub struct Programs {
     pub timeout: Duration,
 }
 
+/// Runs Helm and Kustomize in a sandbox, and limits how many run at once.
 pub struct Tools {
     programs: Programs,
     pub disk: Arc<Disk>,
@@ -44,10 +47,12 @@ pub struct Tools {
     downloaders: Semaphore,
 }
 
+/// Converts command-line arguments to owned strings.
 pub fn words<const N: usize>(words: [&str; N]) -> Vec<String> {
     words.map(str::to_owned).into()
 }
 
+/// Whether `url` names an OCI registry. A URL without a scheme does.
 pub fn is_registry(url: &str) -> bool {
     url.starts_with("oci://") || !url.contains("://")
 }
@@ -58,7 +63,8 @@ impl Tools {
         Self { programs, disk: Arc::new(disk), renderers, downloaders }
     }
 
-    /// `repositories` are those of the chart's dependencies. As in Argo CD, they are asked only if some are missing.
+    /// Runs `helm template`. `repositories` are those of the chart's dependencies. As in Argo CD, they are contacted
+    /// only if a dependency is missing from the chart.
     pub async fn helm(
         &self,
         run: &HelmRun,
@@ -68,7 +74,7 @@ impl Tools {
     ) -> Result<Vec<u8>, Problem> {
         let (jail, arguments) = (Jail::around(checkout, &self.disk).map_err(broken)?, run.arguments(catalog));
         let template = async || {
-            let _turn = self.renderers.acquire().await;
+            let _permit = self.renderers.acquire().await;
             jail.run(&self.programs.helm, &arguments, "", self.programs.timeout).await
         };
         let mut output = template().await;
@@ -86,7 +92,8 @@ impl Tools {
         output.map_err(|failure| refusal("helm", failure, checkout))
     }
 
-    /// Runs Helm's `commands` in `directory`, where it knows each of `repositories` as `r` and its index.
+    /// Runs Helm's `commands` in `directory`, with network access. The commands can refer to the chart repositories by
+    /// index, as `r0`, `r1` and so on.
     pub async fn download(
         &self,
         directory: &Path,
@@ -94,7 +101,7 @@ impl Tools {
         passes_credentials: bool,
         commands: &[Vec<String>],
     ) -> Result<(), String> {
-        let _turn = self.downloaders.acquire().await;
+        let _permit = self.downloaders.acquire().await;
         let mut jail = Jail::around(directory, &self.disk).map_err(|it| it.to_string())?.online();
         let (mut steps, mut logins, mut registries) = (Vec::new(), json!({}), Vec::new());
         for (index, (url, keys)) in repositories.iter().enumerate() {
@@ -114,7 +121,8 @@ impl Tools {
             add.extend(passes_credentials.then(|| "--pass-credentials".to_owned()));
             steps.push(([add, words(["--", &format!("r{index}"), url])].concat(), login.unwrap_or_default().1));
         }
-        // Helm has one such setting for all registries, and one server's exception must not become another's.
+        // Helm's TLS flags apply to all registries at once. They are passed only if there is a single server, so that
+        // an exception such as `insecure` does not apply to another server.
         let only = registries.first().filter(|first| registries.iter().all(|it| it.server() == first.server()));
         let flags = only.map(|keys| keys.helm_flags(true)).unwrap_or_default();
         steps.extend(commands.iter().map(|command| ([command.as_slice(), &flags].concat(), "")));
@@ -128,8 +136,8 @@ impl Tools {
         Ok(())
     }
 
-    /// Each of `bases` is fetched with its own keys. As in Argo CD, any other remote base is fetched with the source's
-    /// `keys`, of which a password goes only to the source's server.
+    /// Runs `kustomize build`. Each of `bases` is fetched with its own credentials. As in Argo CD, any other remote
+    /// base is fetched with the source's `keys`, but a password is sent only to the source's server.
     pub async fn kustomize(
         &self,
         run: &KustomizeRun,
@@ -147,7 +155,7 @@ impl Tools {
             jail.set(confined.map(|(name, value)| (name.to_owned(), value.to_owned())));
         }
         jail.enter(&run.directory);
-        let _turn = if is_online { &self.downloaders } else { &self.renderers }.acquire().await;
+        let _permit = if is_online { &self.downloaders } else { &self.renderers }.acquire().await;
         let kustomize = async |arguments: Vec<String>| {
             let output = jail.run(&self.programs.kustomize, &arguments, "", self.programs.timeout).await;
             output.map_err(|failure| refusal("kustomize", failure, checkout)).map_err(|it| {
@@ -163,7 +171,9 @@ impl Tools {
 
 fn refusal(tool: &str, failure: Failure, checkout: &Path) -> Problem {
     let limit = match failure {
-        Failure::Late(timeout) => format!("{} s on render time; see --render-timeout", timeout.as_secs()),
+        Failure::Late(timeout) => {
+            format!("{} s on render time; to allow more, raise --render-timeout", timeout.as_secs())
+        }
         Failure::TooMuchOutput => format!("{} MiB on the size of a render", MAX_RENDER_BYTES >> 20),
         Failure::Refused(why)
             if why.contains("runtime: out of memory") || why.contains("runtime: cannot allocate memory") =>
@@ -171,7 +181,8 @@ fn refusal(tool: &str, failure: Failure, checkout: &Path) -> Problem {
             format!("{} MiB on its memory", MAX_MEMORY_BYTES >> 20)
         }
         Failure::Refused(why) => {
-            // The checkout's name changes with each try, and the status must not.
+            // The checkout's path is removed from the message. It differs on each attempt, and would change the status
+            // each time.
             let why = why
                 .replace(&format!("{}/source/", checkout.display()), "")
                 .replace(&checkout.display().to_string(), "");
@@ -183,10 +194,10 @@ fn refusal(tool: &str, failure: Failure, checkout: &Path) -> Problem {
             ));
         }
     };
-    Reason::TooLarge.because(format!("{tool} passed the limit of {limit}"))
+    Reason::TooLarge.because(format!("{tool} exceeded the limit of {limit}"))
 }
 
-/// The copy of a program that `deploy/install-tools.sh` has installed, or else the one on `PATH`.
+/// Finds a program. The copy that `deploy/install-tools.sh` has installed is preferred over the one on `PATH`.
 pub fn find_program(name: &str) -> Option<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
