@@ -62,7 +62,7 @@ impl Rules {
             [&cluster_kinds, &spec.cluster_resource_blacklist, &namespaced_kinds, &spec.namespace_resource_blacklist];
         let kind_rules = kinds.into_iter().flatten();
         let unknown_fields = kind_rules
-            .map(|rule| ("spec: a resource whitelist or blacklist", &rule.unknown_fields))
+            .map(|rule| ("spec.<resource whitelist or blacklist>", &rule.unknown_fields))
             .chain(destinations.iter().map(|it| ("spec.destinations", &it.unknown_fields)))
             .chain(
                 spec.destination_service_accounts
