@@ -1,4 +1,4 @@
-//! What becomes of an Inventory that no Application uses.
+//! Decides what happens to a leftover, which is an Inventory that no Application uses.
 
 use std::time::Duration;
 
@@ -11,14 +11,16 @@ use crate::{
     cluster::lookup::Lookup,
 };
 
-/// Whether `application`, the one of the Inventory's name if there is one, still answers for it.
+/// Whether the Inventory is still in use. `application` is the Application that the Inventory names, if it exists.
 pub fn is_used(inventory: &InventorySpec, application: Option<&Application>) -> bool {
     application.is_some_and(|application| match application.cluster() {
         _ if application.is_terminating() => application.has_finalizer(TEARDOWN_FINALIZER),
-        // Its Project has refused it this Inventory, so a person must be able to sweep or forget that.
+        // The Project does not permit the new Application to take over this Inventory. The Inventory counts as a
+        // leftover, so that a user can sweep or forget it.
         _ if inventory.application_uid != application.uid() && is_refused(application) => false,
         Some(cluster) => cluster.identity == inventory.cluster.identity,
-        // It has not reported yet, and may be about to fill the Inventory that it has just made.
+        // The Application has no cluster in its status yet, and may be about to fill an Inventory that it has just
+        // created.
         None => inventory.intent.is_none(),
     })
 }
@@ -28,19 +30,24 @@ fn is_refused(application: &Application) -> bool {
     ready.is_some_and(|ready| ready.reason == Reason::NotPermitted.as_str())
 }
 
-/// What `unmoor leftovers` says of an Inventory.
+/// The description of one leftover in `unmoor leftovers`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
-    /// `None` if it is held, so that nothing is deleted unless a person asks.
+    /// `None` if the leftover is held: nothing is deleted unless a user asks for it.
     pub action: Option<DeletionAction>,
     pub object_count: usize,
     pub explanation: String,
 }
 
-/// `None` if it is no leftover. Of an Inventory that `is_used`, only the retained containers are one.
+/// Describes a leftover, or returns `None` if the Inventory is not one. If the Inventory is in use, only its retained
+/// Namespaces and CRDs count as a leftover.
 pub fn summary(inventory: &InventorySpec, is_used: bool) -> Option<Summary> {
     if let Some(Foreign { deployer, objects, .. }) = inventory.foreign.as_ref().filter(|_| !is_used) {
-        let listed = if objects.is_empty() { "nothing that it listed".to_owned() } else { some_of(objects, ", ") };
+        let listed = if objects.is_empty() {
+            "no objects, according to its own list".to_owned()
+        } else {
+            some_of(objects, ", ")
+        };
         let explanation = format!("{deployer} had deployed {listed}; {}", inventory.explanation);
         return Some(Summary {
             action: inventory.action(),
@@ -60,27 +67,33 @@ pub fn summary(inventory: &InventorySpec, is_used: bool) -> Option<Summary> {
         _ if !inventory.holds_application() => {
             some_of(deferred.map(|it| format!("{} waits: {}", it.key, it.deferred)), "; ")
         }
-        (None, "") => "it waits for a sweep, or for a new Application of the same name".to_owned(),
-        (Some(intent), "") => format!("{}; it is worked off when its cluster answers", intent.cause),
+        (None, "") => "the objects stay until you run `unmoor leftovers sweep` or `unmoor leftovers forget`, or \
+                       create an Application with the same name"
+            .to_owned(),
+        (Some(intent), "") => format!("{}; Unmoor continues when the cluster answers", intent.cause),
         (_, explanation) => explanation.to_owned(),
     };
     Some(Summary { action: inventory.action(), object_count: inventory.entries.len(), explanation })
 }
 
+/// The pruner's next step for a leftover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Chore {
+    /// Do nothing for now.
     Rest,
-    /// Delete the Inventory, which holds nothing.
+    /// Delete the Inventory, which is empty.
     Discard,
-    /// Delete the Inventory, and say what it held.
+    /// Delete the Inventory because its cluster is not expected back, and report which objects it listed.
     Expire,
+    /// Start the retention period, because the cluster is no longer registered.
     StartExpiry,
+    /// Cancel the retention period, because the cluster is registered again.
     StopExpiry,
-    /// Run the pruner over it.
+    /// Carry out the Inventory's intent, or rebuild the Inventory if it is incomplete.
     Work,
 }
 
-/// The next step for a leftover, given the lookup of its cluster's identity.
+/// Chooses the next step for a leftover. `cluster` is the result of looking up its cluster's identity.
 pub fn chore(inventory: &InventorySpec, cluster: &Lookup, retention: Duration, now: Timestamp) -> Chore {
     let has_expired = |since: Timestamp| since.checked_add(retention).is_ok_and(|end| now >= end);
     match (cluster, &inventory.unregistered_since) {

@@ -1,4 +1,5 @@
-//! Every decision to delete. Start at [`plan::plan`], which gives each object its fate.
+//! Makes every decision about deletion, without any I/O. Start at [`plan::plan`], which decides what happens to each
+//! object.
 
 pub mod app_tree;
 pub mod finalizer;

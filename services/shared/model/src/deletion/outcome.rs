@@ -1,4 +1,4 @@
-//! Guard 7: what a pass of the pruner did to each object, or would do, and why.
+//! Guard 7: describes what a pass of the pruner did to each object, or would do, and why.
 
 use std::fmt;
 
@@ -9,28 +9,31 @@ use crate::{
     deletion::plan::{Fate, Hold, Verdict},
 };
 
+/// The result for one object. The order matters: the most serious obstacle comes first, and every variant before
+/// `Deleted` is unfinished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     Failed,
-    /// A person can release it with `unmoor app approve`.
+    /// The deletion waits until a user runs `unmoor app approve`.
     NeedsApproval,
-    /// A sibling has yet to record its claims. Approval releases it too.
+    /// Another Application has not rendered the commit, and may want the object. An approval can also end this wait.
     AwaitsClaims,
-    /// It is terminating.
+    /// The object is terminating.
     MarkedForDeletion,
     Waiting,
-    /// It is a delete hook, and is to be run.
+    /// The object is a delete hook that has yet to run.
     Hook,
-    /// It is deleted once the steps before it are done.
+    /// The object will be deleted when the earlier steps are done.
     Queued,
     Deleted,
     Kept,
     HandedOver,
-    /// It was no longer there, or no longer ours.
+    /// The object no longer existed, or no longer belonged to this Application.
     Gone,
 }
 
 impl Outcome {
+    /// Whether work on the object is unfinished.
     pub fn is_pending(self) -> bool {
         self < Self::Deleted
     }
@@ -39,7 +42,7 @@ impl Outcome {
         matches!(self, Self::NeedsApproval | Self::AwaitsClaims)
     }
 
-    /// The reason of the Kubernetes Event, for the outcomes that are worth one.
+    /// Returns the reason for a Kubernetes Event, or `None` if this outcome gets no Event.
     pub fn event_reason(self) -> Option<&'static str> {
         match self {
             Self::Failed => Some("DeleteFailed"),
@@ -98,7 +101,7 @@ impl From<&Hook> for Line {
 }
 
 impl From<&Verdict<'_>> for Line {
-    /// The line for a verdict that is carried out without a hitch.
+    /// Builds the line for a verdict, assuming that its write succeeds.
     fn from(verdict: &Verdict) -> Self {
         let outcome = match verdict.fate {
             Fate::Delete => Outcome::Deleted,
@@ -116,7 +119,8 @@ impl From<&Verdict<'_>> for Line {
     }
 }
 
-/// What holds a report's deletion up, if anything does. `under_way` is the reason when that is only time.
+/// Summarises the most serious obstacle in a report, or returns `None` if the deletion is finished. `under_way` is the
+/// reason to use if nothing has failed and nothing is over the budget.
 pub fn obstacle(lines: &[Line], under_way: Reason) -> Option<Problem> {
     let worst = lines.iter().map(|line| line.outcome).min().filter(|outcome| outcome.is_pending())?;
     let blocking: Vec<_> = lines.iter().filter(|line| line.outcome == worst).collect();

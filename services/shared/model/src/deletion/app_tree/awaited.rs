@@ -1,8 +1,9 @@
-//! Guard 3: a commit deletes something only when everything that could want it has said what it wants.
+//! Guard 3: a commit causes a deletion only after every node that could want the object has rendered that commit.
+//! Otherwise an object that moves between Applications would be deleted and created again.
 //!
-//! An Application says so with the claims in its Inventory, and with a status at the commit. An ApplicationSet says so
-//! with the result in its status. A parent of either kind has not finished until each of its children has the spec that
-//! the commit gives it, since that spec may want objects too.
+//! An Application shows what it wants through the claims in its Inventory and a status at the commit. An ApplicationSet
+//! shows it through the result in its status. A parent of either kind is finished only when each of its children has
+//! the spec from that commit, because the new spec may want objects too.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,32 +15,33 @@ use crate::{
     cluster::lookup::Lookup,
 };
 
-/// An Inventory stores this many names at most.
+/// An Inventory stores at most this many awaited Applications, and as many ApplicationSets.
 const MAX_NAMED: usize = 200;
 
 /// An Application or ApplicationSet that is about to delete something.
 #[derive(Clone, Debug)]
 pub struct Deleter {
     pub node: Node,
-    /// Of the spec that it has rendered.
+    /// The generation of the spec that the node has rendered.
     pub generation: Option<i64>,
-    /// The commits that it has rendered.
+    /// The commits that the node has rendered.
     pub commits: Vec<Commit>,
-    /// A person has chosen those commits, as in a rollback, so they need not be the newest.
+    /// A user has chosen those commits, as in a rollback, so they need not be the newest.
     pub is_pinned: bool,
-    /// The clusters on which it deletes objects of its own.
+    /// The clusters on which the node deletes its own objects.
     pub clusters: Vec<ClusterId>,
 }
 
-/// Those who have yet to say what they want.
+/// The nodes that a deletion waits for, because it is not yet known which objects they want.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Awaited {
     pub nodes: BTreeSet<Node>,
-    /// Some of them will answer by themselves in a moment, so not even an approval ends the wait.
+    /// At least one of the nodes will catch up by itself in a moment, so even an approved deletion waits.
     pub is_brief: bool,
 }
 
 impl Awaited {
+    /// Reads the awaited nodes that are stored in a prune.
     pub fn of(prune: &Prune) -> Self {
         let (applications, sets) = (prune.awaiting.iter().cloned(), prune.awaiting_sets.iter().cloned());
         Self {
@@ -48,6 +50,7 @@ impl Awaited {
         }
     }
 
+    /// Stores the awaited nodes in a prune, replacing the earlier ones.
     pub fn store_in(&self, prune: &mut Prune) {
         (prune.awaiting, prune.awaiting_sets) = (self.applications(), self.sets());
         prune.awaits_briefly = self.is_brief;
@@ -69,22 +72,24 @@ impl Awaited {
         self.nodes.iter().filter(is_of_kind).take(MAX_NAMED).map(|node| node.name().clone()).collect()
     }
 
-    /// Why the deletion of `what` waits, if it does. `way_out` is what a person can do instead of a fix.
+    /// Explains why the deletion of `what` waits, or returns `None` if it does not. `way_out` tells the user how to go
+    /// ahead without waiting, such as "run `unmoor app approve shop`".
     pub fn explain(&self, what: &str, way_out: &str) -> Option<String> {
         let kinds = [("Application", self.applications()), ("ApplicationSet", self.sets())];
         let named = kinds.iter().filter(|(_, names)| !names.is_empty());
         let who = some_of(named.map(|(kind, names)| format!("{kind} {}", some_of(names, ", "))), " and ");
-        let (has, it) = if self.nodes.len() == 1 { ("has", "it") } else { ("have", "them") };
+        let has = if self.nodes.len() == 1 { "has" } else { "have" };
         let advice = match self.is_brief {
-            true => "Unmoor looks again in a few seconds".to_owned(),
-            false => format!("see why with `unmoor app list`, and fix {it}, or {way_out}"),
+            true => "Unmoor checks again in a few seconds".to_owned(),
+            false => format!("find the cause with `unmoor app list` and fix it, or {way_out} to go ahead anyway"),
         };
-        (!self.is_empty())
-            .then(|| format!("{who} {has} not rendered this commit, so {what} may have moved there; {advice}"))
+        (!self.is_empty()).then(|| {
+            format!("{who} {has} not rendered this commit, so Unmoor cannot tell whether {what} moved there; {advice}")
+        })
     }
 }
 
-/// A revision of a repository, as one Project reaches it.
+/// A branch, tag or commit of a repository, with the Project through which it is fetched.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Revision {
     pub project: String,
@@ -92,7 +97,7 @@ pub struct Revision {
     pub revision: String,
 }
 
-/// What a revision stands for now.
+/// The commit that a revision points to now.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Head {
     Commit(String),
@@ -109,49 +114,51 @@ pub struct Span {
     pub to: String,
 }
 
-/// Something that the caller must look up, and add to the [`Answers`].
+/// A fact that the caller must look up and add to the [`Answers`] before it asks again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Question {
     Cluster(Selector),
     Head(Revision),
-    /// Whether every file that the node could read is the same at both ends of these spans. For a parent, the answer must
-    /// also cover [`AppTree::may_have_moved_below`].
+    /// Asks whether every file that the node could read is the same at both ends of these spans. For a parent, the
+    /// answer must also cover [`AppTree::may_have_moved_below`].
     SameFiles(Node, Vec<Span>),
 }
 
+/// The caller's answers to each [`Question`] so far.
 #[derive(Debug, Default)]
 pub struct Answers {
     pub clusters: BTreeMap<Selector, Lookup>,
     pub heads: BTreeMap<Revision, Head>,
-    /// False if that is unknown.
+    /// The answers to [`Question::SameFiles`]. Use `false` if the files could not be compared.
     pub same_files: BTreeMap<Node, bool>,
 }
 
-/// How far one node is.
+/// How far one node has got with the commit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Progress {
-    /// Its claims for the commit are on record.
+    /// The node's claims for the commit are stored.
     Rendered,
-    /// The commit cannot concern it.
+    /// The commit cannot affect the node.
     Unconcerned,
-    /// It will render the commit by itself.
+    /// The node will render the commit by itself.
     Behind,
-    /// It may not render the commit until a person acts.
+    /// The node might not render the commit until a user fixes something.
     Stuck,
 }
 
-/// What a parent has done about a child that it wants.
+/// Whether a parent has written a child that it wants.
 #[derive(Clone, Copy)]
 enum Written {
-    /// It has left the child at this generation.
+    /// The parent's last write left the child at this generation.
     At(i64),
     No,
-    /// It has not written the child, perhaps because that is someone else's.
+    /// The parent has not written the child, perhaps because the child has another owner.
     Claimed,
 }
 
 impl AppTree {
-    /// Who must still answer before `deleter` may delete. The tree must hold its intents, stored or assumed.
+    /// Returns the nodes that `deleter` must wait for, or the questions that the caller must answer first. The tree
+    /// must contain the deleter's intents, stored or assumed.
     pub fn awaited(&self, deleter: &Deleter, answers: &Answers) -> Result<Awaited, BTreeSet<Question>> {
         let gate = Gate {
             tree: self,
@@ -176,7 +183,8 @@ impl AppTree {
         if questions.is_empty() { Ok(awaited) } else { Err(questions) }
     }
 
-    /// The Clusters that do not answer and are being pruned. Their Applications will never render again.
+    /// Returns the Clusters that do not answer and are being pruned. Their Applications will never render again, so no
+    /// deletion waits for them.
     fn pruned_dead_clusters(&self) -> BTreeSet<&str> {
         let mut names = BTreeSet::new();
         for inventory in self.all_inventories().filter(|inventory| inventory.cluster.identity == self.hub) {
@@ -188,7 +196,7 @@ impl AppTree {
         names
     }
 
-    /// Adds the children of a parent that has rendered, as far as they do not have their new specs yet.
+    /// For a parent that has rendered the commit, adds the children that do not have their new specs yet.
     fn add_pending_children(&self, parent: &Node, awaited: &mut Awaited) {
         let mut children = Vec::new();
         match parent {
@@ -226,28 +234,31 @@ impl AppTree {
         }
     }
 
-    /// Whether a child has the spec that `parent` wants it to have. What it has rendered is a question of its own.
+    /// Checks whether a child has the spec that `parent` wants it to have. Whether the child has rendered that spec is
+    /// checked separately.
     fn progress_of_child(&self, parent: &Node, child: &Node, written: Written) -> Progress {
         let (generation, is_set) = (self.generation(child), matches!(parent, Node::Set(_)));
         let is_anothers = generation.is_some() && self.parent(child) != Some(parent);
         match written {
-            // This view of the child is older than the parent's write. A set also creates a missing child anew.
+            // This view of the child is older than the parent's write. Or the child is missing, and its ApplicationSet
+            // will create it again.
             Written::At(written) if generation.map_or(is_set, |generation| generation < written) => Progress::Behind,
             Written::At(_) if !is_anothers => Progress::Rendered,
             Written::No => Progress::Stuck,
-            // The parent creates it anew once it has gone.
+            // The parent has yet to create the child. A terminating child must be gone before it can.
             Written::Claimed if !is_anothers || self.is_terminating(child) => Progress::Stuck,
             _ if !self.may_take(parent, child) => Progress::Unconcerned,
             Written::At(_) | Written::Claimed => match self.standing(child) {
                 Standing::Released | Standing::Condemned => Progress::Behind,
                 Standing::Dropped => Progress::Stuck,
-                // Its owner wants it too, so it keeps the spec that it has.
+                // The child's current owner still wants it, so its spec will not change.
                 Standing::Wanted => Progress::Unconcerned,
             },
         }
     }
 }
 
+/// Checks the progress of each node on behalf of one deleter.
 struct Gate<'a> {
     tree: &'a AppTree,
     deleter: &'a Deleter,
@@ -269,7 +280,8 @@ impl Gate<'_> {
         }
     }
 
-    /// The others are compared with the newest commit, and that one may have given the object back to the deleter.
+    /// The deleter must be up to date too. The other nodes are compared with the newest commit, and that commit may
+    /// have given the object back to the deleter.
     fn own_progress(&self) -> Result<Progress, Question> {
         let Deleter { node, generation, commits, is_pinned, .. } = self.deleter;
         if self.tree.generation(node) != *generation {
@@ -288,7 +300,8 @@ impl Gate<'_> {
             let followed = sources.map(|source| self.tree.revision(node, &source.repo_url, source.revision()));
             return self.of_broken(node, followed.collect());
         }
-        // Argo CD may be down, and a person's sync keeps to its commit for as long as it runs.
+        // These Applications may not catch up by themselves: Argo CD may be down, and a manual sync stays at its commit
+        // for as long as it runs.
         let may_stay_behind = application.spec.engine.is_some()
             || (status.operation.is_some() && application.pending_request().is_some());
         Ok(match self.compare_with_heads(node, &self.tree.commits(node))? {
@@ -318,11 +331,12 @@ impl Gate<'_> {
             Lookup::Found(cluster) => {
                 cluster.identity.as_ref().is_some_and(|identity| self.scope.clusters.contains(identity))
             }
-            // Its Cluster is gone, unless the destination is a new one. That may be a slip of the same commit.
+            // An Application whose Cluster is gone wants nothing. But if its destination is new, the same commit may
+            // have mistyped it, and the Application may still want the objects.
             Lookup::NotFound => {
                 let inventory = used.and_then(|identity| self.tree.inventory(&application.reference(), identity));
                 let is_edited = inventory.is_some_and(|inventory| inventory.destination != selector.to_string());
-                // A parent has added it while it drops another child, as in a rename.
+                // `added` means that a parent created this Application while it dropped another child, as in a rename.
                 let entry = self.tree.entry_of(&Node::Application(application.reference()));
                 (was_in_scope && is_edited) || (used.is_none() && entry.is_some_and(|(_, entry)| entry.added))
             }
@@ -330,7 +344,7 @@ impl Gate<'_> {
         })
     }
 
-    /// Whether the commits that a node has read are those that its revisions name now.
+    /// Checks whether the commits that a node has read are the ones that its revisions point to now.
     fn compare_with_heads(&self, node: &Node, read: &[Commit]) -> Result<Progress, Question> {
         for commit in read.iter().filter(|commit| self.scope.reads(&commit.repo_url)) {
             match self.head(self.tree.revision(node, &commit.repo_url, &commit.revision))? {
@@ -342,8 +356,9 @@ impl Gate<'_> {
         Ok(Progress::Rendered)
     }
 
-    /// A node that fails is passed over if its spec, and every file that it could read, are as they were when the
-    /// deleter last had nothing to delete. One team's broken Application would otherwise stop a whole monorepo.
+    /// Decides about a node that fails to render. The deletion does not wait for it if its spec, and every file that it
+    /// could read, are unchanged since the deleter last had nothing to delete. Otherwise one team's broken Application
+    /// would stop every prune in a monorepo.
     fn of_broken(&self, node: &Node, followed: Vec<Revision>) -> Result<Progress, Question> {
         if !self.tree.has_spec_as_at(node, self.scope.since) {
             return Ok(Progress::Stuck);

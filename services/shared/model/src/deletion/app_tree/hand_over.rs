@@ -1,4 +1,5 @@
-//! A child that one parent gives up and another one wants passes between them, with its UID and its Inventories.
+//! Hands a child over from a parent that no longer wants it to a parent that does. The child keeps its UID and its
+//! Inventories.
 
 use serde_json::{Value, json};
 
@@ -13,7 +14,7 @@ use crate::{
     },
 };
 
-/// Whom an object or a child is handed to.
+/// The Application or ApplicationSet to which an object or child is handed over.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Claimant {
     Application(AppRef),
@@ -28,7 +29,8 @@ impl Claimant {
         }
     }
 
-    /// The marks that an object gets from this claimant. A set puts none on its Applications.
+    /// Returns the marks that an object gets from this claimant. An ApplicationSet puts no marks on its Applications,
+    /// so it gives `None`.
     pub fn owner(&self, installation: &InstallationId, key: &ObjectKey, live: &Live) -> Option<Owner> {
         let Self::Application(application) = self else { return None };
         let (origin, epoch) = Owner::of(key, live).map_or((Origin::Created, 0), |owner| (owner.origin, owner.epoch));
@@ -49,12 +51,13 @@ impl Claimant {
         }
     }
 
-    /// The merge patch that makes an object this claimant's.
+    /// Returns the merge patch that makes this claimant the owner of an object.
     pub fn marks(&self, installation: &InstallationId, key: &ObjectKey, live: &Live) -> Value {
         let lineage = Lineage::of_live(live).filter(|_| key.is_child());
         let mut patch = json!({});
         if let Self::Set(name, uid) = self {
-            // The checksum goes along, so that a person's `suspend` outlasts the renaming of a set.
+            // The old checksum is kept, so that a `suspend` that a user has set survives the renaming of an
+            // ApplicationSet.
             let (set, set_uid, application) = (name.name.clone(), uid.clone(), key.name.clone());
             let lineage = Lineage { set, set_uid, application, ..lineage.unwrap_or_default() };
             patch = marks::erasure();
@@ -72,6 +75,7 @@ impl Claimant {
     }
 }
 
+/// The move of one child from its current parent to a claimant.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HandOver {
     pub child: Node,
@@ -81,7 +85,8 @@ pub struct HandOver {
 }
 
 impl HandOver {
-    /// The merge patch for the child as a live read has found it. `None` if it is no longer the one that was judged.
+    /// Returns the merge patch for the child, given a live read of it. Returns `None` if the child has been replaced,
+    /// deleted or handed over since the decision.
     pub fn patch(&self, installation: &InstallationId, object: &Value, live: &Live) -> Option<Value> {
         let key = self.child.key();
         let is_unmoved = match &self.from {
@@ -90,7 +95,8 @@ impl HandOver {
         };
         let mut patch = self.to.marks(installation, &key, live);
         if let (Node::Set(_), Claimant::Application(_)) = (&self.from, &self.to) {
-            // A set writes with PUT. Unless the parent's apply owns those fields, it cannot remove one that Git lacks.
+            // An ApplicationSet writes with PUT, but the new parent uses server-side apply. The parent must own the
+            // fields, or it could never remove one that is not in Git.
             if let Some(managed) = managed_fields::transfer(object, true).pointer("/metadata/managedFields") {
                 patch["metadata"]["managedFields"] = managed.clone();
             }
@@ -100,7 +106,7 @@ impl HandOver {
 }
 
 impl AppTree {
-    /// The parent that wants a child, stays itself, and may have it.
+    /// Returns a parent that wants the child, is not being removed itself, and is allowed to take the child.
     pub fn claimant_of(&self, child: &Node) -> Option<Claimant> {
         let claimants = self.claims.get(&self.hub)?.get(&child.key())?;
         match claimants.iter().find(|claimant| !self.is_removed(claimant) && self.may_take(claimant, child))? {
@@ -109,7 +115,8 @@ impl AppTree {
         }
     }
 
-    /// A child's Inventories go along with it. So a tenant may take only a child that is in its own Project already.
+    /// Whether `claimant` is allowed to take `child`. A child brings its Inventories with it, so a tenant may take only
+    /// a child that is already in the tenant's own Project.
     pub(super) fn may_take(&self, claimant: &Node, child: &Node) -> bool {
         match self.project(claimant) {
             Some(own) => {
@@ -120,9 +127,10 @@ impl AppTree {
         }
     }
 
-    /// The hand-overs that are due among a node's children, and below those that it removes.
+    /// Returns the hand-overs that are due among a node's children, and below the children that it removes.
     ///
-    /// They come before any deletion. The new parent may give a child a new spec, which may want objects of the others.
+    /// Hand-overs come before any deletion, because the new parent may give a child a new spec that wants some of the
+    /// objects that would be deleted.
     pub fn hand_overs_below(&self, node: &Node) -> Vec<HandOver> {
         let children = self.removed_with(node).into_iter().flat_map(|parent| self.children(parent));
         let is_given_up = |child: &&Node| matches!(self.standing(child), Standing::Released | Standing::Condemned);

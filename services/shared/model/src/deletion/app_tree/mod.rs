@@ -1,14 +1,14 @@
-//! The tree of parents, ApplicationSets and their children, and the decisions that must look through it.
+//! Models the tree of parents and children ("app of apps"), and makes the deletion decisions that need the whole tree.
 //!
 //! An Application is a parent if it deploys Applications or ApplicationSets to the hub. An ApplicationSet is a parent
 //! like any other: its children are the Applications that it has generated.
 //!
 //! | File | Decides |
 //! | --- | --- |
-//! | `removal` | Which nodes are being removed, and what goes with them |
-//! | `hand_over` | Which children pass to another parent |
-//! | `awaited` | Who must say what they want before a deletion may begin |
-//! | `readers` | Which commits a deletion follows from, and who else reads them |
+//! | `removal` | Which nodes are being removed, and what is deleted with them |
+//! | `hand_over` | Which children are handed over to another parent |
+//! | `awaited` | Which nodes must render a commit before a deletion may begin |
+//! | `readers` | Which commits caused a deletion, and which other nodes read them |
 //! | `plan_facts` | What the tree means for the plan of one Inventory |
 
 mod awaited;
@@ -38,6 +38,7 @@ use crate::{
     project::Rules,
 };
 
+/// An Application or ApplicationSet in the tree.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Node {
     Application(AppRef),
@@ -45,7 +46,7 @@ pub enum Node {
 }
 
 impl Node {
-    /// The node at a key on the hub, if the kind is one of the two.
+    /// Returns the node for an object on the hub, if that is an Application or ApplicationSet.
     pub fn at(key: &ObjectKey) -> Option<Self> {
         let node = if key.is(kinds::APPLICATION) { Self::Application } else { Self::Set };
         key.is_child().then(|| node(AppRef::new(&key.namespace, &key.name)))
@@ -57,6 +58,7 @@ impl Node {
         }
     }
 
+    /// Returns the key of the node's resource on the hub.
     pub fn key(&self) -> ObjectKey {
         let kind = match self {
             Self::Application(_) => kinds::APPLICATION,
@@ -66,7 +68,7 @@ impl Node {
     }
 }
 
-/// The parents that the marks on a child name. [`AppTree::parent`] says which of them counts.
+/// Returns the parents that a child's annotations name. [`AppTree::parent`] decides which of them counts.
 pub fn named_parents(child: &Node, resource: &impl Stored) -> impl Iterator<Item = Node> {
     let lineage = Lineage::parse(resource.name(), resource.annotation(LINEAGE_ANNOTATION).unwrap_or_default());
     let set = lineage.map(|lineage| Node::Set(AppRef::new(resource.namespace(), &lineage.set)));
@@ -82,7 +84,8 @@ impl fmt::Display for Node {
     }
 }
 
-/// What is on the hub. Of two resources of one name the later one counts, so a caller can add one that is only assumed.
+/// The resources on the hub from which an [`AppTree`] is built. If a name occurs twice, the later resource counts, so a
+/// caller can append an assumed version.
 #[derive(Clone, Default)]
 pub struct HubState {
     pub installation: InstallationId,
@@ -104,8 +107,8 @@ impl HubState {
         self.inventories.push(Arc::new(Inventory::holding(inventory.clone(), &self.control_namespace)));
     }
 
-    /// The children and the claimants that the Inventories name, and that are missing here. A cache may only be behind,
-    /// so the caller reads them before it builds a tree.
+    /// Returns the children and claimants that the Inventories name but that are missing from this state. They may be
+    /// missing only because a cache is behind, so the caller must read them from the hub before it builds a tree.
     pub fn missing_nodes(&self) -> BTreeSet<Node> {
         let mut missing = BTreeSet::new();
         for inventory in self.inventories.iter().map(|it| &it.spec).filter(|spec| spec.cluster.identity == self.hub) {
@@ -122,6 +125,7 @@ impl HubState {
     }
 }
 
+/// A snapshot of all Applications and ApplicationSets, with their parents, claims and pending removals.
 pub struct AppTree {
     installation: InstallationId,
     hub: ClusterId,
@@ -133,7 +137,7 @@ pub struct AppTree {
     clusters: Vec<Registration>,
     parents: BTreeMap<Node, Node>,
     children: BTreeMap<Node, Vec<Node>>,
-    /// Who wants an object or a child that is someone else's, by cluster and key.
+    /// By cluster and key, the nodes that want an object or child that has another owner.
     claims: BTreeMap<ClusterId, BTreeMap<ObjectKey, Vec<Node>>>,
     /// The nodes that are being deleted, or will be.
     removed: BTreeSet<Node>,
@@ -176,6 +180,7 @@ impl AppTree {
         self.sets.get(name)
     }
 
+    /// Returns the Application or ApplicationSet that owns this node, if there is one.
     pub fn parent(&self, node: &Node) -> Option<&Node> {
         self.parents.get(node)
     }
@@ -188,7 +193,8 @@ impl AppTree {
         self.children.get(node).map_or(&[], Vec::as_slice)
     }
 
-    /// The node itself, its parent, and so on up. Two parents can adopt each other, so no node is repeated.
+    /// Returns the node, its parent, and so on up to the root. Two parents can adopt each other, so the walk stops
+    /// before it repeats a node.
     fn path_to_root<'a>(&'a self, node: &'a Node) -> Vec<&'a Node> {
         let mut path = vec![node];
         while let Some(parent) = path.last().and_then(|last| self.parent(last)).filter(|parent| !path.contains(parent))
@@ -198,7 +204,7 @@ impl AppTree {
         path
     }
 
-    /// The node itself and those below it, going down only through the children that `follows` picks.
+    /// Returns the node and its descendants. The walk visits only the children that `follows` accepts.
     fn subtree<'a>(&'a self, node: &'a Node, follows: impl Fn(&Node) -> bool) -> Vec<&'a Node> {
         let (mut found, mut next) = (vec![node], 0);
         while let Some(parent) = found.get(next).copied() {
@@ -235,7 +241,7 @@ impl AppTree {
         }
     }
 
-    /// `None` for a set whose template leaves the Project to its generators.
+    /// Returns the node's Project. That is `None` for an ApplicationSet whose generators supply the Project.
     fn project(&self, node: &Node) -> Option<String> {
         match node {
             Node::Application(name) => self.application(name).map(|application| application.spec.project.clone()),
@@ -260,7 +266,8 @@ impl AppTree {
                 (Owner::of_resource(&node.key(), &**application), set.filter(|set| set.has_generated(application)))
             }
         };
-        // A parent that has only borrowed a generated Application never deletes it, but its set may.
+        // If a generated Application is only borrowed by another Application, its ApplicationSet counts as the parent,
+        // because only the ApplicationSet may delete it.
         let owner =
             owner.filter(|it| it.installation == self.installation && (it.origin == Origin::Created || set.is_none()));
         let parent =
@@ -268,8 +275,10 @@ impl AppTree {
         parent.filter(|parent| parent != node)
     }
 
-    /// A parent also claims each child that it lists and no longer has. One commit may have handed that child over, and a
-    /// revert given it back, before the parent has noticed either.
+    /// Collects the claims of all Applications and ApplicationSets.
+    ///
+    /// A parent also claims each child that its Inventory lists but that now has another parent. One commit may have
+    /// handed the child over, and a revert may have given it back, before the first parent noticed either commit.
     fn find_claims(&self) -> BTreeMap<ClusterId, BTreeMap<ObjectKey, Vec<Node>>> {
         let mut claims = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
         let mut add = |cluster: &ClusterId, key: &ObjectKey, claimant: &Node| {

@@ -1,4 +1,4 @@
-//! What the tree means for the plan of one Inventory.
+//! Derives from the tree the [`Facts`] that the plan of one Inventory needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,15 +15,15 @@ use crate::{
 };
 
 impl InventorySpec {
-    /// Whether its teardown has passed its deadline. The Application's own deadline can be a moment earlier than the
-    /// intent's, and then leaves an explanation.
+    /// Whether the Inventory's teardown has passed its deadline. The Application's own deadline can be a moment earlier
+    /// than the intent's. A stored explanation shows that this earlier deadline has passed.
     fn is_overdue(&self, now: Timestamp) -> bool {
         let has_passed =
             |intent: &Intent| self.deletion.deadline(intent.since.0).is_some_and(|deadline| now >= deadline);
         self.intent.as_ref().is_some_and(|intent| has_passed(intent) || !self.explanation.is_empty())
     }
 
-    /// Whether it is about to delete a child, a Cluster, or a Secret that may be a Cluster's.
+    /// Whether the Inventory is about to delete a child, a Cluster, or a Secret that may hold a Cluster's kubeconfig.
     pub fn removes_part_of_the_tree(&self, hub: &ClusterId, control_namespace: &str) -> bool {
         let is_registration =
             |key: &ObjectKey| (key.is(kinds::CLUSTER) || key.is(kinds::SECRET)) && key.namespace == control_namespace;
@@ -42,7 +42,8 @@ impl Facts {
 }
 
 impl AppTree {
-    /// Adds the facts about the children and Clusters that `own` deletes. The tree must hold `own` as it is planned.
+    /// Adds the facts about the children and Clusters that `own` deletes. The tree must contain the same version of
+    /// `own` that is being planned.
     pub fn add_facts_about_children(&self, own: &InventorySpec, facts: &mut Facts) {
         let own_node = Node::Application(own.application.clone());
         let ancestors = self.path_to_root(&own_node);
@@ -66,7 +67,7 @@ impl AppTree {
         facts.used_by = self.cluster_users(own, facts.now);
     }
 
-    /// Each Cluster and its Secret, as objects on the hub, with the other teardowns that need them.
+    /// Maps each Cluster and its kubeconfig Secret to the other Applications whose teardowns still need them.
     fn cluster_users(&self, own: &InventorySpec, now: Timestamp) -> BTreeMap<ObjectKey, Vec<AppRef>> {
         let own_node = Node::Application(own.application.clone());
         let needs_its_cluster = |other: &&InventorySpec| match &other.intent {
@@ -83,7 +84,8 @@ impl AppTree {
         let mut used_by = BTreeMap::<_, Vec<_>>::new();
         for cluster in &self.clusters {
             let lookup::Route::Kubeconfig(credentials) = &cluster.route else { continue };
-            // A cluster that is dead would otherwise stay registered for ever.
+            // An overdue teardown does not hold a Cluster that does not answer, or that Cluster would stay registered
+            // for ever.
             let is_dead = cluster.trouble.as_ref().is_some_and(|trouble| trouble.reason != Reason::ClusterConnecting);
             let users =
                 ending.iter().filter(|other| lookup::carries(cluster, other) && !(is_dead && other.is_overdue(now)));
@@ -120,7 +122,7 @@ impl AppTree {
         facts.deleted_by_neighbours = deleted;
     }
 
-    /// Whether the entry's object goes once its Application has synced to the new destination that its spec names.
+    /// Whether the entry's object will be deleted once its Application has synced to the new destination in its spec.
     fn is_left_behind(&self, inventory: &InventorySpec, entry: &Entry) -> bool {
         let has_moved = self.application(&inventory.application).is_some_and(|application| {
             let destination = application.spec.destination.selector().map(|selector| selector.to_string());
@@ -129,10 +131,10 @@ impl AppTree {
         has_moved && inventory.deletion.action() == DeletionAction::Teardown && !self.is_claimed(inventory, &entry.key)
     }
 
-    /// The teardowns that go before that of `own`, since they name it in `dependsOn`.
+    /// Returns the Applications that must be torn down before `own`, because they name it in `dependsOn`.
     ///
-    /// A parent deletes its children together, and the DELETE of one may arrive a moment after another's. So a dependent
-    /// counts as soon as it is removed, unless its removal may in turn be waiting for `own`.
+    /// A parent deletes its children together, so one child's DELETE may arrive a moment after another's. A dependent
+    /// therefore counts as soon as it is known to be removed, unless its removal may in turn be waiting for `own`.
     pub fn torn_down_first(&self, own: &InventorySpec) -> Vec<AppRef> {
         if own.action() != Some(DeletionAction::Teardown) {
             return Vec::new();
@@ -149,7 +151,7 @@ impl AppTree {
                 && !self.is_terminating(&node)
                 && (has_waiting_parent || self.is_queued_behind(&node, &own_node))
         };
-        // A teardown on a cluster that is not registered may never end, and nothing waits for it.
+        // A teardown on a cluster that is not registered may never end, so no other teardown waits for it.
         let is_stranded = |other: &InventorySpec| {
             !self.clusters.iter().any(|it| it.identity.as_ref() == Some(&other.cluster.identity))
         };

@@ -1,4 +1,4 @@
-//! Which repositories a deletion follows from, and which nodes read them.
+//! Finds the commits that may have caused a deletion, and the other nodes that read the same repositories.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,33 +12,34 @@ use crate::{
     render::source::tree::Tree,
 };
 
-/// They go on one command line.
+/// The directories are passed to Git on one command line, so their number is limited.
 const MAX_DIRECTORIES: usize = 100;
 
-/// The commits of one revision, among which is the one that has caused a deletion.
+/// Describes where to search one revision's history for the commit that caused a deletion.
 pub struct Suspects {
     pub of: Revision,
-    /// The last commit that caused none, if that is known.
+    /// The last commit that caused no deletion, if that is known.
     pub after: Option<String>,
-    /// The likely ones have changed a file in one of these.
+    /// The likely commits are those that changed a file in one of these directories.
     pub directories: BTreeSet<String>,
-    /// The spec is as it was, so one of the commits is the cause even if it has changed none of those files.
+    /// The spec has not changed, so one of the commits is the cause even if none of them changed those directories.
     pub is_only_cause: bool,
 }
 
-/// All that a deletion may be a part of: the same commit, or the same change to a parent, can move an object anywhere
-/// within it.
+/// The part of the tree that the change behind a deletion can affect. The same commit, or the same change to a parent,
+/// could have moved an object anywhere within this scope.
 pub(super) struct Scope<'a> {
-    /// The commits that the deletion follows from.
+    /// The commits that led to the deletion.
     pub commits: Vec<Commit>,
-    /// What those revisions stood for when the deleter, and each Application that it removes, last had nothing to delete.
+    /// The commits that the same revisions pointed to when the deleter, and each Application that it removes, last had
+    /// nothing to delete.
     pub bases: Vec<Commit>,
     /// The earliest of those moments. It is `None` if one of them is unknown.
     pub since: Option<Timestamp>,
     has_new_spec: bool,
     /// The deleter, and its parents too if they may have changed its spec since then.
     parents: Vec<&'a Node>,
-    /// The clusters that the doomed objects are on, and the hub.
+    /// The clusters on which objects are to be deleted, and the hub.
     pub clusters: BTreeSet<ClusterId>,
 }
 
@@ -62,8 +63,8 @@ impl<'a> Scope<'a> {
         scope
     }
 
-    /// The teardown of a removed Application also deletes what an earlier commit has moved out of it, if the prune for
-    /// that commit still waits. So the scope reaches back to that Application's own last sync.
+    /// Widens the scope back to a removed Application's own last sync. An earlier commit may have moved an object out
+    /// of that Application. If the prune for that commit still waits, the teardown would delete that object too.
     fn add_removed(&mut self, tree: &AppTree, removed: &Node) {
         let Node::Application(name) = removed else { return };
         let inventories = tree.inventories_of(name).filter(|inventory| !inventory.is_empty());
@@ -81,8 +82,8 @@ impl<'a> Scope<'a> {
                     } else if self.has_base_for(&commit)
                         && !self.bases.iter().chain(&self.commits).any(|it| *it == commit)
                     {
-                        // A removed Application may have synced the very commit that removes it, so its last sync only
-                        // adds to a base that those above it have.
+                        // A removed Application may have synced the very commit that removes it. So its last sync is
+                        // used only in addition to a base from its parents, and never as the only base.
                         self.since = self.since.min(Some(at.0));
                         self.bases.push(commit);
                     }
@@ -125,7 +126,7 @@ impl AppTree {
                 sources.filter(|source| !source.is_chart()).map(|source| source.repo_url.as_str()).collect()
             }
             Node::Set(name) => {
-                // A URL in a generator can be a template. What it stood for is in the status.
+                // A URL in a generator can be a template. The status has the URL that it expanded to.
                 let status = self.set(name).and_then(|set| set.status.as_ref());
                 let read = status.and_then(|status| status.result.as_ref()).map(|result| &result.commits);
                 let read = read.or(self.last_synced(node).map(|last| &last.commits)).into_iter().flatten();
@@ -135,7 +136,8 @@ impl AppTree {
         }
     }
 
-    /// Each Git revision that a node follows, with the commit that it last read. That is empty if it has read none.
+    /// Returns each Git revision that a node follows, with the commit that it last read. The commit is empty if the
+    /// node has read none.
     pub(super) fn commits(&self, node: &Node) -> Vec<Commit> {
         match node {
             Node::Application(name) => self.application(name).map_or_else(Vec::new, |application| {
@@ -161,7 +163,8 @@ impl AppTree {
         self.milestones(node)?.last_synced.as_ref()
     }
 
-    /// The last sync that a deletion by this node counts from, and whether its spec may have changed since its own.
+    /// Returns the sync that a deletion by this node is compared with, and whether the node's spec may have changed
+    /// since its own last sync.
     fn base_of(&self, node: &Node) -> (Option<LastSync>, bool) {
         let milestones = self.milestones(node).cloned().unwrap_or_default();
         let has_new_spec = !self.has_spec_as_at(node, milestones.last_synced.as_ref().map(|last| last.at.0));
@@ -172,8 +175,8 @@ impl AppTree {
         (last, has_new_spec)
     }
 
-    /// The last sync of a child's parents, unless they have given it a newer spec than this tree shows.
-    /// The tree need only hold the child, its parent, and that parent's Inventory on the hub.
+    /// Returns the last sync of a child's parents, unless they have given the child a newer spec than this tree shows.
+    /// The tree need only contain the child, its parent, and that parent's Inventory on the hub.
     pub fn parents_synced(&self, child: &Node) -> Option<LastSync> {
         let parent = self.parent(child)?;
         let written = match parent {
@@ -192,7 +195,7 @@ impl AppTree {
         current.and_then(|it| it.spec_since.as_ref()).zip(moment).is_some_and(|(since, moment)| since.0 <= moment)
     }
 
-    /// Where to look for the commits that have caused a deletion.
+    /// Returns where to look for the commits that caused a deletion.
     pub fn suspects(&self, deleter: &Deleter) -> Vec<Suspects> {
         let scope = Scope::of(self, deleter);
         let nodes = || scope.parents.iter().copied().chain(self.removed_below(&deleter.node));
@@ -222,11 +225,13 @@ impl AppTree {
         found
     }
 
+    /// Returns the revision of each commit that the deleter has rendered.
     pub fn revisions_read_by(&self, deleter: &Deleter) -> Vec<Revision> {
         deleter.commits.iter().map(|read| self.revision(&deleter.node, &read.repo_url, &read.revision)).collect()
     }
 
-    /// A status holds no credentials, so the URL is taken from the spec where that names it.
+    /// Builds a [`Revision`] for a node. A URL in a status has its credentials removed, so the matching URL from the
+    /// spec is used if there is one.
     pub(super) fn revision(&self, node: &Node, url: &str, revision: &str) -> Revision {
         let project = self.project(node);
         let repo_url =
@@ -241,15 +246,15 @@ impl AppTree {
         }
     }
 
-    /// One that no Project has ever admitted must not be able to hold up a prune. But if an admitted parent has made it,
-    /// its Project may only be mistyped.
+    /// Whether a deletion may have to wait for this node. A node that no Project has ever admitted must not be able to
+    /// hold up a prune. A node with an admitted ancestor does count, because its Project may only be mistyped.
     pub(super) fn may_claim(&self, node: &Node) -> bool {
         self.path_to_root(node).into_iter().any(|node| self.is_admitted(node))
     }
 
-    /// Whether the commits between two trees of a repository may have moved an object to a child that a broken parent has
-    /// yet to create or change. Such a child could read any file, so each new or changed file must be another
-    /// Application's.
+    /// Whether the change between two Git trees may have moved an object to a child that a broken parent has yet to
+    /// create or update. Such a child could read any file. So the answer is no only if each new or changed file belongs
+    /// to another Application.
     pub fn may_have_moved_below(&self, broken: &Node, deleter: &Node, url: &str, from: &Tree, to: &Tree) -> bool {
         if !self.may_be_a_parent(broken) {
             return false;

@@ -1,4 +1,4 @@
-//! Which nodes are being removed, what goes with them, and in which order.
+//! Works out which nodes are being removed, what is deleted with them, and in which order.
 
 use std::collections::BTreeSet;
 
@@ -16,15 +16,15 @@ use crate::{
     object::marks,
 };
 
-/// What a parent intends for one of its children.
+/// A parent's intention for one of its children.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Standing {
     Wanted,
-    /// It has left the parent's Git, and the parent has not begun to prune it.
+    /// The child was removed from the parent's manifests, but the parent has not begun to prune it.
     Dropped,
-    /// The parent lets go of it, and does not delete it.
+    /// The parent stops managing the child, and does not delete it.
     Released,
-    /// The parent deletes it, unless another one claims it.
+    /// The parent deletes the child, unless another parent claims it.
     Condemned,
 }
 
@@ -34,7 +34,8 @@ impl AppTree {
         self.removed.contains(node)
     }
 
-    /// Each removal can only cause more, so this ends.
+    /// Fills `removed` with the terminating nodes and the children that their parents will delete. The set only grows,
+    /// so the loop ends.
     pub(super) fn find_removed(&mut self) {
         let terminating: Vec<_> = self.nodes().filter(|node| self.is_terminating(node)).collect();
         self.removed.extend(terminating);
@@ -88,14 +89,15 @@ impl AppTree {
         if deletes { Standing::Condemned } else { Standing::Released }
     }
 
-    /// The intent that an Inventory has, or is about to get because its Application is removed or its Cluster drains.
+    /// Returns the intent that an Inventory has, or is about to get because its Application is removed or its Cluster
+    /// drains.
     pub(super) fn ending(&self, inventory: &InventorySpec) -> Option<DeletionAction> {
         let by_removal = || {
             let application = self.application(&inventory.application)?;
             let ends = self.is_removed(&Node::Application(inventory.application.clone()))
                 && inventory.is_bound_to(application)
                 && application.has_finalizer(TEARDOWN_FINALIZER);
-            // The objects of a spared Application are held for a successor, so they stay as an orphan's do.
+            // An Application that skips its teardown leaves its objects on the cluster, so it counts as `Orphan`.
             ends.then(|| {
                 reason_to_skip_teardown(application)
                     .map_or(application.spec.deletion.action(), |_| DeletionAction::Orphan)
@@ -111,23 +113,24 @@ impl AppTree {
         is_condemned && entry.origin == Origin::Created && !self.is_claimed(inventory, &entry.key)
     }
 
+    /// Whether a node that is not being removed wants the object at this key.
     pub(super) fn is_claimed(&self, inventory: &InventorySpec, key: &ObjectKey) -> bool {
         let mut claimants =
             self.claims.get(&inventory.cluster.identity).and_then(|claims| claims.get(key)).into_iter().flatten();
         claimants.any(|claimant| !self.is_removed(claimant))
     }
 
-    /// A node that is being removed, and the removed nodes below it, parents first.
+    /// Returns a node that is being removed and the removed nodes below it, parents first.
     pub fn removed_with<'a>(&'a self, node: &'a Node) -> Vec<&'a Node> {
         self.subtree(node, |child| self.is_removed(child))
     }
 
-    /// The children of a node that are being removed, and the removed nodes below those.
+    /// Returns the removed nodes below a node, without the node itself.
     pub fn removed_below<'a>(&'a self, node: &'a Node) -> Vec<&'a Node> {
         self.removed_with(node).split_off(1)
     }
 
-    /// What goes with a node that is being removed.
+    /// Returns everything that is deleted together with a node that is being removed.
     pub fn stake(&self, node: &Node) -> Stake {
         let mut stake = Stake::default();
         for node in self.removed_with(node) {
@@ -139,7 +142,8 @@ impl AppTree {
         stake
     }
 
-    /// An Application counts unless it is known to lose nothing, as in a rename.
+    /// Adds an Application to `stake`. It counts against the budget unless it is known to lose no object, as in a
+    /// rename.
     fn add_application(&self, name: &AppRef, stake: &mut Stake) {
         let mut counts =
             self.inventories_of(name).all(|inventory| inventory.operation.is_none() && inventory.entries.is_empty());
@@ -168,7 +172,7 @@ impl AppTree {
         self.clusters.iter().filter(|_| is_cluster).find(|cluster| cluster.name == key.name)
     }
 
-    /// The Applications whose objects are torn down if the object at this key is deleted, since it is a Cluster that drains.
+    /// If the object at this key is a Cluster that drains, returns the Applications that its deletion would tear down.
     pub(super) fn drained_with(&self, inventory: &InventorySpec, key: &ObjectKey) -> BTreeSet<AppRef> {
         let Some(cluster) = self.cluster_at(inventory, key).filter(|cluster| cluster.drains) else {
             return BTreeSet::new();
@@ -177,7 +181,7 @@ impl AppTree {
         carried.map(|other| other.application.clone()).collect()
     }
 
-    /// The Inventories that are drained because of what this Inventory is about to delete.
+    /// Returns the Inventories that will be drained because this Inventory is about to delete their Cluster.
     pub fn drained_by<'a>(&'a self, inventory: &InventorySpec) -> Vec<&'a InventorySpec> {
         let doomed =
             inventory.entries.iter().filter(|entry| entry.key.is(kinds::CLUSTER) && self.is_doomed(inventory, entry));
@@ -192,7 +196,7 @@ impl AppTree {
             .collect()
     }
 
-    /// How many Applications a node stands for: itself if it is one, and all below it.
+    /// Counts the Applications in a node's subtree, including the node itself.
     pub fn size(&self, node: &Node) -> usize {
         self.subtree(node, |_| true).into_iter().filter(|node| matches!(node, Node::Application(_))).count()
     }
@@ -202,9 +206,10 @@ impl AppTree {
         self.entry_of(child).map_or_else(annotated, |(_, entry)| entry.wave)
     }
 
-    /// The removed children of a set whose turn has come: those of the highest sync wave that is left.
+    /// Returns the children that an ApplicationSet may delete now: the removed ones in the highest sync wave that is
+    /// left.
     pub fn due_children(&self, set: &AppRef) -> BTreeSet<&AppRef> {
-        // An Application that only someone else's finalizer holds has finished its teardown.
+        // A terminating Application without Unmoor's finalizer has finished its teardown, and holds up no later wave.
         let is_open = |child: &&Node| {
             let application = self.application(child.name());
             self.is_removed(child)
@@ -217,12 +222,14 @@ impl AppTree {
         open.into_iter().filter(|(wave, _)| Some(*wave) == highest).map(|(_, name)| name).collect()
     }
 
-    /// What becomes of each Application of a set that is being removed.
+    /// Returns the plan for an ApplicationSet that is being removed, with one line for each of its Applications.
     pub fn plan_of_set(&self, set: &AppRef) -> Vec<Line> {
         let line = |child: &Node| {
             let (outcome, reason) = match self.claimant_of(child) {
                 _ if self.is_removed(child) => (Outcome::Deleted, "its ApplicationSet is deleted".to_owned()),
-                Some(claimant) => (Outcome::HandedOver, format!("{} claims it", claimant.node())),
+                Some(claimant) => {
+                    (Outcome::HandedOver, format!("{} claims it, and becomes its new owner", claimant.node()))
+                }
                 None => {
                     let mark = self.metadata(child).as_ref().and_then(asks_to_be_kept);
                     (
@@ -236,7 +243,8 @@ impl AppTree {
         self.children(&Node::Set(set.clone())).iter().map(line).collect()
     }
 
-    /// Whether the parents delete `later` only after `first` has gone, so that `first` must not wait for it.
+    /// Whether the parents delete `later` only after `first` is gone. If so, `first` must not wait for `later`, or the
+    /// two would deadlock.
     pub(super) fn is_queued_behind(&self, later: &Node, first: &Node) -> bool {
         let (later_path, first_path) = (self.path_to_root(later), self.path_to_root(first));
         let is_later_sibling = |branch: &&Node| {

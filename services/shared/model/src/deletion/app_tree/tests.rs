@@ -57,7 +57,7 @@ impl Hub {
         &mut Arc::make_mut(self.0.inventories.iter_mut().find(|it| it.spec.application.name == name).unwrap()).spec
     }
 
-    /// Returns the child's entry.
+    /// Makes `child` a child of `parent`, and returns its entry in the parent's Inventory.
     fn adopt(&mut self, parent: &str, child: &str) -> &mut Entry {
         let key = node(child).key();
         self.application(child).metadata.annotations =
@@ -76,7 +76,7 @@ impl Hub {
         AppTree::new(self.0.clone())
     }
 
-    /// Whom a prune of `shop` waits for, if it has rendered `commit`.
+    /// Returns the nodes that a prune of `shop` waits for, if `shop` has rendered `commit`.
     fn awaited_at(&self, commit: &str) -> Vec<String> {
         let commits = vec![Commit::new(URL, "HEAD", commit)];
         let deleter = Deleter {

@@ -1,4 +1,5 @@
-//! An Application's finalizer: when it is wanted, and the steps from deletion to release.
+//! Decides when an Application carries Unmoor's finalizer, and which steps lead from its deletion to the removal of
+//! that finalizer.
 
 use std::sync::Arc;
 
@@ -10,23 +11,25 @@ use crate::{
     cluster::lookup::{self, Lookup, Registration},
 };
 
-/// One of an Application's Inventories, and what the registry says of its cluster.
+/// One of an Application's Inventories, with the result of looking up its cluster in the cluster-registry.
 #[derive(Clone, Debug)]
 pub struct Placement {
     pub inventory: Arc<Inventory>,
     pub cluster: Lookup,
 }
 
+/// Whether Unmoor can reach the cluster of an Inventory.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reach<'a> {
     Answers(&'a Registration),
-    /// It may answer again, or we cannot tell.
+    /// The cluster cannot be used now but may recover, or the lookup failed.
     Troubled(Problem),
-    /// No registration leads to it.
+    /// No Cluster points to this cluster any more, so waiting would not help.
     Lost(Problem),
 }
 
 impl Placement {
+    /// Classifies the lookup. A Cluster that now has another identity than the Inventory records counts as lost.
     pub fn reach(&self) -> Reach<'_> {
         let recorded = &self.inventory.spec.cluster;
         let cluster = match &self.cluster {
@@ -37,9 +40,9 @@ impl Placement {
             }
         };
         match (&cluster.identity, cluster.usable()) {
-            (Some(pinned), _) if *pinned != recorded.identity => {
-                Reach::Lost(Reason::ClusterReplaced.because(format!("Cluster {} is now another cluster", cluster.name)))
-            }
+            (Some(pinned), _) if *pinned != recorded.identity => Reach::Lost(
+                Reason::ClusterReplaced.because(format!("Cluster {} now points to a different cluster", cluster.name)),
+            ),
             (_, Ok(_)) => Reach::Answers(cluster),
             (_, Err(problem)) if problem.reason == Reason::ClusterReplaced => Reach::Lost(problem),
             (_, Err(problem)) => Reach::Troubled(problem),
@@ -47,7 +50,8 @@ impl Placement {
     }
 }
 
-/// Whether a live Application should carry the finalizer. `None` leaves it as it is.
+/// Whether an Application that is not being deleted should carry the finalizer. `None` means that a lookup failed, and
+/// the finalizer must be left as it is.
 ///
 /// `destination` is `None` if the spec names no valid one, or the Application may not use it.
 pub fn wants_finalizer(destination: Option<&Lookup>, placements: &[Placement]) -> Option<bool> {
@@ -59,28 +63,37 @@ pub fn wants_finalizer(destination: Option<&Lookup>, placements: &[Placement]) -
     }
 }
 
-/// The next step for a terminating Application that carries our finalizer. Numbers index the placements.
+/// The next step for a terminating Application that carries Unmoor's finalizer. Numbers are indexes into the
+/// placements.
 #[derive(Clone, Debug, PartialEq)]
 pub enum FinalizeStep {
+    /// Write this intent to the Inventory before anything is deleted.
     RecordIntent(usize, DeletionAction),
+    /// Run the pruner on these Inventories.
     TearDown(Vec<usize>),
+    /// No cluster with remaining objects answers now, so try again later.
     Wait(Problem),
-    /// The deadline has passed: note on these Inventories what held them up, and release.
+    /// The deadline has passed. Note on these Inventories what held them up, and then remove the finalizer.
     GiveUp(Vec<usize>),
+    /// Remove the finalizer, for this reason.
     RemoveFinalizer(String),
 }
 
-/// Why deleting this Application must leave its objects alone and write no intent.
+/// Returns why deleting this Application must leave its objects alone and write no intent, if there is a reason.
 pub fn reason_to_skip_teardown(application: &Application) -> Option<&'static str> {
     if application.annotation(HELM_HOOK_ANNOTATION).is_some() {
-        Some("it is a Helm hook, so its objects are held for a successor")
+        Some("the Application is a Helm hook, so its objects stay for the next Application with this name")
     } else if !application.spec.says_how_to_delete() {
-        Some("its spec has a field that Unmoor cannot read, which may be meant to keep its objects, so they are held")
+        Some(
+            "the Application's spec has a field that Unmoor cannot read and that might forbid deletion, so its \
+             objects stay",
+        )
     } else {
         None
     }
 }
 
+/// Chooses the next step for a terminating Application. The caller carries the step out, and then asks again.
 pub fn finalize(
     application: &Application,
     placements: &[Placement],
@@ -88,7 +101,7 @@ pub fn finalize(
     now: Timestamp,
 ) -> FinalizeStep {
     if is_uninstalling {
-        return FinalizeStep::RemoveFinalizer("Unmoor is being removed, so its objects are left alone".into());
+        return FinalizeStep::RemoveFinalizer("Unmoor is being uninstalled, so the Application's objects stay".into());
     }
     if let Some(why) = reason_to_skip_teardown(application) {
         return FinalizeStep::RemoveFinalizer(why.into());

@@ -50,7 +50,7 @@ fn deleted(deletion: serde_json::Value) -> Application {
     application
 }
 
-/// Follows the steps that need no waiting, and returns the first that does or that releases.
+/// Carries out each `RecordIntent` step, and returns the first step of any other kind.
 fn follow(application: &Application, placements: &mut [Placement], is_uninstalling: bool, now: i64) -> FinalizeStep {
     for _ in 0..=placements.len() {
         match finalize(application, placements, is_uninstalling, at(now)) {
@@ -106,7 +106,7 @@ proptest! {
         let ending = follow(&application, &mut placements, false, now);
         let has_hope = drawn.iter().any(|(cluster, objects, _)| *objects > 0 && matches!(cluster, Answers | Unreachable | RegistryDown));
         prop_assert_eq!(releases(&ending), now >= TIMEOUT || !has_hope);
-        // The intent comes before the finalizer goes, and it is the one that the spec asks for.
+        // The intent is written before the finalizer is removed, and matches the deletion policy in the spec.
         for placement in placements.iter().filter(|it| !it.inventory.spec.is_empty()) {
             prop_assert_eq!(placement.inventory.spec.action(), Some(if orphans { DeletionAction::Orphan } else { DeletionAction::Teardown }));
         }

@@ -1,4 +1,4 @@
-//! Guard 5: a prune that looks like an accident waits for a person.
+//! Guard 5: a prune that looks like an accident waits until a user approves it.
 
 use std::collections::BTreeSet;
 
@@ -12,18 +12,19 @@ use crate::{
 /// This many objects may be pruned without approval, whatever share they are, as long as something remains.
 const ALWAYS_ALLOWED: usize = 10;
 
-/// What goes with a child Application, an ApplicationSet, or a Cluster that drains.
+/// Everything that is deleted together with a child Application, an ApplicationSet, or a Cluster that drains.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stake {
     /// The Applications that are deleted, apart from those that hand all of their objects over.
     pub applications: BTreeSet<AppRef>,
     /// One of the deleted objects that may hold data.
     pub data: Option<ObjectKey>,
-    /// Something passes to an Application or ApplicationSet that stays.
+    /// At least one object or child is handed over to an Application or ApplicationSet that stays.
     pub hands_over: bool,
 }
 
 impl Stake {
+    /// Merges `more` into this stake.
     pub fn add(&mut self, more: &Self) {
         self.applications.extend(more.applications.iter().cloned());
         self.data = self.data.take().or_else(|| more.data.clone());
@@ -31,22 +32,24 @@ impl Stake {
     }
 }
 
-/// What a prune would delete without approval.
+/// The part of a prune that nobody has approved. The budget is checked against it.
 #[derive(Debug, Default)]
 pub struct Loss {
+    /// The number of objects and Applications that would be deleted.
     pub count: usize,
-    /// How many there were when nothing was last left to prune.
+    /// The total number at the last moment when nothing was waiting to be pruned.
     pub before: usize,
-    /// Git wants nothing at all.
+    /// No object at all is left in Git.
     pub takes_all: bool,
-    /// Set if nothing that was there stays or is handed over, to one of the deleted objects that may hold data.
+    /// One of the deleted objects that may hold data. This is set only if the prune replaces everything: no earlier
+    /// object stays or is handed over.
     pub replaced_data: Option<ObjectKey>,
-    /// A person has approved a list that these were not on.
+    /// A user has approved a part of this prune, and these objects were not on the approved list.
     pub follows_approval: bool,
 }
 
 impl Loss {
-    /// The share that is lost, in words, if that needs approval.
+    /// Describes the loss, such as "29 of 30 objects", if it needs approval. Returns `None` if it is within the budget.
     pub fn excess(&self, noun: &str) -> Option<String> {
         let before = self.before.max(self.count);
         match &self.replaced_data {
@@ -64,23 +67,24 @@ impl Loss {
     }
 }
 
-/// Whether any of this prune's objects, or anything below them, passes to another owner.
+/// Whether any object of this prune, or anything below a pruned child, is handed over to another owner.
 pub(super) fn hands_over(verdicts: &[Verdict], facts: &Facts) -> bool {
     let stake_passes = |verdict: &Verdict| facts.stakes.get(&verdict.entry.key).is_some_and(|stake| stake.hands_over);
     verdicts.iter().any(|verdict| matches!(verdict.fate, Fate::HandOver(_)) || stake_passes(verdict))
 }
 
+/// Holds back every unapproved deletion if the prune is over the budget.
 pub(super) fn await_approval(verdicts: &mut [Verdict], inventory: &InventorySpec, facts: &Facts) {
     let has_stake =
         |key: &ObjectKey| inventory.cluster.identity == facts.hub && (key.is_child() || key.is(kinds::CLUSTER));
-    // An object that cannot be read counts, or an outage would let a large prune through in small parts.
+    // An object that cannot be read counts too. Otherwise an outage would let a large prune through in small parts.
     let doomed = verdicts.iter().filter(|verdict| verdict.is_pending() && !verdict.entry.approved);
     let (mut objects, mut below) = (0, Stake::default());
     for key in doomed.map(|verdict| &verdict.entry.key).collect::<Vec<_>>() {
         match facts.stakes.get(key) {
             Some(stake) => below.add(stake),
             None if has_stake(key) => {
-                let reason = format!("it is not known what would go with {key}");
+                let reason = format!("Unmoor does not know yet what else would be deleted with {key}");
                 return verdicts.iter_mut().for_each(|verdict| verdict.hold(Hold::Unknown, &reason));
             }
             None => {}
@@ -112,9 +116,11 @@ pub(super) fn await_approval(verdicts: &mut [Verdict], inventory: &InventorySpec
     let Some(share) = loss.excess("object") else { return };
     let tree = match below.applications.len() {
         0 => String::new(),
-        count => format!(", counting the {} that it deletes", counted(count, "Application")),
+        count => format!(", including {}", counted(count, "Application")),
     };
-    let reason =
-        format!("this prune takes {share}{tree}; if that is meant, run `{}`", approve_command(&inventory.application));
+    let reason = format!(
+        "this prune would delete {share}{tree}; revert the change, or approve it with `{}`",
+        approve_command(&inventory.application)
+    );
     verdicts.iter_mut().filter(|it| !it.entry.approved).for_each(|verdict| verdict.hold(Hold::Approval, &reason));
 }

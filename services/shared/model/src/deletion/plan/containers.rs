@@ -1,4 +1,4 @@
-//! Guard 4: a Namespace or CRD is deleted only once it would take nothing along.
+//! Guard 4: a container (a Namespace or CRD) is deleted only when that would delete nothing else.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -14,15 +14,15 @@ use crate::{
     },
 };
 
-/// What is in a Namespace, or the instances of a CRD.
+/// The objects in a Namespace, or the custom resources of a CRD.
 #[derive(Clone, Debug, Default)]
 pub struct Contents {
     /// For a CRD, the kind that it defines.
     pub defines: Option<GroupKind>,
     pub occupants: BTreeMap<ObjectKey, Live>,
-    /// The occupants' owners that are not occupants themselves. One that is missing here is unknown.
+    /// The owners of occupants that are outside the container. An owner that is missing from this map is unknown.
     pub outside_owners: BTreeMap<Uid, Observed<()>>,
-    /// Why each of some kinds could not be listed.
+    /// One error message for each kind that could not be listed.
     pub unlisted: Vec<String>,
 }
 
@@ -33,10 +33,12 @@ struct Occupancy<'a> {
     leaving: Vec<&'a ObjectKey>,
 }
 
-/// Runs before the budget and the order: a container that is retained counts for neither.
+/// Retains each container that holds an object that stays. This runs before the budget and the order, because a
+/// retained container counts for neither.
 pub(super) fn retain_occupied(verdicts: &mut [Verdict], inventory: &InventorySpec, facts: &Facts) {
     let doomed = doomed(verdicts, facts);
-    // These lose their entries in this round, and a later one could take them for what Kubernetes puts there.
+    // Kept objects lose their entries and marks in this round. A later round could mistake them for objects that the
+    // platform puts into every namespace, so their Namespace must be retained now.
     let is_spared = |it: &&Verdict| it.fate == Fate::Keep && it.live.is_some_and(|live| !live.is_terminating());
     let kept: Vec<_> = verdicts.iter().filter(is_spared).map(|verdict| &verdict.entry.key).collect();
     let awaits_others =
@@ -52,16 +54,18 @@ pub(super) fn retain_occupied(verdicts: &mut [Verdict], inventory: &InventorySpe
         };
         let may_yet_empty = awaits_others && !verdict.entry.approved && staying.iter().any(is_neighbours);
         if !staying.is_empty() && !may_yet_empty {
-            (verdict.fate, verdict.reason) = (Fate::Retain, format!("it holds {}", some_of(staying, ", ")));
+            (verdict.fate, verdict.reason) =
+                (Fate::Retain, format!("deleting it would also delete {}", some_of(staying, ", ")));
         }
     }
 }
 
+/// Holds back the deletion of each container until it is known to be empty.
 pub(super) fn await_empty(verdicts: &mut [Verdict], inventory: &InventorySpec, facts: &Facts) {
     let doomed = doomed(verdicts, facts);
     for verdict in verdicts.iter_mut().filter(|it| it.entry.key.is_container() && it.fate == Fate::Delete) {
         let Some(contents) = facts.contents.get(&verdict.entry.key) else {
-            verdict.hold(Hold::Contents, "its contents have not been read");
+            verdict.hold(Hold::Contents, "Unmoor has not yet checked that it is empty");
             continue;
         };
         let Occupancy { leaving, staying } = occupancy(&verdict.entry.key, &doomed, inventory, facts);
@@ -69,19 +73,23 @@ pub(super) fn await_empty(verdicts: &mut [Verdict], inventory: &InventorySpec, f
             contents.occupants.values().filter_map(|live| facts.deleted_by_neighbours.get(&live.uid)).collect();
         let first = some_of(leaving.iter().chain(&staying), ", ");
         if !contents.unlisted.is_empty() {
-            verdict.hold(Hold::Contents, format!("it may not be empty: {}", some_of(&contents.unlisted, "; ")));
+            verdict.hold(
+                Hold::Contents,
+                format!("Unmoor cannot check that it is empty: {}", some_of(&contents.unlisted, "; ")),
+            );
         } else if !neighbours.is_empty() {
             let neighbours = some_of(neighbours, ", ");
             verdict.hold(
                 Hold::Neighbours,
-                format!("it goes after {first}, once Application {neighbours} has deleted its part"),
+                format!("it still contains {first}, and waits until Application {neighbours} has deleted its part"),
             );
         } else if !first.is_empty() {
-            verdict.hold(Hold::Contents, format!("{first} must be gone first"));
+            verdict.hold(Hold::Contents, format!("it is not empty yet: {first} must be gone first"));
         }
     }
 }
 
+/// Returns the UIDs of the objects that this plan, or another Application, may still delete.
 fn doomed<'a: 'f, 'f>(verdicts: &[Verdict<'a>], facts: &'f Facts) -> HashSet<&'f Uid> {
     let pending = verdicts.iter().filter(|verdict| verdict.is_pending());
     let own = pending.filter_map(|verdict| verdict.live.map(|live| &live.uid).or(verdict.entry.uid.as_ref()));
@@ -99,7 +107,7 @@ fn occupancy<'a>(
         (container.is(kinds::NAMESPACE) && key.namespace == container.name)
             || contents.is_some_and(|contents| contents.defines == Some(key.group_kind()))
     };
-    // What is still in Git keeps its container even while it is missing from the cluster.
+    // An object that is still in Git keeps its container, even while the object is missing from the cluster.
     let mut occupancy = Occupancy::default();
     occupancy.staying.extend(inventory.current().map(|entry| &entry.key).filter(holds));
     let Some(contents) = contents else { return occupancy };
@@ -120,7 +128,8 @@ fn occupancy<'a>(
     occupancy
 }
 
-/// The objects that are going or may be: ours, terminating ones, and those whose every owner is.
+/// Returns the objects that are being deleted, or may be: those in `doomed`, the terminating ones, and those that the
+/// garbage collector may delete because none of their owners is known to stay.
 fn leaving<'a>(contents: &'a Contents, doomed: &HashSet<&'a Uid>) -> HashSet<&'a Uid> {
     let occupants: HashSet<_> = contents.occupants.values().map(|live| &live.uid).collect();
     let mut leaving = doomed.clone();

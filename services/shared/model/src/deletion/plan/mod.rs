@@ -1,8 +1,9 @@
-//! The one function that decides what is deleted.
+//! Decides which objects are deleted. Every prune, teardown and dry run goes through [`plan`].
 //!
-//! [`plan`] gives a verdict on every entry that an intent covers, and on no other. A fact that the caller has not
-//! gathered is unknown, so leaving one out can delay a deletion and never cause one. The exceptions are
-//! `claimants`, `dependents`, `used_by` and `ending_ancestors`, which the caller must fill from a view at least as new as the Inventory.
+//! [`plan`] gives a verdict on every Inventory entry that an intent covers, and on no other. A fact that the caller has
+//! not gathered counts as unknown, so a missing fact can delay a deletion but never cause one. The exceptions are
+//! `claimants`, `dependents`, `used_by` and `ending_ancestors`: the caller must fill those from a view that is at least
+//! as new as the Inventory.
 
 mod budget;
 mod containers;
@@ -38,64 +39,75 @@ use crate::{
     object::metadata::{Live, Observed},
 };
 
-/// What has been seen of the cluster and the hub. The caller has confirmed the cluster's identity.
+/// The state of the cluster and the hub that a plan is based on. The caller has confirmed the cluster's identity.
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub installation: InstallationId,
     pub hub: ClusterId,
     pub control_namespace: String,
-    /// What the operator says that the platform puts into every namespace.
+    /// The patterns from `--platform-objects`. Objects that match do not keep a Namespace from being deleted.
     pub platform_objects: Vec<PlatformObject>,
     pub now: Timestamp,
     pub observations: BTreeMap<ObjectKey, Observed<Live>>,
-    /// The live Application or ApplicationSet that has a claim on record for an object.
+    /// For each object, the Application or ApplicationSet that has claimed it and is not being deleted.
     pub claimants: BTreeMap<ObjectKey, Claimant>,
-    /// What goes with each condemned child, and with each condemned Cluster.
+    /// For each child or Cluster that is to be deleted, what would be deleted with it.
     pub stakes: BTreeMap<ObjectKey, Stake>,
-    /// How many Applications the Inventory's children and drained Clusters stand for, beyond one for each entry.
+    /// The number of further Applications below the Inventory's children and on its draining Clusters. The budget adds
+    /// this to its baseline, which counts each entry only once.
     pub applications_below: usize,
-    /// The children that are also above this Application in its tree, and are being deleted.
+    /// The children that are also ancestors of this Application, and are being deleted. Waiting for them would
+    /// deadlock.
     pub ending_ancestors: BTreeSet<ObjectKey>,
-    /// The objects in its containers that other Applications are about to delete.
+    /// The objects in this Inventory's Namespaces and CRDs that other Applications are about to delete.
     pub deleted_by_neighbours: BTreeMap<Uid, AppRef>,
-    /// The teardowns that go before this one.
+    /// The Applications that depend on this one, and whose teardowns must finish first.
     pub dependents: Vec<AppRef>,
-    /// Each Cluster and kubeconfig Secret, with the teardowns that still need it.
+    /// For each Cluster and kubeconfig Secret, the Applications whose teardowns still need it.
     pub used_by: BTreeMap<ObjectKey, Vec<AppRef>>,
+    /// The contents of each container (a Namespace or CRD) that has been read.
     pub contents: BTreeMap<ObjectKey, Contents>,
     /// The webhooks that have blocked a DELETE by not answering.
     pub dead_webhooks: BTreeSet<String>,
 }
 
+/// The plan's decision about one object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fate {
     Delete,
     Wait(Hold),
-    /// Take our marks off, and drop the entry.
+    /// Remove Unmoor's marks from the object, and drop the entry.
     Keep,
-    /// Leave the container as it is, and keep its entry as a held leftover.
+    /// Leave the Namespace or CRD as it is because it is not empty, and keep its entry as a held leftover.
     Retain,
+    /// Make the claimant the new owner of the object.
     HandOver(Claimant),
-    /// Nothing of ours is at that key any more: drop the entry.
+    /// This Application has no object at that key any more, so only the entry is dropped.
     Gone,
 }
 
-/// What an object waits for, the most telling first.
+/// The reason why a deletion waits. The variants are sorted so that the one most useful to report comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hold {
+    /// The prune is over the budget, and needs `unmoor app approve`.
     Approval,
+    /// Another Application or ApplicationSet has not rendered the commit, and may want the object.
     Claims,
+    /// A fact that the decision needs is missing.
     Unknown,
-    /// Another Application's teardown.
+    /// Another Application's teardown must finish first.
     Teardown,
+    /// The object is already terminating.
     Terminating,
+    /// The Namespace or CRD is not yet known to be empty.
     Contents,
-    /// It will be deleted when other Applications have deleted their objects in it.
+    /// Other Applications must first delete their objects in this Namespace or CRD.
     Neighbours,
-    /// It will be deleted when the steps before it are done.
+    /// An earlier step or a delete hook must finish first.
     Turn,
 }
 
+/// The decision about one Inventory entry, with the reason that is shown to the user.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict<'a> {
     pub entry: &'a Entry,
@@ -104,7 +116,7 @@ pub struct Verdict<'a> {
     pub step: Step,
     pub fate: Fate,
     pub reason: String,
-    /// It is kept only because it owns an object that stays.
+    /// The object is kept only because it owns an object that stays.
     pub keeps_a_dependent: bool,
 }
 
@@ -114,7 +126,7 @@ impl Verdict<'_> {
         matches!(self.fate, Fate::Delete | Fate::Wait(_))
     }
 
-    /// Holds back a deletion. The first guard to do so gives the reason.
+    /// Turns a deletion into a wait. If several guards do so, the first one gives the reason.
     fn hold(&mut self, hold: Hold, reason: impl Into<String>) {
         if self.fate == Fate::Delete {
             (self.fate, self.reason) = (Fate::Wait(hold), reason.into());
@@ -122,7 +134,7 @@ impl Verdict<'_> {
     }
 }
 
-/// The verdicts, in the order of deletion.
+/// Returns a verdict for each entry that an intent covers, in the order of deletion.
 pub fn plan<'a>(inventory: &'a InventorySpec, facts: &'a Facts) -> Vec<Verdict<'a>> {
     let examiner = proof::Examiner::new(inventory, facts);
     let mut verdicts: Vec<_> = (inventory.entries_with_intent())
@@ -143,7 +155,8 @@ pub fn plan<'a>(inventory: &'a InventorySpec, facts: &'a Facts) -> Vec<Verdict<'
     while owners::keep_owners(&mut verdicts) {
         containers::retain_occupied(&mut verdicts, inventory, facts);
     }
-    // Spent hooks and replacements wait for nothing: a sync or a delete hook waits for them.
+    // Finished hooks and objects that are being replaced skip the guards for claims, budget and order, because a sync
+    // or a delete hook is waiting for their deletion.
     let renewals = verdicts.partition_point(|verdict| verdict.step == Step::Renewal);
     let removals = &mut verdicts[renewals..];
     if inventory.intent.is_none() {
@@ -156,8 +169,9 @@ pub fn plan<'a>(inventory: &'a InventorySpec, facts: &'a Facts) -> Vec<Verdict<'
     verdicts
 }
 
-/// The containers whose contents decide what happens next: their turn has come, a person is asked about them, or they
-/// would go with their owner.
+/// Returns the Namespaces and CRDs whose contents the caller must read before it plans again. Contents matter when the
+/// container's turn has come, when a user is asked to approve its deletion, or when it has an owner with which
+/// Kubernetes would delete it.
 pub fn containers_to_read<'a>(verdicts: &[Verdict<'a>], facts: &Facts) -> Vec<&'a ObjectKey> {
     let is_due = |verdict: &Verdict| {
         matches!(verdict.fate, Fate::Wait(Hold::Contents | Hold::Approval | Hold::Claims))
@@ -167,7 +181,7 @@ pub fn containers_to_read<'a>(verdicts: &[Verdict<'a>], facts: &Facts) -> Vec<&'
     waiting.map(|verdict| &verdict.entry.key).filter(|key| !facts.contents.contains_key(key)).collect()
 }
 
-/// The fate of an object that is proven ours, before the guards that look at the plan as a whole.
+/// Decides about one object that has passed the proof. The guards that look at the whole plan run afterwards.
 fn judge(inventory: &InventorySpec, facts: &Facts, entry: &Entry, ours: &proof::Ours) -> (Fate, String) {
     if inventory.action() == Some(DeletionAction::Orphan) {
         return (Fate::Keep, "the deletion policy is Orphan".into());
@@ -175,10 +189,14 @@ fn judge(inventory: &InventorySpec, facts: &Facts, entry: &Entry, ours: &proof::
     let is_itself =
         inventory.cluster.identity == facts.hub && entry.key == Node::Application(inventory.application.clone()).key();
     if is_itself || facts.ending_ancestors.contains(&entry.key) {
-        return (Fate::Keep, "it is this Application or one above it, which would then wait for itself".into());
+        return (
+            Fate::Keep,
+            "it is this Application or one of its parents, so the deletion would wait for itself".into(),
+        );
     }
     let claimant = facts.claimants.get(&entry.key);
-    // A set cannot borrow an Application, so a child that is marked to be kept still passes to its claimant.
+    // A claimed child is handed over even if it has a keep mark. An ApplicationSet cannot borrow an Application, so it
+    // could not take the child in any other way.
     if let Some(claimant) =
         claimant.filter(|_| entry.key.is_child() && ours.origin == Origin::Created && !ours.live.is_terminating())
     {
@@ -194,17 +212,17 @@ fn judge(inventory: &InventorySpec, facts: &Facts, entry: &Entry, ours: &proof::
         (Some(EntryIntent::Replace), _) if inventory.intent.is_none() => {
             return (
                 Fate::Delete,
-                "an immutable field has changed, and its manifest asks for a new object then".into(),
+                "an immutable field has changed, and the manifest allows Unmoor to recreate the object".into(),
             );
         }
         (_, Some(claimant)) => return hand_over(claimant),
-        (Some(EntryIntent::Spent), _) => return (Fate::Delete, "it is a hook whose run is over".into()),
+        (Some(EntryIntent::Spent), _) => return (Fate::Delete, "it is a hook from a run that has ended".into()),
         _ => {}
     }
     (Fate::Delete, cause(inventory))
 }
 
-/// Why an Inventory's condemned objects are deleted.
+/// Returns the cause of the Inventory's teardown or prune, as a clause that can follow "because".
 pub fn cause(inventory: &InventorySpec) -> String {
     match (&inventory.intent, &inventory.prune) {
         (Some(intent), _) => intent.cause.clone(),
@@ -215,17 +233,18 @@ pub fn cause(inventory: &InventorySpec) -> String {
 }
 
 fn hand_over(claimant: &Claimant) -> (Fate, String) {
-    (Fate::HandOver(claimant.clone()), format!("{} claims it", claimant.node()))
+    (Fate::HandOver(claimant.clone()), format!("{} claims it, and becomes its new owner", claimant.node()))
 }
 
 fn terminating(live: &Live) -> String {
     match live.finalizers.as_slice() {
         [] => "it is terminating".to_owned(),
-        finalizers => format!("it is terminating, and held by the finalizer {}", some_of(finalizers, ", ")),
+        finalizers => format!("it is terminating, and waits for the finalizer {}", some_of(finalizers, ", ")),
     }
 }
 
-/// Guard 3, for a prune: the commit that dropped an object may have given it to a sibling.
+/// Guard 3, for a prune: waits for the Applications that have not rendered the commit. The commit that removed an
+/// object from this Application may have moved it to one of them.
 fn await_claims(verdicts: &mut [Verdict], inventory: &InventorySpec) {
     let awaited = inventory.prune.as_ref().map(Awaited::of).unwrap_or_default();
     let Some(reason) = awaited.explain("the object", &format!("run `{}`", approve_command(&inventory.application)))

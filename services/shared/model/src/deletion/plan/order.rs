@@ -1,4 +1,4 @@
-//! Guard 6: each step waits until the one before it is gone.
+//! Guard 6: deletes in steps. A step begins only when the objects of the earlier steps are gone.
 
 use std::cmp::Reverse;
 
@@ -11,12 +11,15 @@ use crate::{
     },
 };
 
+/// The steps of a deletion, in the order in which they happen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
+    /// Finished hooks, and objects that are deleted in order to be created again. They wait for no other step.
     Renewal,
-    /// The Jobs and Pods of hooks. A Pod keeps its volume claims from going, even after it has finished.
+    /// The Jobs and Pods of hooks. They go early because even a finished Pod blocks the deletion of its volume claims.
     HookRuns,
-    /// Children have no tier, and go first in their wave.
+    /// Ordinary objects, from the highest wave down. Child Applications and ApplicationSets have no tier, so they go
+    /// first in their wave.
     Wave(Reverse<i32>, Option<Tier>),
     Clusters,
     ClusterSecrets,
@@ -45,7 +48,7 @@ pub(super) fn step(entry: &Entry, inventory: &InventorySpec, facts: &Facts) -> S
     }
 }
 
-/// `verdicts` are sorted by step.
+/// Holds back each deletion whose turn has not come. `verdicts` must be sorted by step.
 pub(super) fn take_turns(verdicts: &mut [Verdict], inventory: &InventorySpec, facts: &Facts) {
     let hook = next_hook(inventory);
     let first_of = |blocks: fn(&Verdict) -> bool| {
@@ -54,9 +57,11 @@ pub(super) fn take_turns(verdicts: &mut [Verdict], inventory: &InventorySpec, fa
     let first = first_of(|_| true);
     let has_workloads =
         verdicts.iter().any(|it| it.is_pending() && matches!(it.step, Step::Wave(_, Some(Tier::Workload) | None)));
-    // A claim waits for the Pods that mount it, and their workload may be in a later step.
+    // A terminating volume claim waits for the Pods that mount it, and their workload may be in a later step. So such a
+    // claim must not hold back the later waves.
     let before_workloads = first_of(|verdict| !is_claim_in_use(verdict));
-    // A Namespace may wait for another Application, which may in turn wait for this one's CRDs to go.
+    // A Namespace may wait for another Application, which may in turn wait for this Application's CRDs to be deleted.
+    // So a deferred Namespace must not hold back the CRDs.
     let before_definitions = first_of(|verdict| verdict.entry.deferred.is_empty());
     for verdict in verdicts {
         let turn = match verdict.step {
@@ -64,7 +69,8 @@ pub(super) fn take_turns(verdicts: &mut [Verdict], inventory: &InventorySpec, fa
             Step::Definitions => before_definitions,
             _ => first,
         };
-        // It would block the steps before it for ever.
+        // The configuration of a webhook that does not answer is deleted out of turn. Otherwise the webhook would block
+        // the earlier steps for ever.
         let in_the_way =
             verdict.live.is_some_and(|live| live.webhooks.iter().any(|it| facts.dead_webhooks.contains(it)));
         let users = facts.used_by.get(&verdict.entry.key).filter(|users| !users.is_empty());
@@ -73,11 +79,17 @@ pub(super) fn take_turns(verdicts: &mut [Verdict], inventory: &InventorySpec, fa
             verdict
                 .hold(Hold::Teardown, format!("Application {dependents} depends on this one, and is torn down first"));
         } else if let Some(hook) = hook.filter(|it| it.phase == Phase::PreDelete || verdict.step >= Step::DeleteHooks) {
-            verdict.hold(Hold::Turn, format!("{}; it goes after the {} hook {}", verdict.reason, hook.phase, hook.key));
+            verdict.hold(
+                Hold::Turn,
+                format!("{}; it is deleted after the {} hook {}", verdict.reason, hook.phase, hook.key),
+            );
         } else if let Some((_, first)) = turn.filter(|(step, _)| verdict.step > *step && !in_the_way) {
-            verdict.hold(Hold::Turn, format!("{}; it goes after {first}", verdict.reason));
+            verdict.hold(Hold::Turn, format!("{}; it is deleted after {first}", verdict.reason));
         } else if let Some(users) = users {
-            verdict.hold(Hold::Teardown, format!("the teardown of Application {} needs it", some_of(users, ", ")));
+            verdict.hold(
+                Hold::Teardown,
+                format!("the teardown of Application {} needs it, and must finish first", some_of(users, ", ")),
+            );
         }
     }
 }
@@ -90,13 +102,14 @@ fn next_hook(inventory: &InventorySpec) -> Option<&Hook> {
     inventory.next_delete_hooks().next().filter(|_| inventory.action() == Some(DeletionAction::Teardown))
 }
 
-/// Whether all that would be deleted is handed over, as in a rename. Delete hooks would then undo the successor.
+/// Whether the plan hands objects over and deletes none, as when an Application is renamed. The delete hooks must not
+/// run then, because they could destroy what the new owner needs.
 pub fn has_a_successor(verdicts: &[Verdict]) -> bool {
     let objects = || verdicts.iter().filter(|it| !it.entry.is_hook());
     objects().any(|it| matches!(it.fate, super::Fate::HandOver(_))) && !objects().any(Verdict::is_pending)
 }
 
-/// The delete hooks whose turn has come. The reconciler runs them, since the pruner applies nothing.
+/// Returns the delete hooks whose turn has come. The reconciler runs them, because the pruner applies nothing.
 pub fn due_hooks<'a>(verdicts: &[Verdict], inventory: &'a InventorySpec, facts: &Facts) -> Vec<&'a Hook> {
     let is_in_the_way = |it: &Verdict| it.is_pending() && it.step != Step::Renewal && it.step < Step::DeleteHooks;
     let is_due = |hook: &Hook| hook.phase == Phase::PreDelete || !verdicts.iter().any(is_in_the_way);
@@ -104,7 +117,8 @@ pub fn due_hooks<'a>(verdicts: &[Verdict], inventory: &'a InventorySpec, facts: 
     inventory.next_delete_hooks().filter(|_| is_due).collect()
 }
 
-/// The webhook that did not answer, if that is what this error from the API server says. A denial is an answer.
+/// Returns the name of the webhook if this error from the API server says that a call to it failed. A webhook that
+/// denied the request did answer, and is not returned.
 pub fn unanswering_webhook(message: &str) -> Option<&str> {
     Some(message.split_once("failed calling webhook \"")?.1.split_once('"')?.0)
 }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::{Facts, Fate, Hold, Step, Verdict};
 use crate::{ObjectKey, Uid};
 
-/// The owners of the objects that `picks` picks, each with one such object.
+/// Maps the UID of each owner of a picked object to one of the picked objects that it owns.
 fn owners_of<'a>(verdicts: &[Verdict<'a>], picks: impl Fn(&Verdict) -> bool) -> HashMap<&'a Uid, &'a ObjectKey> {
     let mut owners = HashMap::new();
     for verdict in verdicts.iter().filter(|verdict| picks(verdict)) {
@@ -16,27 +16,31 @@ fn owners_of<'a>(verdicts: &[Verdict<'a>], picks: impl Fn(&Verdict) -> bool) -> 
     owners
 }
 
-/// Returns whether it kept any, since those may have owners in turn.
+/// Keeps the owners of the objects that stay. Returns whether it kept any, because the caller must then repeat this for
+/// the owners of those owners.
 pub(super) fn keep_owners(verdicts: &mut [Verdict]) -> bool {
-    let (owners, mut has_kept) = (owners_of(verdicts, |verdict| !verdict.is_pending()), false);
+    let owners = owners_of(verdicts, |verdict| !verdict.is_pending());
+    let mut has_kept = false;
     for verdict in verdicts.iter_mut().filter(|it| it.fate == Fate::Delete && it.step != Step::Renewal) {
         if let Some(dependent) = verdict.live.and_then(|live| owners.get(&live.uid)) {
             verdict.fate = Fate::Keep;
-            verdict.reason = format!("it owns {dependent}, which stays, and Kubernetes would delete the two together");
+            verdict.reason =
+                format!("it owns {dependent}, which must stay, and Kubernetes deletes objects with their owner");
             (verdict.keeps_a_dependent, has_kept) = (true, true);
         }
     }
     has_kept
 }
 
-/// Whether a container stays is known only once its contents are, so its owner waits for that.
+/// Holds back the owner of a Namespace or CRD until the container's contents are known. If the container is not empty
+/// it stays, and then its owner must stay too.
 pub(super) fn await_owned_containers(verdicts: &mut [Verdict], facts: &Facts) {
     let is_read = |key| facts.contents.get(key).is_some_and(|contents| contents.unlisted.is_empty());
     let mut owners = owners_of(verdicts, |verdict| verdict.is_pending() && verdict.entry.key.is_container());
     owners.retain(|_, container| !is_read(*container));
     for verdict in verdicts {
         if let Some(container) = verdict.live.and_then(|live| owners.get(&live.uid)) {
-            verdict.hold(Hold::Unknown, format!("it owns {container}, which may not be empty"));
+            verdict.hold(Hold::Unknown, format!("it owns {container}, which is not yet known to be empty"));
         }
     }
 }

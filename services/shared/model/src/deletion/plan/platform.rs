@@ -1,4 +1,5 @@
-//! The objects that Kubernetes or a platform puts into a namespace. Nobody chose them, so they do not keep it.
+//! Recognises the objects that Kubernetes or a platform puts into every namespace. No user created them, so they do not
+//! keep a Namespace from being deleted.
 
 use std::str::FromStr;
 
@@ -20,7 +21,7 @@ impl FromStr for PlatformObject {
         let is_valid =
             |(kind, name): &(&str, &str)| !kind.is_empty() && !name.is_empty() && !Pattern::is_needed_for(kind);
         let parts = text.trim().split_once('/').filter(is_valid);
-        let (kind, name) = parts.ok_or("write KIND/NAME, with wildcards in the name only, as in Secret/pull-*")?;
+        let (kind, name) = parts.ok_or("expected KIND/NAME, with wildcards only in the name, such as Secret/pull-*")?;
         let (kind, group) = kind.split_once('.').map_or((kind, None), |(kind, group)| (kind, Some(group.to_owned())));
         Ok(Self { kind: kind.to_owned(), group, name: Pattern::new(name)? })
     }
@@ -61,7 +62,7 @@ pub(super) fn is_well_known(key: &ObjectKey, live: &Live, contents: &Contents) -
         ),
         _ => false,
     };
-    // Elsewhere, an account named `deployer` is someone's own.
+    // OpenShift's names count only on OpenShift. On another cluster, a user has created the account named `deployer`.
     is_usual || (is_made_by_openshift(key) && is_on_openshift(&key.namespace, contents))
 }
 

@@ -1,4 +1,4 @@
-//! Guard 1: the object at an entry's key is the very one that we recorded.
+//! Guard 1: proves that the object at an entry's key is the same object that this Application applied.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -13,11 +13,12 @@ use crate::{
     },
 };
 
-/// How long after it was sent a write may still land. Every write asks the server to give up by then.
+/// How long after it was sent a write may still take effect. Every write asks the API server to time out by then.
 ///
 /// A webhook may take 30 s, and the API server itself ends a write after 34 s.
 pub const WRITE_WINDOW: Duration = Duration::from_secs(33);
 
+/// An object that is proven to belong to this Application.
 pub(super) struct Ours<'a> {
     pub live: &'a Live,
     pub origin: Origin,
@@ -38,39 +39,49 @@ impl<'a> Examiner<'a> {
         Self { inventory, facts, by_uid }
     }
 
-    /// The object if it is ours, or else what becomes of the entry.
+    /// Returns the object if it belongs to this Application. Otherwise the error is the entry's fate and the reason.
     pub fn prove(&self, entry: &Entry) -> Result<Ours<'a>, (Fate, String)> {
         let unknown = |why: &str| Err((Fate::Wait(Hold::Unknown), why.to_owned()));
         let gone = |why: &str| Err((Fate::Gone, why.to_owned()));
         let live = match self.facts.observations.get(&entry.key) {
-            None => return unknown("it has not been read"),
+            None => return unknown("Unmoor has not read it yet"),
             Some(Observed::Unknown(why)) => return unknown(&format!("it cannot be read: {why}")),
             Some(Observed::Gone) if self.may_yet_appear(entry) => {
-                return unknown("its creation may still be under way");
+                return unknown("a request to create it got no answer, and may still succeed");
             }
             Some(Observed::Gone) if entry.deleting => return gone(&super::cause(self.inventory)),
             Some(Observed::Gone) => return gone("it no longer exists"),
             Some(Observed::Present(live)) => live,
         };
         if entry.uid.as_ref().is_some_and(|recorded| *recorded != live.uid) {
-            // Made from a copy of ours, it would pass for ours in a later sweep by label.
+            // An object that was created from a copy carries this Application's marks. `Keep` removes them, or a later
+            // rebuild of the Inventory from the marks would take the object for the Application's own.
             let bears_our_marks = Owner::of(&entry.key, live)
-                .is_some_and(|it| it.is(&self.facts.installation, &self.inventory.application));
+                .is_some_and(|owner| owner.is(&self.facts.installation, &self.inventory.application));
             return Err((
                 if bears_our_marks { Fate::Keep } else { Fate::Gone },
-                "someone else's object has taken its name".into(),
+                "it was replaced by an object with the same name that Unmoor did not apply".into(),
             ));
         }
         if let Some(other) = self.alias(entry, live) {
-            return gone(&format!("it is on record as {}", other.key));
+            return gone(&format!("it is the same object as {}, which Unmoor tracks instead", other.key));
         }
         let owner = match Owner::of(&entry.key, live) {
             Some(owner) => owner,
-            None if entry.uid.is_none() => return gone("the object of that name is not ours"),
-            None => return Err((Fate::Keep, "its owner annotation has been removed or altered".into())),
+            None if entry.uid.is_none() => {
+                return gone("an object with this name exists, but this Application did not apply it");
+            }
+            None => {
+                return Err((
+                    Fate::Keep,
+                    "its owner annotation was removed or changed, so Unmoor cannot prove that it owns the object"
+                        .into(),
+                ));
+            }
         };
         if !owner.is(&self.facts.installation, &self.inventory.application) {
-            // A hand-over that stopped after the marks were changed must still reach the new owner's record.
+            // A hand-over may have stopped after it changed the marks. It is repeated, so that the object still gets an
+            // entry in the new owner's Inventory.
             let is_named = |claimant: &&Claimant| claimant.has(&self.facts.installation, &entry.key, live);
             let claimant = self.facts.claimants.get(&entry.key).filter(is_named);
             return claimant.map_or_else(
@@ -79,13 +90,15 @@ impl<'a> Examiner<'a> {
             );
         }
         if owner.epoch > entry.epoch {
-            return unknown("it was applied again after this intent was written");
+            return unknown("it was applied again after this deletion was requested");
         }
-        // An entry is written ahead as Created. If the object turned out to exist, only its mark may say so.
+        // An entry is written as `Created` before the apply. If the object already existed, its owner annotation may be
+        // the only record that it is borrowed.
         let origin = if owner.origin == Origin::Borrowed { Origin::Borrowed } else { entry.origin };
         Ok(Ours { live, origin })
     }
 
+    /// Whether an unanswered request to create the object could still take effect.
     fn may_yet_appear(&self, entry: &Entry) -> bool {
         let intent = self.inventory.intent.as_ref().map(|intent| &intent.since);
         let since = intent.or(self.inventory.prune.as_ref().map(|prune| &prune.since));
@@ -95,7 +108,8 @@ impl<'a> Examiner<'a> {
         entry.uid.is_none() && recent
     }
 
-    /// One object can be served by two groups. The entry that is current, or else the one in its mark, speaks for it.
+    /// Finds another entry for the same object, since two API groups can serve one object. The entry that is still in
+    /// Git decides about the object, or else the entry that the owner annotation names.
     fn alias(&self, entry: &Entry, live: &Live) -> Option<&'a Entry> {
         let speaks = |other: &Entry| {
             (self.inventory.intent.is_none() && other.intent.is_none()) || Owner::of(&other.key, live).is_some()

@@ -1,4 +1,5 @@
-//! The promises, over random clusters. Each object's nature is drawn first, and is what the plan is judged against.
+//! Checks the plan's guarantees on random clusters. Each object first gets a random `Nature`, which is the truth that
+//! the plan is checked against.
 
 use proptest::prelude::*;
 
@@ -14,7 +15,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Nature {
     Ours,
-    /// Ours, and the reply to its creation was lost.
+    /// The Application created the object, but the reply was lost.
     Unconfirmed,
     Terminating,
     Claimed,
@@ -22,10 +23,10 @@ enum Nature {
     Unreadable,
     Borrowed,
     MarkedKeep,
-    /// A stranger's under our name, with a copy of our marks.
+    /// Someone else's object with the same name and a copy of the Application's marks.
     Impostor,
     Neighbours,
-    /// A stranger's, and not on record.
+    /// Someone else's object that is not in the Inventory.
     Unrecorded,
     Absent,
 }
@@ -51,7 +52,7 @@ struct World {
 
 const WIDGET: (&str, &str) = ("example.com", "Widget");
 
-/// What else an object's metadata may hold that a guard looks at. The UID is that of another object.
+/// Further changes to an object's metadata that a guard looks at. The UID is that of another object.
 const QUIRKS: [fn(&mut Live, &Uid); 8] = [
     |live, _| drop(live.labels.insert("unmoor.dev/keep".into(), "True".into())),
     |live, _| drop(live.labels.insert("app.kubernetes.io/part-of".into(), "unmoor".into())),
@@ -132,7 +133,7 @@ impl Thing {
             || (container.is(kinds::NAMESPACE) && self.key.namespace == container.name)
     }
 
-    /// The documented order, written apart from the plan's own.
+    /// Computes the documented order of deletion, independently of the plan's code.
     fn rank(&self) -> (usize, i32, usize) {
         let among = |kinds: [&str; 3]| kinds.iter().position(|kind| self.key.kind == *kind).unwrap_or(0);
         let wave = if self.key.is_container() { 0 } else { -self.wave };
@@ -264,7 +265,7 @@ proptest! {
         prop_assert_eq!(lines(&read), lines(&unread));
     }
 
-    /// Without this, a plan that only ever waited would pass all of the above.
+    /// Without this test, a plan that always waited would pass all the tests above.
     #[test]
     fn a_teardown_that_nothing_holds_ends_with_nothing_of_ours_left(world in worlds()) {
         let mut world = World { action: Some(DeletionAction::Teardown), is_listable: true, ..world };

@@ -1,4 +1,4 @@
-//! What one round of the pruner's writes leaves in the Inventory. All of it is stored with one write.
+//! Collects the changes to the Inventory from one round of the pruner, so that they are stored with a single write.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -7,10 +7,11 @@ use crate::api::{Entry, InventorySpec, Origin};
 
 /// How long a deleted Application waits for other Applications to empty its Namespace or CRD.
 ///
-/// After that it goes, and the pruner deletes the container later. Those others may be waiting for this Application,
-/// by their sync waves or by `dependsOn`.
+/// After that the Application disappears, and the pruner deletes the container later. A longer wait could deadlock,
+/// because the other Applications may be waiting for this one through their sync waves or `dependsOn`.
 const NEIGHBOURS_GRACE: Duration = Duration::from_secs(10);
 
+/// The changes that one round makes to the Inventory.
 #[derive(Debug, Default)]
 pub struct RoundRecord {
     /// The entries whose objects are gone, kept or handed over.
@@ -21,7 +22,7 @@ pub struct RoundRecord {
 }
 
 impl RoundRecord {
-    /// What follows from the plan itself, whatever becomes of its writes.
+    /// Starts with the changes that follow from the plan alone, whether or not its writes to the cluster succeed.
     pub fn new(verdicts: &[Verdict], inventory: &InventorySpec, facts: &Facts) -> Self {
         let grace_ends = inventory.intent.as_ref().and_then(|intent| intent.since.0.checked_add(NEIGHBOURS_GRACE).ok());
         let amended = |verdict: &Verdict| {
@@ -37,8 +38,8 @@ impl RoundRecord {
                     entry.uid = verdict.live.map(|live| live.uid.clone());
                     entry.retained.clone_from(&verdict.reason);
                 }
-                // The dependent loses its entry in this round. If the owner's marks cannot be taken off now, a later
-                // round must still keep it.
+                // The dependent loses its entry in this round, so a later round cannot see why the owner must stay.
+                // Recording the owner as borrowed keeps it even if its marks cannot be removed now.
                 Fate::Keep if verdict.keeps_a_dependent => entry.origin = Origin::Borrowed,
                 _ => {}
             }
@@ -53,7 +54,8 @@ impl RoundRecord {
         }
     }
 
-    /// Notes that an object is terminating because of our DELETE, so that a later pass reports its end as our doing.
+    /// Notes that an object is terminating because of Unmoor's DELETE. A later pass then reports it as deleted, and not
+    /// just as gone.
     pub fn note_deleting(&mut self, entry: &Entry) {
         self.amended.extend((!entry.deleting).then(|| Entry { deleting: true, ..entry.clone() }));
     }
@@ -62,12 +64,13 @@ impl RoundRecord {
         self.settled.is_empty() && self.amended.is_empty() && !self.hands_over
     }
 
-    /// An entry whose intent has been withdrawn since the plan has a new epoch, and is left alone.
+    /// Applies the changes to `inventory`. An entry whose intent was withdrawn after the plan was made has a new epoch,
+    /// and is not changed.
     pub fn store_in(&self, inventory: &mut InventorySpec) {
         let amended: HashMap<_, _> = self.amended.iter().map(|entry| ((&entry.key, entry.epoch), entry)).collect();
         for entry in &mut inventory.entries {
             if let Some(amended) = amended.get(&(&entry.key, entry.epoch)) {
-                // A person may have approved the object during the round.
+                // A user may have approved the object during the round, and that approval must not be overwritten.
                 *entry = Entry { approved: entry.approved && !amended.is_retained(), ..(*amended).clone() };
             }
         }

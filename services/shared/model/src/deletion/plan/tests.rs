@@ -1,4 +1,4 @@
-//! Each guard on its own, as a table.
+//! Tests each guard on its own, mostly with a table of cases.
 
 use super::{Fate::*, *};
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     object::{marks::Owner, metadata::OwnerReference},
 };
 
-/// Facts in which every entry's object is there, and ours.
+/// Returns facts in which every entry's object exists and carries this Application's marks.
 fn sound(inventory: &InventorySpec) -> Facts {
     let observations =
         inventory.entries.iter().map(|it| (it.key.clone(), Observed::Present(marked(&it.key)))).collect();

@@ -1,6 +1,6 @@
-//! A teardown may judge an object by what the watcher has seen of it, and send its DELETE without a read.
+//! Lets a teardown judge an object from the watcher's cache, and send the DELETE without reading the object first.
 //!
-//! The DELETE names the version that the watcher saw, so it fails if the object has changed since.
+//! This is safe because the DELETE names the resourceVersion that the watcher saw, and fails if the object has changed.
 
 use serde_json::json;
 
@@ -14,7 +14,8 @@ use crate::{
     },
 };
 
-/// The epoch in an object's marks, if that is all that a plan needs to know of the object.
+/// Returns the epoch in an object's marks if the object is *plain*, which means that no guard needs any other detail of
+/// it.
 pub fn plain_at_epoch(key: &ObjectKey, live: &Live) -> Option<u32> {
     let owner = Owner::of(key, live).filter(|owner| owner.origin == Origin::Created)?;
     let is_plain = !live.is_terminating()
@@ -25,7 +26,7 @@ pub fn plain_at_epoch(key: &ObjectKey, live: &Live) -> Option<u32> {
     is_plain.then_some(owner.epoch)
 }
 
-/// What the watcher tells of an object for which [`plain_at_epoch`] gave an epoch.
+/// The watcher's report on an object for which [`plain_at_epoch`] returned an epoch.
 pub struct Plain {
     pub key: ObjectKey,
     pub uid: Uid,
@@ -34,7 +35,7 @@ pub struct Plain {
 }
 
 impl Plain {
-    /// What stands in for a read of the object.
+    /// Builds the metadata that the plan uses instead of a read of the object.
     pub fn observed(&self, installation: &InstallationId, application: &AppRef) -> Observed<Live> {
         let (installation, application) = (installation.clone(), application.clone());
         let mut object = json!({"metadata": {"uid": self.uid, "resourceVersion": self.resource_version}});

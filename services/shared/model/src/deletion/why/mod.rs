@@ -1,4 +1,5 @@
-//! The root causes of a deletion that waits: how each reads, what would end it, and at what cost.
+//! Words the answers of `unmoor why`. Each root cause of a stuck deletion has a description, a command that ends the
+//! wait, and the cost of running that command.
 
 mod evidence;
 
@@ -8,29 +9,33 @@ use serde_json::json;
 
 use crate::{AppRef, ObjectKey, Problem, Reason};
 
+/// The answer of `unmoor why`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Explanation {
-    /// From the object to the root cause. Each link waits for the next.
+    /// The lines that lead from the object to the root cause. Each one waits for the next.
     pub chain: Vec<String>,
-    /// Empty if none is needed.
+    /// The command that ends the wait. It is empty if no command is needed.
     pub command: String,
+    /// The consequences of running the command.
     pub cost: String,
 }
 
-/// What is known of the controller that should remove a finalizer.
+/// The state of the controller that should remove a finalizer.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Controller {
     Running(ObjectKey),
-    /// Its workload exists, and has no ready Pod.
+    /// The controller's workload exists, but has no ready Pod.
     Down(ObjectKey),
-    /// No workload runs as an account with rights to the kind. These accounts have them.
+    /// These service accounts may update the kind, but no workload runs as any of them.
     Gone(Vec<String>),
+    /// The controller could not be looked for, for this reason.
     Unknown(String),
 }
 
+/// The root cause of a deletion that waits.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cause {
-    /// Nothing is in the way; this says what is happening.
+    /// Nothing blocks the deletion. The text says what is happening.
     Nothing(String),
     Finalizer {
         object: ObjectKey,
@@ -38,7 +43,7 @@ pub enum Cause {
         index: usize,
         controller: Controller,
     },
-    /// Objects wait for one another, and this finalizer closes the ring.
+    /// Objects wait for one another, and removing this finalizer breaks the cycle.
     Cycle {
         object: ObjectKey,
         name: String,
@@ -76,6 +81,7 @@ pub enum Cause {
         application: AppRef,
         why: String,
     },
+    /// The objects are a held leftover: nobody has asked Unmoor to delete them.
     Held {
         inventory: String,
     },
@@ -104,13 +110,13 @@ pub enum Cause {
         applications: String,
         is_helm_hook: bool,
     },
-    /// Unmoor's own finalizer, seen with only a kubeconfig.
+    /// The object has Unmoor's own finalizer, and the diagnosis has only a kubeconfig. `says` is the status message.
     Unmoor {
         says: String,
     },
 }
 
-/// A command line in which every word stays one word.
+/// Joins the words into a command line, quoted so that a shell keeps each one as a single word.
 fn command<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     shlex::try_join(words).unwrap_or_default()
 }
@@ -121,7 +127,7 @@ fn kubectl(verb: &str, key: &ObjectKey, more: &[&str]) -> String {
     command(["kubectl", verb, &object].into_iter().chain(scope).chain(more.iter().copied()))
 }
 
-/// Removes that one finalizer, and fails if the list has changed.
+/// Returns a command that removes one finalizer. The command fails if that finalizer is no longer at `index`.
 fn unfinalize(object: &ObjectKey, name: &str, index: usize) -> String {
     let path = format!("/metadata/finalizers/{index}");
     let patch = json!([{"op": "test", "path": path, "value": name}, {"op": "remove", "path": path}]);
@@ -129,137 +135,161 @@ fn unfinalize(object: &ObjectKey, name: &str, index: usize) -> String {
 }
 
 impl Controller {
-    /// The last link of the chain, and what to try before giving up on the controller.
+    /// Returns the last line of the chain, and advice on what to try before removing the finalizer by hand.
     fn describe(&self, object: &ObjectKey) -> (String, String) {
-        let (kind, returns) = (object.group_kind(), "Bringing the controller back finishes it at no cost.");
+        let kind = object.group_kind();
+        let advice = "It is safer to bring the controller back, so that it can finish the deletion.";
         match self {
             Self::Running(workload) => (
-                format!("its controller appears to be {workload}, which runs but has not removed it"),
-                format!("Read its log first: {}", kubectl("logs", workload, &[])),
+                format!("its controller appears to be {workload}, which is running but has not removed the finalizer"),
+                format!("Read the controller's log first: {}", kubectl("logs", workload, &[])),
             ),
             Self::Down(workload) => {
-                (format!("its controller appears to be {workload}, which has no ready Pod"), returns.into())
+                (format!("its controller appears to be {workload}, which has no ready Pod"), advice.into())
             }
             Self::Gone(accounts) if accounts.is_empty() => (
-                format!("its controller is gone, or runs outside the cluster: no account is granted {kind} by name"),
-                returns.into(),
+                format!(
+                    "its controller is gone, or runs outside the cluster: no service account has a role that \
+                     names {kind}"
+                ),
+                advice.into(),
             ),
             Self::Gone(accounts) => {
                 let accounts = crate::base::text::some_of(accounts, ", ");
                 (
-                    format!("its controller is gone: {accounts} may update {kind}, and no workload runs as that"),
-                    returns.into(),
+                    format!(
+                        "its controller is gone: {accounts} may update {kind}, but no workload runs as such a \
+                         service account"
+                    ),
+                    advice.into(),
                 )
             }
-            Self::Unknown(why) => (format!("its controller cannot be looked for: {why}"), returns.into()),
+            Self::Unknown(why) => (format!("Unmoor cannot find its controller: {why}"), advice.into()),
         }
     }
 }
 
 impl Cause {
-    /// Ends `chain` with this cause.
+    /// Adds this cause as the last line of `chain`, together with its command and cost.
     pub fn conclude(self, mut chain: Vec<String>) -> Explanation {
         let (link, command, cost) = match self {
             Self::Nothing(what) => (what, String::new(), String::new()),
             Self::Finalizer { object, name, index, controller } => {
                 let (link, first) = controller.describe(&object);
-                let cost = format!("The clean-up behind {name} is skipped, so what {object} stands for may be left behind. {first}");
+                let cost = format!(
+                    "The clean-up for the finalizer {name} is skipped, so anything that its \
+                     controller created for {object} may be left behind. {first}"
+                );
                 (link, unfinalize(&object, &name, index), cost)
             }
             Self::Cycle { object, name, index } => (
-                format!("that leads back to {object}: they wait for one another"),
+                format!("that leads back to {object}, so these objects wait for one another"),
                 unfinalize(&object, &name, index),
-                format!("{object} goes before its dependents, and not after."),
+                format!("{object} is deleted before its dependents instead of after them."),
             ),
             Self::ApiService { name, why } => (
                 format!("the APIService {name} does not answer: {why}"),
                 command(["kubectl", "delete", "apiservice", &name]),
-                "That API is no longer served, and its objects are not cleaned up. Bringing its backend back finishes it at no cost."
+                "That API is no longer served, and its objects are not cleaned up. It is safer to bring its \
+                 backend back, so that the deletion can finish."
                     .into(),
             ),
             Self::Webhook { configuration, name, why } => (
-                format!("the webhook {name} of {configuration} must agree, and does not answer: {why}"),
+                format!("the webhook {name} of {configuration} must allow the request, but does not answer: {why}"),
                 kubectl("delete", &configuration, &[]),
-                "None of its webhooks checks anything until it is made again. Bringing its backend back finishes it at no cost."
+                "All webhooks in that configuration stop working until you create it again. It is safer to \
+                 bring the webhook's backend back, so that the deletion can finish."
                     .into(),
             ),
             Self::Conversion { crd, why } => (
                 format!("the conversion webhook of the CRD {crd} does not answer: {why}"),
                 command(["kubectl", "patch", "crd", &crd, "--type", "merge", "-p", NO_CONVERSION]),
-                "Its objects are read without conversion, and may lose fields if they are written. Bringing the webhook back \
-                 finishes it at no cost."
+                "The CRD's objects are read without conversion, and may lose fields if they are written. It is \
+                 safer to bring the webhook back, so that the deletion can finish."
                     .into(),
             ),
             Self::InUse { by } => (
                 format!("{by} still uses it, and is not being deleted"),
                 kubectl("delete", &by, &[]),
-                format!("{by} is deleted, and the volume's data goes if its reclaim policy is Delete."),
+                format!("{by} is deleted. If the volume's reclaim policy is Delete, its data is deleted too."),
             ),
             Self::Node { pod, node } => (
-                format!("the node {node} has not confirmed that its containers have stopped"),
+                format!("the node {node} has not confirmed that the Pod's containers have stopped"),
                 kubectl("delete", &pod, &["--force", "--grace-period", "0"]),
-                "If the node is only cut off, the containers go on running beside their replacement.".into(),
+                "If the node has only lost its connection, the containers keep running, possibly at the same \
+                 time as a replacement Pod."
+                    .into(),
             ),
             Self::Unreadable { object, why } => (
                 format!("it cannot be read: {why}"),
                 kubectl("get", &object, &[]),
-                "None: this only reads. The deletion goes on by itself once it succeeds.".into(),
+                "Nothing: this command only reads. The deletion continues once the object can be read.".into(),
             ),
             Self::Cluster { name, problem } if problem.reason == Reason::ClusterNotFound => (
                 format!("Cluster {name} is not registered"),
                 command(["unmoor", "cluster", "add", &name, "--cluster-kubeconfig", "FILE"]),
-                "Every teardown that was cut short there finishes. If it is gone for good, use `unmoor leftovers forget`.".into(),
+                "Unmoor continues every unfinished teardown on that cluster, and deletes the objects. If the \
+                 cluster is gone for good, use `unmoor leftovers forget` instead."
+                    .into(),
             ),
             Self::Cluster { name, problem } => (
                 problem.message,
                 command(["unmoor", "cluster", "remove", &name]),
-                "Every Application of that cluster is released. Their objects stay, on record, and begun teardowns finish if \
-                 it is registered again."
+                "Unmoor removes its finalizer from every Application on that cluster. Their objects stay, and \
+                 Unmoor remembers them. Teardowns that have begun continue if the cluster is registered again. \
+                 But if the Cluster is set to drain, Unmoor tries to delete all those objects first. Add \
+                 --dry-run to check."
                     .into(),
             ),
             Self::Approval { application, why } => (
                 why,
                 command(["unmoor", "app", "approve", &application.name, "-n", &application.namespace]),
-                "The objects that it lists are deleted.".into(),
+                "Unmoor deletes the objects that the command lists. Add --dry-run to see them first.".into(),
             ),
             Self::Held { inventory } => (
-                "no intent to delete them was written, so they are held".into(),
+                "nobody has asked Unmoor to delete these objects, so they stay as a held leftover".into(),
                 command(["unmoor", "leftovers", "sweep", &inventory]),
-                "Its objects are deleted, behind the guards.".into(),
+                "Unmoor deletes the leftover's objects, with the usual checks. Add --dry-run to see them first.".into(),
             ),
             Self::Hook { object, state, inventory } => (
-                if state.is_empty() { "it has ended, and the next pass goes on".into() } else { state },
+                if state.is_empty() { "the hook has ended, and the deletion will continue".into() } else { state },
                 kubectl("delete", &object, &[]),
                 format!(
-                    "The hook runs again. Once the Application has been released, `{}` goes on without its hooks.",
+                    "The hook runs again. To skip the hooks instead, wait until the Application has \
+                     disappeared, and then run `{}`.",
                     command(["unmoor", "leftovers", "sweep", &inventory])
                 ),
             ),
             Self::Refused { inventory, why } => (
-                format!("the cluster refuses: {why}"),
+                format!("the cluster refuses the request: {why}"),
                 command(["unmoor", "leftovers", "forget", &inventory]),
-                "Once the Application has been released, this gives up its objects, which stay. Lifting the refusal finishes \
-                 it at no cost."
+                "The objects stay on the cluster, and Unmoor stops tracking them. This command works only after \
+                 the Application has disappeared. If you fix the cause of the refusal instead, the deletion \
+                 finishes by itself."
                     .into(),
             ),
             Self::Stranded { object, name, why, remedy } => (
                 why,
                 unfinalize(&object, &name, 0),
-                format!("What {object} has deployed is left behind, if its cluster still exists. {remedy}"),
+                format!("The objects that {object} deployed stay on their cluster, if that still exists. {remedy}"),
             ),
             Self::ProjectInUse { project, name, applications, is_helm_hook } => {
-                let helm = ", and it is a Helm hook: Helm waits for it to go before it touches them, so neither ends";
+                let helm = ", and it is a Helm hook: Helm waits for its deletion before it changes those \
+                            Applications, so both wait for ever";
+                let helm = if is_helm_hook { helm } else { "" };
                 (
-                    format!("Argo CD keeps it while these Applications use it: {applications}{}", if is_helm_hook { helm } else { "" }),
+                    format!("Argo CD keeps it while these Applications use it: {applications}{helm}"),
                     unfinalize(&project, &name, 0),
-                    "Those Applications neither sync nor can be deleted until the project is made again. No workload is touched.".into(),
+                    "Those Applications cannot sync or be deleted until you create the AppProject again. Their \
+                     workloads keep running."
+                        .into(),
                 )
             }
             Self::Unmoor { says } => (
-                format!("Unmoor last said: {says}"),
+                format!("Unmoor's last status message was: {says}"),
                 "unmoor release-all".into(),
-                "Only for when Unmoor's services are gone: every Application is released, and no workload is deleted. If they \
-                 run, ask them with --server."
+                "Unmoor's finalizer is removed from every Application, and no workload is deleted. Do this only \
+                 if Unmoor's services are gone. If they are running, run `unmoor why` with --server instead."
                     .into(),
             ),
         };
