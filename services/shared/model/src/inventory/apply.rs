@@ -1,4 +1,5 @@
-//! What goes on record before an apply, and after it.
+//! Records objects in the Inventory before they are applied, and the results afterwards. Because the entry is written
+//! first, a crash cannot leave an object that Unmoor does not know about.
 
 use crate::{
     AppRef, ObjectKey, Problem, Reason, Uid,
@@ -17,16 +18,17 @@ const ENTRY_GROWTH: usize = 100;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Applied {
     Done(Written),
+    /// The object belongs to the owner that the text names.
     Theirs(String),
-    /// The server refused it, so nothing was written.
+    /// The API server refused the manifest, so nothing was written.
     Refused(String),
-    /// Nothing was written, and the cause may pass by itself.
+    /// Nothing was written, for a reason that may be temporary.
     Deferred(String),
     /// An immutable field has changed, and the object is to be replaced.
     NeedsRecreate,
-    /// It may have landed.
+    /// The request got no clear answer, so the write may have taken effect.
     Unanswered(String),
-    /// An earlier stage failed.
+    /// The manifest was not sent, because an earlier stage failed.
     NotSent,
 }
 
@@ -42,13 +44,14 @@ pub struct Written {
 }
 
 impl InventorySpec {
-    /// Those of `changes` for which no earlier write can still be on its way.
+    /// Returns the keys among `changes` for which no earlier write can still be in flight.
     pub fn never_sent<'a>(&self, changes: &[Change<'a>]) -> HashSet<&'a ObjectKey> {
         let in_doubt: HashSet<_> = self.entries.iter().filter(|it| it.uid.is_none()).map(|it| &it.key).collect();
         changes.iter().map(|change| &change.manifest.key).filter(|key| !in_doubt.contains(key)).collect()
     }
 
-    /// Records what is about to be applied. Refuses, with nothing changed, a record that would not fit.
+    /// Records the objects that are about to be applied. If the Inventory would become too large, this fails and
+    /// changes nothing.
     pub fn write_ahead(&mut self, changes: &[Change]) -> Result<(), Problem> {
         if changes.is_empty() {
             return Ok(());
@@ -68,7 +71,8 @@ impl InventorySpec {
                 entry.account.clear();
                 match &change.difference {
                     Difference::Outdated(existing) => {
-                        // An object that is nobody's gets its UID on record only once it carries our marks.
+                        // The UID of an object without an owner is recorded only once the object carries this
+                        // Application's marks.
                         entry.uid = existing.resource_version.is_none().then(|| existing.uid.clone());
                         (entry.origin, entry.epoch) = (existing.origin, entry.epoch.max(existing.epoch));
                     }
@@ -82,12 +86,13 @@ impl InventorySpec {
             let AppRef { namespace, name } = &self.application;
             let advice = match added {
                 true => {
-                    format!("run `unmoor app sync {name} -n {namespace} --prune`, which then prunes before it applies")
+                    format!("run `unmoor app sync {name} -n {namespace} --prune`, which deletes the old objects first")
                 }
-                false => "split the Application".to_owned(),
+                false => "split the Application into smaller ones".to_owned(),
             };
             return Err(Reason::TooLarge.because(format!(
-                "the record of {} objects, with those that have left Git, would pass {MAX_OBJECTS} objects or 1 MiB; {advice}",
+                "the Inventory would list {} objects, including any that wait to be pruned, and exceed its \
+                 limit of {MAX_OBJECTS} objects or 1 MiB; {advice}",
                 next.entries.len()
             )));
         }
@@ -95,12 +100,15 @@ impl InventorySpec {
         Ok(())
     }
 
-    /// Refuses a render whose record would not fit, before its first wave or hook is applied.
+    /// Fails if the rendered objects would not fit in the Inventory. Call it before the first wave or hook is applied.
     pub fn check_room(&self, wanted: &HashSet<&ObjectKey>, changes: &[Change], hooks: &[Hook]) -> Result<(), Problem> {
         if hooks.iter().filter(|it| it.phase >= Phase::PreDelete).map(|it| it.manifest.len()).sum::<usize>()
             > MAX_HOOK_BYTES
         {
-            let message = format!("the delete hooks pass the limit of {} KiB", MAX_HOOK_BYTES >> 10);
+            let message = format!(
+                "the manifests of the delete hooks together exceed the limit of {} KiB; make them smaller",
+                MAX_HOOK_BYTES >> 10
+            );
             return Err(Reason::TooLarge.because(message));
         }
         if changes.is_empty() {
@@ -112,7 +120,8 @@ impl InventorySpec {
         trial.write_ahead(changes)
     }
 
-    /// Whether a render that is too large for the record would fit once what has left Git is pruned.
+    /// Whether a render that is too large for the Inventory would fit after pruning the objects that were removed from
+    /// Git.
     pub fn has_room_after_prune(&self, wanted: &HashSet<&ObjectKey>, changes: &[Change], hooks: &[Hook]) -> bool {
         let (mut trial, surplus) = (self.clone(), Vec::from_iter(self.surplus(wanted).cloned()));
         trial.drop_entries(&surplus);
@@ -127,7 +136,7 @@ impl InventorySpec {
             .for_each(|entry| entry.failed = true);
     }
 
-    /// Records how the applies ended. `unsent_before` are the keys for which no earlier write can be on its way.
+    /// Records how the applies ended. `unsent_before` are the keys for which no earlier write can still be in flight.
     pub fn settle(&mut self, results: &[(&Manifest, Applied)], unsent_before: &HashSet<&ObjectKey>) {
         self.edit_entries(|entries| {
             for (manifest, applied) in results {

@@ -1,4 +1,4 @@
-//! Every edit of an Inventory. Each can be made again on a newer copy after a conflict.
+//! Contains every edit of an Inventory. After a write conflict, each edit can be repeated on the newer copy.
 
 mod apply;
 mod change;
@@ -28,7 +28,7 @@ pub use self::{
 };
 
 impl Entry {
-    /// The entry for an object that carries the marks of `owner`.
+    /// Builds the entry for an object that carries the marks of `owner`.
     pub fn from_marks(owner: &Owner, live: &Live) -> Self {
         let (wave, run) = (marks::wave(live), live.annotation(RUN_ANNOTATION));
         let (role, checksum) = run.map_or_else(Default::default, |run| (Role::SyncHook, run.to_owned()));
@@ -40,7 +40,8 @@ impl Entry {
         !self.is_hook() && !self.is_retained() && !wanted.contains(&self.key)
     }
 
-    /// The next apply writes the new epoch to the object, which puts it beyond the reach of the old intent.
+    /// Withdraws the entry's intent and raises its epoch. The next apply writes the new epoch to the object, so that a
+    /// pruner that still has the old intent cannot delete it.
     fn withdraw(&mut self) {
         self.epoch = self.epoch.saturating_add(1);
         (self.intent, self.approved, self.deleting) = (None, false, false);
@@ -66,6 +67,8 @@ impl InventorySpec {
         }
     }
 
+    /// Records the intent to tear down or orphan all objects. If the Inventory already has an intent with this action,
+    /// that intent keeps its cause and time.
     pub fn set_intent(&mut self, action: DeletionAction, cause: &str, now: Timestamp) {
         if self.action() != Some(action) {
             self.intent = Some(Intent { action, cause: cause.to_owned(), since: Time(now) });
@@ -77,7 +80,8 @@ impl InventorySpec {
         }
     }
 
-    /// For a move or a drain. The Application lives on, and a delete hook may undo what it still needs.
+    /// Records an intent for a move or a drain. The Application continues to exist, so its delete hooks are dropped:
+    /// they could destroy something that it still needs.
     pub fn set_intent_without_hooks(&mut self, action: DeletionAction, cause: &str, now: Timestamp) {
         self.set_intent(action, cause, now);
         self.delete_hooks.clear();
@@ -85,8 +89,9 @@ impl InventorySpec {
 
     /// Notes the user that the Application runs as from now on. Call it before [`describe`](Self::describe).
     ///
-    /// A Project can give each namespace an account of its own. After a change of namespace, only the earlier account
-    /// may delete the objects in the earlier namespace. Another Project never gets to use it.
+    /// A Project can give each namespace its own account. After a change of namespace, only the earlier account may
+    /// delete the objects in the earlier namespace, so their entries remember it. If the Project changes, the earlier
+    /// account is forgotten, so that another Project can never use it.
     pub fn switch_account(&mut self, project: &str, account: &str) {
         for entry in &mut self.entries {
             if self.project != project || entry.account == account {
@@ -98,7 +103,7 @@ impl InventorySpec {
         account.clone_into(&mut self.account);
     }
 
-    /// Notes what a teardown will need once the Application is gone.
+    /// Copies from the Application and its Cluster what a teardown will need after the Application is gone.
     pub fn describe(&mut self, application: &Application, cluster: &Registration) {
         self.application_uid = application.uid();
         self.project.clone_from(&application.spec.project);
@@ -124,13 +129,15 @@ impl InventorySpec {
         self.cluster.name == current.cluster.name && self.cluster.identity != current.cluster.identity
     }
 
-    /// Whether this Inventory ends with `application`. What a predecessor left elsewhere is not its to delete.
+    /// Whether deleting `application` also ends this Inventory. An Application must not delete the objects that an
+    /// earlier Application with the same name left on another cluster.
     pub fn is_bound_to(&self, application: &Application) -> bool {
         self.application_uid == application.uid()
             || application.cluster().is_some_and(|it| it.identity == self.cluster.identity)
     }
 
-    /// A record that was restored from a backup can be behind its objects, which no intent could then reach.
+    /// Raises each entry's epoch to that of its object. An Inventory that was restored from a backup can have older
+    /// epochs than its objects, and the pruner would then never delete them.
     pub fn catch_up_epochs(&mut self, observations: &BTreeMap<ObjectKey, Observed<Live>>) {
         for entry in self.entries.iter_mut().filter(|entry| entry.intent.is_none()) {
             if let Some(Observed::Present(live)) = observations.get(&entry.key) {
@@ -139,7 +146,8 @@ impl InventorySpec {
         }
     }
 
-    /// The entries that a comparison showed to be void: in another's name, or gone from both Git and the cluster.
+    /// Returns the entries that can be dropped after a comparison: the object has another owner, or it is gone from
+    /// both Git and the cluster.
     pub fn lapsed(
         &self,
         wanted: &HashSet<&ObjectKey>,
@@ -153,7 +161,7 @@ impl InventorySpec {
         self.entries.iter().filter(is_void).cloned().collect()
     }
 
-    /// A live Application takes the Inventory back.
+    /// Withdraws the Inventory's intent, because an Application that is not being deleted uses the Inventory again.
     pub fn withdraw_intent(&mut self) {
         if self.intent.take().is_some() {
             self.entries.iter_mut().for_each(Entry::withdraw);
@@ -163,8 +171,8 @@ impl InventorySpec {
         self.tidy();
     }
 
-    /// Withdraws the intent of each entry that is in Git, and of all stale ones if pruning is no longer asked for.
-    /// So a replacement stands for one pass only, and the next decides afresh.
+    /// Withdraws the intent of each entry that is in Git, and of all stale entries if pruning is no longer asked for.
+    /// An intent to replace an object is always withdrawn, so that each pass decides about it again.
     pub fn withdraw_entry_intents(&mut self, wanted: &HashSet<&ObjectKey>, policy_prunes: bool) {
         let stands = policy_prunes || self.prune.as_ref().is_some_and(|prune| prune.requested);
         let lapses = |entry: &Entry| match entry.intent {
@@ -184,12 +192,13 @@ impl InventorySpec {
         self.tidy();
     }
 
-    /// The entries whose objects have left Git.
+    /// Returns the entries whose objects were removed from Git.
     pub fn surplus<'a>(&'a self, wanted: &'a HashSet<&ObjectKey>) -> impl Iterator<Item = &'a Entry> {
         self.entries.iter().filter(|entry| entry.is_surplus(wanted))
     }
 
-    /// Call it before an apply, so that new objects do not dilute the share that a prune takes.
+    /// Notes which entries were removed from Git, and updates the baseline for the budget. Call it before an apply, or
+    /// the new objects would make a prune look like a smaller share than it is.
     pub fn note_baseline(&mut self, wanted: &HashSet<&ObjectKey>) {
         for entry in &mut self.entries {
             entry.dropped = entry.is_surplus(wanted);
@@ -202,7 +211,8 @@ impl InventorySpec {
         }
     }
 
-    /// Condemns what has left Git. Call it only after a complete, successful apply.
+    /// Records the intent to prune the objects that were removed from Git. Call it only after a complete, successful
+    /// apply.
     pub fn mark_stale(&mut self, wanted: &HashSet<&ObjectKey>, mut prune: Prune) {
         let mut has_grown = false;
         for entry in self.entries.iter_mut().filter(|entry| entry.is_surplus(wanted)) {
@@ -219,7 +229,7 @@ impl InventorySpec {
         self.tidy();
     }
 
-    /// Does to the record what a sync with pruning would do, without any apply. It is for a preview.
+    /// For a preview, edits the Inventory as a sync with pruning would, without applying anything.
     pub fn assume_prune(&mut self, wanted: &HashSet<&ObjectKey>, prune: Prune) {
         self.withdraw_intent();
         self.withdraw_entry_intents(wanted, true);
@@ -236,7 +246,7 @@ impl InventorySpec {
         self.mark_stale(wanted, prune);
     }
 
-    /// Returns how many of `uids` await pruning.
+    /// Approves the pruning of the objects with these UIDs. Returns how many of them were waiting to be pruned.
     pub fn approve(&mut self, uids: &HashSet<Uid>) -> usize {
         let stale = self.entries.iter_mut().filter(|entry| entry.is_stale());
         let listed = stale.filter(|entry| entry.uid.as_ref().is_some_and(|uid| uids.contains(uid)));
@@ -247,14 +257,15 @@ impl InventorySpec {
         count
     }
 
-    /// Drops the entries that were seen to be done with, unless they have changed since.
+    /// Drops the entries that need no more work, unless their UID or epoch has changed since they were judged.
     pub fn drop_entries(&mut self, judged: &[Entry]) {
         let judged: HashSet<_> = judged.iter().map(|entry| (&entry.key, &entry.uid, entry.epoch)).collect();
         self.entries.retain(|entry| !judged.contains(&(&entry.key, &entry.uid, entry.epoch)));
         self.tidy();
     }
 
-    /// Adds entries for objects that were handed over, or found by their marks. One with a UID on record stands.
+    /// Adds entries for objects that were handed over, or found by their marks. An existing entry that has a UID is not
+    /// changed.
     pub fn take_in(&mut self, found: &[Entry]) {
         self.edit_entries(|entries| {
             for entry in found {

@@ -1,16 +1,16 @@
-//! What the other Inventories and Applications mean for one Inventory's plan.
+//! Finds the claims and dependencies in other Inventories that affect one Inventory's plan.
 
 use std::collections::HashSet;
 
 use crate::{AppRef, ObjectKey, api::InventorySpec};
 
-/// The Inventories that have claims or dependencies. They are enough for most plans, which then need no whole tree.
+/// The Inventories that have claims or dependencies. Most plans need only these, and not the whole tree.
 pub struct Neighbours<'a> {
     pub inventories: Vec<&'a InventorySpec>,
 }
 
 impl InventorySpec {
-    /// Whether it has objects that must go before those of `application` do.
+    /// Whether this Inventory has objects that must be deleted before those of `application`.
     pub fn is_dependent_of(&self, application: &AppRef) -> bool {
         self.depends_on.contains(application) && (self.holds_application() || self.foreign.is_some())
     }
@@ -22,7 +22,8 @@ impl Neighbours<'_> {
         inventories.filter(|it| it.cluster.identity == own.cluster.identity && it.application != own.application)
     }
 
-    /// The claims on what `own` has condemned. The caller must check that a claimant is live.
+    /// Returns the claims on the objects that an intent of `own` covers. The caller must check that each claimant
+    /// exists and is not being deleted.
     pub fn claims(&self, own: &InventorySpec) -> Vec<(ObjectKey, AppRef)> {
         let condemned: HashSet<_> = own.entries_with_intent().map(|entry| &entry.key).collect();
         let mut claims: Vec<_> = (self.beside(own).filter(|other| other.intent.is_none()))

@@ -1,10 +1,12 @@
-//! Namespaces and CRDs that Unmoor created and could not delete, since something else was in them.
+//! Handles *retained* containers: Namespaces and CRDs that Unmoor created but did not delete, because other objects
+//! were in them.
 
 use jiff::Timestamp;
 
 use crate::api::{DeletionAction, Entry, EntryIntent, InventorySpec, Origin, Prune};
 
 impl InventorySpec {
+    /// Returns the entries of the retained Namespaces and CRDs.
     pub fn retained(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| entry.is_retained())
     }
@@ -13,7 +15,7 @@ impl InventorySpec {
         self.retained().next().is_some()
     }
 
-    /// Has the next plan judge the retained containers again, under the Inventory's intent.
+    /// Makes the next plan judge the retained containers again, under the Inventory's intent.
     pub fn reopen_retained(&mut self) {
         for entry in &mut self.entries {
             entry.retained.clear();
@@ -21,19 +23,20 @@ impl InventorySpec {
         }
     }
 
-    /// The retained containers alone, as if they were torn down. A plan for this shows what has become of them.
+    /// Returns a copy that has only the retained containers, with an intent to tear them down. A plan for this copy
+    /// shows their current state.
     pub fn only_retained(&self) -> Self {
         let mut view = Self {
             entries: self.retained().cloned().collect(),
             ..Self::new(self.application.clone(), self.cluster.clone())
         };
         view.account.clone_from(&self.account);
-        view.set_intent(DeletionAction::Teardown, "nothing is in it any more", Timestamp::UNIX_EPOCH);
+        view.set_intent(DeletionAction::Teardown, "it is now empty", Timestamp::UNIX_EPOCH);
         view
     }
 
-    /// For an Inventory that is in use: prunes its retained containers, as a person has asked. With `Orphan` they count
-    /// as borrowed, so the prune only takes our marks off.
+    /// Prunes the retained containers of an Inventory that is in use, at a user's request. With `Orphan` they are
+    /// recorded as borrowed, so the prune only removes Unmoor's marks.
     pub fn prune_retained(&mut self, action: DeletionAction, cause: &str, now: Timestamp) {
         for entry in self.entries.iter_mut().filter(|entry| entry.is_retained()) {
             entry.retained.clear();

@@ -54,7 +54,8 @@ fn a_record_that_would_not_fit_is_refused_whole() {
     }
 }
 
-/// Hubs hold exactly this, under exactly this name. A later release must read it whole.
+/// Existing hubs store Inventories in exactly this form, under exactly this name. Every later version of Unmoor must
+/// read all of it.
 #[test]
 fn the_stored_form_of_an_inventory_is_fixed() {
     let stored = json!({
