@@ -1,5 +1,5 @@
-//! Carries out one verdict. Every write names the UID and resourceVersion that were judged, so an object that has
-//! changed since, say by gaining a keep mark, makes the write fail and is judged again.
+//! Carries out one verdict. Every write names the UID and resourceVersion that the plan judged. If the object has
+//! changed since then, for example by getting a keep mark, the write fails and the object is judged again.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -17,16 +17,17 @@ use unmoor_model::{
     object::{marks, metadata::Live},
 };
 
+/// The result of carrying out one verdict.
 pub enum Effect {
     /// The entry can be dropped.
     Settled,
-    /// The DELETE was accepted, which does not yet mean gone.
+    /// The API server accepted the DELETE, but the object may still exist.
     Accepted,
-    /// The server says that it has removed this very object.
+    /// The API server confirmed that the object with this UID is gone.
     Deleted,
-    /// The object carries its claimant's marks, and this entry is for the claimant's record.
+    /// The object now carries its claimant's marks. The caller must add this entry to the claimant's Inventory.
     Remarked(Box<Entry>),
-    /// The object is not as it was judged.
+    /// The object has changed or disappeared since the plan judged it.
     Outdated,
     Failed(String),
 }
@@ -47,7 +48,7 @@ pub async fn act(
         Fate::Gone => Ok(Effect::Settled),
         Fate::Keep if !marks::has_marks(live) => Ok(Effect::Settled),
         _ if entry.account.is_empty() => write_as(&inventory.account).await,
-        // The account that applied it may have lost its rights since.
+        // The account that applied the object may have lost its rights, so the current account is tried next.
         _ => match write_as(&entry.account).await {
             Err(error) if error.code() == Some(403) => write_as(&inventory.account).await,
             done => done,
@@ -97,7 +98,8 @@ impl Writer<'_> {
             text(&noted["metadata"]["resourceVersion"]).clone_into(&mut version);
         }
         let reply = self.rights.deleter(&self.api).delete(&self.path, &live.uid, &version).await?;
-        // Kubernetes itself answers with the object while that lingers, and with a Status only once it is out of storage.
+        // For a built-in kind, Kubernetes answers with the object while it is still terminating, and with a Status only
+        // once it has been removed from storage.
         let is_gone = is_built_in(&key.group)
             && reply["kind"] == "Status"
             && reply["status"] == "Success"

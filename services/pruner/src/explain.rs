@@ -1,4 +1,5 @@
-//! `unmoor why` for an Application: from its plan to the object that holds it up, and on from there.
+//! Answers `unmoor why` for an Application. It finds the object that holds up the Application's plan, and follows that
+//! object to the root cause.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -19,6 +20,7 @@ use unmoor_runtime::Caller;
 
 use crate::{Pruner, facts::Subject};
 
+/// The result of examining one Application: another Application to examine next, or the final answer.
 enum Lead {
     Application(AppRef),
     Found(Explanation),
@@ -45,8 +47,10 @@ impl Pruner {
                 Lead::Found(explanation) => return Ok(explanation),
             }
         }
-        Ok(Cause::Nothing(format!("that leads back to Application {name}; their deadlines end the wait"))
-            .conclude(chain))
+        Ok(Cause::Nothing(format!(
+            "that leads back to Application {name}; these Applications wait for one another until a deadline passes"
+        ))
+        .conclude(chain))
     }
 
     async fn examine(&self, name: &AppRef, chain: &mut Vec<String>) -> Result<Lead, Problem> {
@@ -57,22 +61,25 @@ impl Pruner {
         let since = application.as_ref().and_then(|it| it.metadata.deletion_timestamp.as_ref());
         chain.push(match (&application, since) {
             (None, _) if inventories.is_empty() && chain.is_empty() => {
-                return Err(Reason::NotFound.because(format!("there is no Application {name}, and no leftover of one")));
+                return Err(
+                    Reason::NotFound.because(format!("there is no Application {name}, and no leftover with that name"))
+                );
             }
             (None, _) => format!("Application {name} is gone, and has left objects behind"),
             (Some(_), None) => format!("Application {name} is not being deleted"),
             (Some(it), Some(since)) => {
-                let deadline =
-                    it.deadline().map_or("has no deadline".into(), |it| format!("is released at {it} at the latest"));
+                let deadline = it.deadline().map_or("has no deadline".into(), |at| {
+                    format!("Unmoor will remove its finalizer at {at} at the latest")
+                });
                 format!("Application {name} has been terminating since {}, and {deadline}", since.0)
             }
         });
         let foreign = application.as_ref().filter(|it| it.is_terminating() && !it.has_finalizer(TEARDOWN_FINALIZER));
         let cause = match (foreign.and_then(|it| it.metadata.finalizers.as_ref()?.first()), inventories.first()) {
             (Some(finalizer), _) => {
-                chain.push(format!("Unmoor has released it, and it is held by the finalizer {finalizer}"));
+                chain.push(format!("Unmoor has removed its own finalizer, but the finalizer {finalizer} remains"));
                 let object = unmoor_model::GroupKind::from(kinds::APPLICATION).named(&name.namespace, &name.name);
-                let controller = Controller::Unknown("it is not one of Unmoor's".into());
+                let controller = Controller::Unknown("the finalizer is not Unmoor's".into());
                 Cause::Finalizer { object, name: finalizer.clone(), index: 0, controller }
             }
             (_, Some(inventory)) if let Some(delegate) = inventory.spec.delegate().filter(|_| since.is_some()) => {
@@ -85,10 +92,10 @@ impl Pruner {
                 return self.examine_plan(inventory, chain).await;
             }
             (_, Some(inventory)) if application.is_none() => Cause::Held { inventory: inventory.name().to_owned() },
-            _ if since.is_some() => {
-                Cause::Nothing("no object holds it up; if it stays, see whether the reconciler runs".into())
-            }
-            _ => Cause::Nothing("none of its objects waits to be pruned".into()),
+            _ if since.is_some() => Cause::Nothing(
+                "no object blocks the deletion; if the Application stays, check that the reconciler is running".into(),
+            ),
+            _ => Cause::Nothing("none of its objects is waiting to be pruned".into()),
         };
         Ok(Lead::Found(cause.conclude(std::mem::take(chain))))
     }
@@ -111,7 +118,7 @@ impl Pruner {
             let key = hook.instance(&spec.teardown_run(hook.phase)).key;
             let state = match target.read(&key, View::Whole).await {
                 Observed::Present(object) => Health::of(&key.group_kind(), &object).message,
-                Observed::Gone => "it has not been created".to_owned(),
+                Observed::Gone => "the hook has not been created yet".to_owned(),
                 Observed::Unknown(why) => why,
             };
             chain.push(format!("the {} hook {key} must succeed first", hook.phase));
@@ -120,7 +127,10 @@ impl Pruner {
         let hold = |fate: &Fate| if let Fate::Wait(hold) = fate { *hold } else { Hold::Contents };
         let Some(first) = verdicts.iter().filter(|it| it.is_pending()).min_by_key(|it| (it.step, hold(&it.fate)))
         else {
-            return found(Cause::Nothing("none of them is to be deleted, so the next pass finishes".into()), chain);
+            return found(
+                Cause::Nothing("none of them needs to be deleted, so Unmoor will finish shortly".into()),
+                chain,
+            );
         };
         let key = first.entry.key.clone();
         let failure = self.failures.lock().get(inventory.name()).cloned().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Gathers what the plan needs to know.
+//! Gathers the facts that a plan needs from the hub, the watcher and the cluster.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -20,7 +20,7 @@ use unmoor_model::{
 
 use crate::Pruner;
 
-/// What a plan is made for.
+/// The Inventory that a plan is made for.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub stored: &'a Inventory,
@@ -48,8 +48,9 @@ impl Pruner {
         }
     }
 
-    /// Sightings that cost no read. Each write names the version that the watcher saw, so it fails if the object is
-    /// not just so, and only then is it read. A prune reads everything, since its budget counts what exists.
+    /// Fills in observations from the watcher's cache, which saves a read of each object. Each write names the version
+    /// that the watcher saw, so it fails if the object has changed, and only then is the object read. A prune does not
+    /// use the cache, because its budget must count the objects that really exist.
     pub(crate) async fn seed_from_watcher(&self, spec: &InventorySpec, facts: &mut Facts) {
         if spec.intent.is_none() {
             return;
@@ -59,7 +60,7 @@ impl Pruner {
             spec.entries_with_intent().filter_map(|it| Some((it.uid.clone()?, &it.key))).collect();
         for object in self.runtime.peers.watched(spec).await {
             let (uid, key) = (Uid(object.uid), ObjectKey::from(object.object.unwrap_or_default()));
-            // Handing a child over rewrites annotations of which the watcher tells nothing.
+            // A child is always read, because a hand-over rewrites annotations that the watcher does not report.
             if let Some(epoch) = object.plain_at_epoch.filter(|_| recorded.get(&uid) == Some(&&key) && !key.is_child())
             {
                 let plain = Plain { key, uid, resource_version: object.resource_version, epoch };
@@ -68,14 +69,16 @@ impl Pruner {
         }
     }
 
-    /// Reads the hub's side afresh, and each condemned object that has no sighting.
+    /// Refreshes the facts from the hub, and reads each object that an intent covers and that has no observation yet.
     pub(crate) async fn gather(&self, target: &Target, subject: Subject<'_>, facts: &mut Facts) -> Result<(), Problem> {
         let spec = subject.spec;
-        // Taken before the reads: an absence counts only if it was seen after a write could still land.
+        // The time is taken before the reads. A missing object counts as gone only if it was read after the last moment
+        // at which a request to create it could still take effect.
         if facts.observations.is_empty() {
             facts.now = Timestamp::now();
         }
-        // A prune's intent is written after its siblings' claims, so a mirror that has the one has the others.
+        // A prune's intent is written after the other Applications' claims. So a cache that has caught up with the
+        // intent also has those claims.
         self.inventories.catch_up_with(subject.stored).await?;
         let all = self.inventories.referring_to(&IndexKey::ConcernsNeighbours);
         let neighbours = Neighbours { inventories: all.iter().map(|inventory| &inventory.spec).collect() };
@@ -106,7 +109,8 @@ impl Pruner {
         Ok(())
     }
 
-    /// Reads what is in these containers, and finds which of that other Applications are about to delete.
+    /// Reads the contents of these Namespaces and CRDs, and finds the objects in them that other Applications are about
+    /// to delete.
     pub(crate) async fn read_containers(
         &self,
         target: &Target,
@@ -121,7 +125,8 @@ impl Pruner {
         };
         read(facts).await;
         if facts.has_neighbours_in_containers(&subject.spec.application) {
-            // A neighbour drops an entry once its object has gone. In this order, each object that is found has its entry.
+            // Another Application drops an entry once its object is gone. The contents are read again after the tree,
+            // so that every object that is found still has its entry in the tree.
             let tree = self.app_tree(subject).await?;
             read(facts).await;
             tree.add_facts_about_contents(subject.spec, facts);
@@ -129,7 +134,8 @@ impl Pruner {
         Ok(())
     }
 
-    /// Few plans need the whole tree, so the pruner mirrors neither sets nor Projects, and lists them each time.
+    /// Builds the tree of all Applications. Few plans need it, so the pruner does not cache ApplicationSets or
+    /// Projects, and lists them each time.
     async fn app_tree(&self, subject: Subject<'_>) -> Result<AppTree, Problem> {
         let hub = &self.runtime.hub;
         let sets = Store::new(&hub.api, &hub.application_scope, drop);
@@ -144,7 +150,8 @@ impl Pruner {
         Ok(AppTree::new(state))
     }
 
-    /// Brings the mirror of these Applications up to date. Returns those that exist and are not terminating.
+    /// Reads these Applications from the hub, which also updates the cache. Returns those that exist and are not
+    /// terminating.
     async fn read_applications(&self, names: impl Iterator<Item = &AppRef>) -> Result<HashSet<AppRef>, Problem> {
         let names: BTreeSet<_> = names.collect();
         let reads: Vec<_> =

@@ -1,3 +1,5 @@
+//! Serves the pruner's gRPC API.
+
 use tonic::Request;
 use unmoor_model::api::Inventory;
 use unmoor_proto::{

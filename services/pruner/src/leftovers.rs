@@ -1,4 +1,5 @@
-//! Works off the Inventories that no Application uses.
+//! Reconciles leftovers, the Inventories that no Application uses. It finishes their teardowns, and deletes the
+//! Inventories that are empty or have expired.
 
 use std::sync::Arc;
 
@@ -24,7 +25,8 @@ impl Pruner {
         }
     }
 
-    /// A new claim may be on a container that another Inventory has retained.
+    /// Enqueues the Inventories that have retained a Namespace or CRD on the claimant's cluster, because a new claim
+    /// may mean that the container must be handed over.
     pub(crate) fn enqueue_retainers(&self, before: Option<&InventorySpec>, claimant: &InventorySpec) {
         if claimant.claims.iter().any(|claim| claim.key.is_container())
             && before.is_none_or(|it| it.claims != claimant.claims)
@@ -48,7 +50,8 @@ impl Pruner {
 
     async fn do_chore(&self, inventory: &Arc<Inventory>) -> Result<Action, Problem> {
         let (spec, now) = (&inventory.spec, Timestamp::now());
-        let (has_left, has_retained) = (self.applications.has_left(spec), spec.has_retained());
+        let has_left = self.applications.has_left(spec);
+        let has_retained = spec.has_retained();
         if !has_left && !has_retained {
             return Ok(Action::AwaitChange);
         }
@@ -59,7 +62,8 @@ impl Pruner {
                 return self.review_retained(inventory).await.map(|()| Action::RequeueAfter(RESYNC));
             }
             Chore::Rest => return Ok(Action::RequeueAfter(REREAD)),
-            // A deleted Cluster's releases are under way, and must not compete with this for the hub.
+            // A Cluster may just have been deleted. Removing the finalizers from its Applications is more urgent, so
+            // this write must not compete with that for the hub.
             Chore::StartExpiry if self.fleet_changed_at.lock().elapsed() < REREAD / 2 => {
                 return Ok(Action::RequeueAfter(REREAD / 2));
             }
@@ -80,7 +84,7 @@ impl Pruner {
         obstacle(&self.prune(inventory.name()).await?, Reason::Deleting).map_or(Ok(()), Err)
     }
 
-    /// Deletes the record, once live reads agree with the mirrors that nominated it.
+    /// Deletes the Inventory, but only if live reads confirm what the caches showed.
     async fn discard(&self, inventory: &Inventory, now: Timestamp) -> Result<(), Problem> {
         let (spec, name) = (&inventory.spec, &inventory.spec.application);
         if !spec.is_empty() {
@@ -97,7 +101,7 @@ impl Pruner {
             return Ok(());
         }
         let message = format!(
-            "the record of {} on Cluster {}, which is not registered, has expired: {}",
+            "the leftover has expired, so Unmoor no longer tracks {} on Cluster {}, which is not registered: {}",
             counted(spec.entries.len(), "object"),
             spec.cluster.name,
             some_of(spec.entries.iter().map(|entry| &entry.key), ", "),

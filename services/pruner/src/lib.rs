@@ -1,6 +1,7 @@
-//! Plans and carries out every deletion, and works off leftovers.
+//! The pruner service plans and carries out every deletion, and finishes the teardowns of leftovers.
 //!
-//! The decisions are `unmoor_model::deletion::plan`'s. This crate gathers its facts, acts on its verdicts, and reports.
+//! `unmoor_model::deletion::plan` makes the decisions. This crate gathers the facts for it, acts on its verdicts, and
+//! reports the outcomes.
 
 mod act;
 mod explain;
@@ -31,10 +32,10 @@ use unmoor_model::{
 use unmoor_proto::v1::pruner_service_server::PrunerServiceServer;
 use unmoor_runtime::{Fleet, Queue, Runtime, metrics::Counters};
 
-/// What the pruner is started with.
+/// The pruner's settings.
 pub struct Options {
     pub delete_rights: DeleteRights,
-    /// How long a leftover outlives its cluster's registration.
+    /// How long a leftover is kept after its cluster is no longer registered.
     pub retention: Duration,
     /// More objects that do not keep a Namespace from being deleted.
     pub platform_objects: Vec<PlatformObject>,
@@ -48,18 +49,19 @@ struct Pruner {
     delete_rights: DeleteRights,
     /// The Inventories to look at, by name, in case they are leftovers.
     queue: Arc<Queue<String>>,
-    /// How long a leftover outlives its cluster's registration.
+    /// How long a leftover is kept after its cluster is no longer registered.
     retention: Duration,
     platform_objects: Vec<PlatformObject>,
-    /// The clusters whose marks have been compared with the record.
+    /// The clusters that have been scanned for marked objects that are in no Inventory.
     scanned: Mutex<HashSet<ClusterId>>,
-    /// By Inventory, the first failure of its last pass, so that a retry does not report it again.
+    /// For each Inventory, the first failure of its last pass, so that a retry does not report the same failure again.
     failures: Mutex<HashMap<String, String>>,
     fleet_changed_at: Mutex<Instant>,
     outcomes: Counters,
     notices: mpsc::Sender<report::Notice>,
 }
 
+/// Starts the pruner's background tasks, and adds its gRPC service to `routes`.
 pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: Options) {
     let Options { delete_rights, retention, platform_objects } = options;
     let hub = &runtime.hub;
@@ -95,7 +97,7 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: 
     let span = |name: &String| tracing::debug_span!("leftover", inventory = name);
     runtime.spawn("the leftovers", pruner.queue.run(&pruner, span, Pruner::reconcile_leftover));
     runtime.on_shard_change(&pruner, Pruner::enqueue_all);
-    runtime.spawn_with("the census", &pruner, |it| async move { it.scan_untracked().await });
+    runtime.spawn_with("the scan for untracked objects", &pruner, |it| async move { it.scan_untracked().await });
     routes.add_service(PrunerServiceServer::from_arc(pruner));
 }
 
@@ -133,7 +135,8 @@ impl Pruner {
         self.inventories.all().iter().for_each(|inventory| self.enqueue_if_leftover(inventory));
     }
 
-    /// A live read, since the caller may have written the intent a moment ago.
+    /// Reads an Inventory from the hub and not from the cache, because the caller may have written the intent a moment
+    /// ago.
     async fn inventory(&self, name: &str) -> Result<Arc<Inventory>, Problem> {
         let missing = || Reason::NotFound.because(format!("there is no Inventory {name:?}"));
         if !unmoor_model::base::text::is_dns_name(name) {
@@ -142,7 +145,7 @@ impl Pruner {
         self.inventories.fetch(&self.runtime.hub.namespace, name).await?.ok_or_else(missing)
     }
 
-    /// A client for the cluster, once it has shown that it is the one on record.
+    /// Returns a client for the cluster, after checking that the cluster has the recorded identity.
     async fn reach(&self, cluster: &ClusterRef) -> Result<Arc<Target>, Problem> {
         let selector = Selector::Identity(cluster.identity.clone());
         let mut lookup = self.fleet.locate(cluster).await;

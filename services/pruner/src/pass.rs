@@ -1,4 +1,4 @@
-//! One pass over an Inventory: plan, act, and plan again until nothing more can be done now.
+//! Runs one pass over an Inventory. A pass repeats rounds of planning and acting until nothing more can be done now.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -27,10 +27,10 @@ use crate::{
 };
 
 const PASS_DEADLINE: Duration = Duration::from_mins(2);
-/// How many rounds in a row may find only objects that have changed since they were judged.
+/// A pass ends after this many rounds in a row without progress, for example because an object keeps changing.
 const RETRY_ROUNDS: usize = 50;
 
-/// What the writes of one round came to.
+/// The results of the writes of one round.
 #[derive(Default)]
 struct Round {
     record: RoundRecord,
@@ -45,7 +45,8 @@ impl Pruner {
         let inventory = self.inventory(name).await?;
         if self.runtime.hub.is_read_only {
             let objects = some_of(inventory.spec.entries_with_intent().map(|entry| &entry.key), ", ");
-            return Err(Reason::ReadOnly.because(format!("Unmoor runs with --read-only, and so leaves {objects}")));
+            return Err(Reason::ReadOnly
+                .because(format!("Unmoor runs with --read-only, so it does not delete or change {objects}")));
         }
         self.pass(inventory).await
     }
@@ -59,7 +60,7 @@ impl Pruner {
             Ok(Ok(())) => Ok(report.lines()),
             Ok(Err(problem)) => Err(problem),
             Err(_) => {
-                Err(Reason::Deleting.because("the pruner's pass ran out of time, and the next one goes on from there"))
+                Err(Reason::Deleting.because("the pruner's pass timed out; the next pass continues where it stopped"))
             }
         }
     }
@@ -75,7 +76,8 @@ impl Pruner {
         while inventory.spec.has_work() && retries < RETRY_ROUNDS {
             let subject = Subject::as_stored(&inventory);
             self.gather(target, subject, &mut facts).await?;
-            // Contents are read afresh in each round, just before the DELETE, since no precondition can cover them.
+            // Contents are read again in each round, just before the DELETE, because no precondition can require that a
+            // Namespace or CRD is empty.
             facts.contents.clear();
             facts.deleted_by_neighbours.clear();
             let due =
@@ -88,7 +90,8 @@ impl Pruner {
             retries = if round.has_deleted || !round.record.settled.is_empty() { 0 } else { retries + 1 };
             facts.observations.retain(|key, _| !round.touched.contains(key));
             facts.dead_webhooks.extend(round.dead_webhooks);
-            // Either way the next round begins from the Inventory as it is now, and so honours a withdrawn intent.
+            // In both cases the next round starts from the current Inventory, so it notices an intent that was
+            // withdrawn.
             let next = if round.record.is_empty() {
                 self.inventories.fetch(inventory.namespace(), inventory.name()).await?
             } else {
@@ -146,7 +149,8 @@ impl Pruner {
                 (effect, _) => round.note(verdict, &effect, facts, report),
             }
         }
-        // Marks first, then the new owner's record, and only then ours: stopped anywhere, the object has an entry.
+        // A hand-over changes the marks, then adds the entry to the new owner's Inventory, and only then drops the old
+        // entry. If it is interrupted at any point, the object still has an entry.
         for (claimant, passed) in passing {
             let (verdicts, entries): (Vec<_>, Vec<_>) = passed.into_iter().unzip();
             let theirs = InventorySpec::new(claimant.clone(), inventory.cluster.clone());

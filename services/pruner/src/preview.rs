@@ -1,4 +1,4 @@
-//! The plan for an intent that may only be supposed. Nothing here writes.
+//! Makes the plan for a dry run, in which the intent may be only assumed. Nothing in this module writes.
 
 use jiff::Timestamp;
 use unmoor_model::{
@@ -15,6 +15,9 @@ use unmoor_runtime::Caller;
 
 use crate::{Pruner, facts::Subject, report};
 
+/// The reason that a preview shows for each object that a teardown would delete.
+const WILL_BE_DELETED: &str = "the Application owns it (to keep it, annotate it `unmoor.dev/keep=true`)";
+
 impl Pruner {
     pub(crate) async fn preview(&self, caller: &Caller, request: PlanRequest) -> Result<Preview, Problem> {
         let (stored, suppose) = (self.inventory(&request.inventory).await?, request.suppose);
@@ -24,7 +27,7 @@ impl Pruner {
             Ok(lines) => (lines, None),
             Err(problem) => {
                 let unread = |entry: &Entry| {
-                    Line::new(entry, Outcome::Waiting, "it stays on record until its cluster can be asked")
+                    Line::new(entry, Outcome::Waiting, "Unmoor cannot check it now, and keeps track of it until it can")
                 };
                 (
                     supposing(stored.spec.clone(), &suppose).entries_with_intent().map(unread).collect(),
@@ -55,7 +58,8 @@ impl Pruner {
         let (spec, mut facts) = (supposing(spec, suppose), self.no_facts());
         let subject = Subject { stored, spec: &spec, along_with };
         self.gather(&target, subject, &mut facts).await?;
-        // A pass reads a container when its turn comes. A preview must look ahead.
+        // A real pass reads a Namespace or CRD only when its turn comes. A preview must read all of them now, to show
+        // which ones will be kept.
         let containers = spec
             .entries_with_intent()
             .filter(|entry| entry.key.is_container() && spec.action() != Some(DeletionAction::Orphan));
@@ -65,20 +69,17 @@ impl Pruner {
     }
 }
 
+/// Returns the Inventory with the intent that the request assumes.
 fn supposing(mut spec: InventorySpec, suppose: &Option<Suppose>) -> InventorySpec {
-    // So long ago that no write can still be on its way.
+    // The assumed intent is dated long ago, so that the plan does not wait for writes that may still be in flight.
     let since = Timestamp::UNIX_EPOCH;
     if matches!(suppose, Some(Suppose::Teardown(true) | Suppose::Orphan(true) | Suppose::Deletion(true))) {
         spec.reopen_retained();
     }
     match suppose {
-        Some(Suppose::Teardown(true)) => {
-            spec.set_intent(DeletionAction::Teardown, "it is ours, and no guard keeps it", since)
-        }
+        Some(Suppose::Teardown(true)) => spec.set_intent(DeletionAction::Teardown, WILL_BE_DELETED, since),
         Some(Suppose::Orphan(true)) => spec.set_intent(DeletionAction::Orphan, "", since),
-        Some(Suppose::Deletion(true)) => {
-            spec.set_intent_without_hooks(spec.deletion.action(), "it is ours, and no guard keeps it", since)
-        }
+        Some(Suppose::Deletion(true)) => spec.set_intent_without_hooks(spec.deletion.action(), WILL_BE_DELETED, since),
         Some(Suppose::Retained(true)) => return spec.only_retained(),
         Some(Suppose::Prune(assumed)) => {
             let keys: Vec<ObjectKey> = assumed.wanted.iter().cloned().map(Into::into).collect();

@@ -1,4 +1,4 @@
-//! Guard 7: every outcome reaches the caller, the log, the bus and the Application's Events.
+//! Guard 7: reports every outcome to the caller, the log, the event bus and the Application's Kubernetes Events.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -23,6 +23,7 @@ use unmoor_proto::v1::Event;
 
 use crate::{Pruner, act::Effect};
 
+/// This many Kubernetes Events can wait to be written. Further ones are dropped.
 pub const MAX_UNSENT: usize = 4096;
 /// The API server's limit on an Event's note.
 const NOTICE_BYTES: usize = 1024;
@@ -36,16 +37,16 @@ pub struct Notice {
     pub message: String,
 }
 
-/// The outcomes of one pass. They are announced when it is dropped, so also when the pass is cancelled.
+/// The outcomes of one pass. They are published when the report is dropped, so a cancelled pass is reported too.
 pub struct Report<'a> {
     pruner: &'a Pruner,
     inventory: String,
     application: AppRef,
     uid: Option<String>,
     cluster: String,
-    /// What is settled, and what this pass has tried.
+    /// The objects that this pass has finished with, or has sent a write for.
     done: BTreeMap<ObjectKey, Line>,
-    /// The rest of the last plan.
+    /// The objects of the last plan that are still waiting.
     waiting: Vec<Line>,
     /// The delete hooks whose turn has come.
     hooks: Vec<Line>,
@@ -83,7 +84,8 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// A write that has failed is left to the next pass, and one that was accepted is not sent again.
+    /// Whether this pass may act on the verdict. A failed write is retried only in the next pass, and an accepted
+    /// DELETE is not sent again.
     pub fn may_try(&self, verdict: &Verdict) -> bool {
         match self.done.get(&verdict.entry.key).map(|line| line.outcome) {
             Some(Outcome::Failed) => verdict.fate == Fate::Gone,
@@ -116,7 +118,8 @@ impl<'a> Report<'a> {
 
     pub fn lines(&self) -> Vec<Line> {
         let mut lines = self.done.clone();
-        // What holds a terminating object says more than why it was deleted.
+        // For a terminating object, the finalizer that blocks it is more useful to report than the cause of its
+        // deletion.
         for line in self.waiting.iter().chain(&self.gap) {
             if line.outcome == Outcome::MarkedForDeletion || !lines.contains_key(&line.key) {
                 lines.insert(line.key.clone(), line.clone());
@@ -134,10 +137,13 @@ impl<'a> Report<'a> {
     }
 }
 
-/// The line that stands for what a sweep by label could not look at.
+/// Returns a line for an Inventory that could not be fully rebuilt, because some kinds could not be listed.
 pub fn gap(inventory: &Inventory, gaps: Vec<String>) -> Option<Line> {
     let key = unmoor_model::GroupKind::from(kinds::INVENTORY).named(inventory.namespace(), inventory.name());
-    let reason = format!("it was lost, and may not be whole yet: {}", unmoor_model::base::text::some_of(&gaps, "; "));
+    let reason = format!(
+        "this Inventory is being rebuilt, and may still be missing objects: {}",
+        unmoor_model::base::text::some_of(&gaps, "; ")
+    );
     (!gaps.is_empty()).then_some(Line { key, uid: None, outcome: Outcome::Waiting, reason })
 }
 
@@ -182,7 +188,7 @@ fn packed(names: Vec<String>, limit: usize) -> Vec<String> {
 impl Pruner {
     pub(crate) fn notify(&self, notice: Notice) {
         if self.notices.try_send(notice).is_err() {
-            tracing::warn!("a Kubernetes Event was dropped, since the hub is behind");
+            tracing::warn!("dropped a Kubernetes Event, because too many are waiting to be written to the hub");
         }
     }
 

@@ -1,4 +1,5 @@
-//! A missing Inventory is not an empty one: the marks on the objects bring it back.
+//! Rebuilds a lost Inventory from the marks on the cluster's objects. A missing Inventory must not be treated as an
+//! empty one, or its objects would never be deleted.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -22,8 +23,8 @@ use unmoor_runtime::REREAD;
 use crate::Pruner;
 
 impl Pruner {
-    /// What `keep` makes of the objects whose own annotation says that they are this installation's, and the kinds
-    /// that went unlisted.
+    /// Lists the objects whose owner annotation names this installation, and maps them with `keep`. Also returns a
+    /// message for each kind that could not be listed.
     async fn marked<T>(
         &self,
         target: &Target,
@@ -39,7 +40,8 @@ impl Pruner {
         (found.into_values().collect(), gaps)
     }
 
-    /// The entries that an incomplete Inventory may lack.
+    /// Finds the entries that an incomplete Inventory may lack. Also returns a message for each kind that could not be
+    /// listed.
     pub(crate) async fn list_marked(&self, target: &Target, inventory: &InventorySpec) -> (Vec<Entry>, Vec<String>) {
         if !inventory.incomplete {
             return Default::default();
@@ -50,6 +52,7 @@ impl Pruner {
         self.marked(target, &format!(",{APP_LABEL}={}", inventory.application.hash()), own).await
     }
 
+    /// Adds the missing entries to an incomplete Inventory. It stays incomplete until every kind could be listed.
     pub(crate) async fn rebuild(
         &self,
         target: &Target,
@@ -67,7 +70,8 @@ impl Pruner {
         let rebuilt =
             rebuilt.ok_or_else(|| Reason::NotFound.because(format!("Inventory {} was deleted", lost.name())))?;
         if gaps.is_empty() {
-            let message = format!("its record was rebuilt from the marks on {}", counted(found.len(), "object"));
+            let message =
+                format!("the Inventory was rebuilt from Unmoor's marks on {}", counted(found.len(), "object"));
             tracing::info!(application = %lost.spec.application, "{message}");
             let event =
                 Event::of_application("inventory.rebuilt", &lost.spec.application, &lost.spec.cluster.name, message);
@@ -76,8 +80,8 @@ impl Pruner {
         Ok((rebuilt, gaps))
     }
 
-    /// Surveys each cluster once, and again after one of its Inventories is lost. That finds the objects for which
-    /// not even an Application is left to ask, as after a reinstall.
+    /// Scans each cluster for marked objects that are in no Inventory: once, and again after one of the cluster's
+    /// Inventories is lost. This finds objects whose Application no longer exists, as after a reinstall.
     pub(crate) async fn scan_untracked(&self) {
         loop {
             let Ok(fleet) = self.fleet.list().await else {
@@ -93,7 +97,10 @@ impl Pruner {
             });
             let scan_cluster = |cluster: ClusterRef| async move {
                 if let Err(problem) = self.scan_cluster(&cluster).await {
-                    tracing::warn!(cluster = cluster.name, "cannot look for objects that are not on record: {problem}");
+                    tracing::warn!(
+                        cluster = cluster.name,
+                        "cannot scan the cluster for objects that are in no Inventory: {problem}"
+                    );
                     self.scanned.lock().remove(&cluster.identity);
                 }
             };
@@ -104,7 +111,8 @@ impl Pruner {
 
     async fn scan_cluster(&self, cluster: &ClusterRef) -> Result<(), Problem> {
         let target = self.reach(cluster).await?;
-        // Read before and after the objects: an entry is written before its object, and dropped after it.
+        // The Inventories are read both before and after the objects. An entry is written before its object is created
+        // and dropped after it is gone, so one read alone could make a tracked object look untracked.
         let before = self.inventories.all();
         let known = recorded(&before, cluster);
         let unknown = |it: Owner, _: &Live| (!known.contains(&(&it.application, &it.object))).then_some(it);
@@ -112,7 +120,7 @@ impl Pruner {
         if !gaps.is_empty() {
             tracing::warn!(
                 cluster = cluster.name,
-                "the census left out: {}",
+                "the scan for objects that are in no Inventory is incomplete: {}",
                 unmoor_model::base::text::some_of(&gaps, "; ")
             );
         }
