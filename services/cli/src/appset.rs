@@ -1,4 +1,4 @@
-//! `unmoor appset`.
+//! `unmoor appset` lists ApplicationSets, previews what they generate, and approves their deletions.
 
 use std::path::PathBuf;
 
@@ -35,23 +35,25 @@ pub struct AppSetArgs {
 enum Command {
     /// List ApplicationSets
     List {
-        /// In every namespace
+        /// List the ApplicationSets of all namespaces
         #[arg(long, short = 'A')]
         all_namespaces: bool,
     },
-    /// Show what a set, or a change to it, would create and delete
+    /// Show which Applications an ApplicationSet would create, update and delete
     Generate {
+        /// The name of an ApplicationSet on the hub
         #[arg(required_unless_present = "file", conflicts_with = "file")]
         name: Option<String>,
-        /// An ApplicationSet that has not been applied
+        /// Read the ApplicationSet from this file, to preview a change before you apply it
         #[arg(long, short, value_name = "FILE")]
         file: Option<PathBuf>,
-        /// Change nothing, which this command never does
+        /// Has no effect, because this command never changes anything
         #[arg(long)]
         dry_run: bool,
     },
-    /// Delete the Applications that a set no longer generates, and holds for approval
+    /// Approve the deletion of Applications that an ApplicationSet no longer generates
     Approve {
+        /// The name of the ApplicationSet
         name: String,
         #[command(flatten)]
         caution: Caution,
@@ -59,7 +61,8 @@ enum Command {
 }
 
 pub async fn run(AppSetArgs { command, namespace, server, output }: AppSetArgs) -> anyhow::Result<()> {
-    let (client, namespace) = (server.connect().await?, namespace.unwrap_or_default());
+    let client = server.connect().await?;
+    let namespace = namespace.unwrap_or_default();
     let stored = |name| PlanApplicationSetRequest {
         application_set: Some(ApplicationRef { namespace: namespace.clone(), name }),
         spec_json: String::new(),
@@ -75,12 +78,15 @@ pub async fn run(AppSetArgs { command, namespace, server, output }: AppSetArgs) 
         Command::Generate { name, .. } => plan(&client, &output, stored(name.unwrap_or_default())).await.map(drop),
         Command::Approve { name, caution } => {
             let request = stored(name);
-            let doomed = plan(&client, &output, request.clone()).await?.into_iter();
-            let uids: Vec<_> = doomed
+            let planned = plan(&client, &output, request.clone()).await?.into_iter();
+            let uids: Vec<_> = planned
                 .filter(|it| matches!(it.action_type(), GeneratedAction::Delete | GeneratedAction::NeedsApproval))
                 .map(|it| it.uid)
                 .collect();
-            ensure!(caution.dry_run || !uids.is_empty(), "nothing waits for approval");
+            ensure!(
+                caution.dry_run || !uids.is_empty(),
+                "no Application of this ApplicationSet is waiting for approval"
+            );
             if caution.allows(&format!("Delete {}, with their objects?", counted(uids.len(), "Application")))? {
                 let request = ApproveApplicationSetRequest { application_set: request.application_set, uids };
                 let count = client.call(client.sets().approve_application_set(request)).await?.approved_count;
@@ -91,6 +97,7 @@ pub async fn run(AppSetArgs { command, namespace, server, output }: AppSetArgs) 
     }
 }
 
+/// Builds the request for a preview of the ApplicationSet in `file`.
 fn supposed(file: &std::path::Path, namespace: &str) -> anyhow::Result<PlanApplicationSetRequest> {
     let name = file.display().to_string();
     let set = parse_one(&name, &std::fs::read(file).with_context(|| format!("cannot read {name}"))?)?;
@@ -111,7 +118,7 @@ async fn plan(
 ) -> anyhow::Result<Vec<GeneratedApplication>> {
     let plan = client.call(client.sets().plan_application_set(request)).await?;
     output.show(&plan, || match plan.applications.as_slice() {
-        [] => say("It generates no Application."),
+        [] => say("The ApplicationSet generates no Applications."),
         all => {
             table(["ACTION", "APPLICATION", "REASON"], all.iter().cloned().map(|it| [it.action, it.name, it.reason]))?;
             plan.teardowns.iter().try_for_each(output::plan)

@@ -1,23 +1,23 @@
-//! The commands, and how the command line is read.
+//! Defines the top-level commands, and parses the command line. Every flag can also be set by an environment variable.
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::{app, appset, cluster, demo, events, hub, import, leftovers, secrets, serve, ui, why};
 
-/// A GitOps controller for fleets: deletion finishes, only ours is deleted, and nothing is forgotten.
+/// Unmoor deploys applications from Git to a fleet of Kubernetes clusters. Its deletions finish, it deletes only its
+/// own objects, and it remembers what it could not delete.
 #[derive(Parser)]
 #[command(name = "unmoor", version)]
-#[command(
-    after_help = "To begin:\n  unmoor demo --keep\n  unmoor run --kubeconfig hub.yaml\n  unmoor cluster add edge --cluster-kubeconfig edge.yaml"
-)]
+#[command(after_help = "To get started:\n  unmoor demo --keep\n  unmoor run --kubeconfig hub.yaml\n  \
+    unmoor cluster add edge --cluster-kubeconfig edge.yaml")]
 pub enum Command {
-    /// Run all four services in one process, and install what they need on the hub
+    /// Install the CRDs on the hub, and run all four of Unmoor's services in one process
     Run(serve::RunArgs),
-    /// Run one service
+    /// Run one of Unmoor's four services
     Serve(serve::ServeArgs),
-    /// Start a local hub and two clusters, and show the promises on them
+    /// Start a local hub and two clusters, and demonstrate syncs and deletions on them
     Demo(demo::DemoArgs),
-    /// Serve a web page for the fleet
+    /// Serve a web page that shows Applications, Clusters and leftovers
     Ui(ui::UiArgs),
     /// Print the CustomResourceDefinitions
     Crds,
@@ -25,23 +25,26 @@ pub enum Command {
     Secrets(secrets::SecretsArgs),
     /// Register, list, remove and rebind clusters
     Cluster(cluster::ClusterArgs),
-    /// Look at, sync and delete Applications
+    /// Inspect, sync, roll back and delete Applications
     App(app::AppArgs),
-    /// Look at ApplicationSets, try out changes to them, and approve their deletions
+    /// List ApplicationSets, preview changes to them, and approve their deletions
     Appset(appset::AppSetArgs),
-    /// List what deleted Applications have left behind, and sweep or forget it
+    /// List the objects that Applications have left behind, and delete them or stop tracking them
     Leftovers(leftovers::LeftoversArgs),
-    /// Print the events of the bus
+    /// Print Unmoor's events, such as syncs and deletions
     Events(events::EventsArgs),
-    /// Say what a deletion waits for, and what would finish it
+    /// Explain why a deletion is stuck, and print a command that would finish it
     Why(why::WhyArgs),
-    /// Turn Argo CD's objects into Unmoor's, or take its Applications over
+    /// Convert Argo CD's resources to Unmoor's, or take over its running Applications
     Import(import::ImportArgs),
-    /// For uninstalling: take Unmoor's finalizers off, and delete nothing
+    /// Remove Unmoor's finalizers from its resources on the hub, before you uninstall it. Deletes no workloads
     ReleaseAll(hub::ReleaseAllArgs),
-    /// Print the script that completes these commands in a shell
+    /// Print a shell completion script
     #[command(after_help = "Example:\n  source <(unmoor completions bash)")]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to print the script for
+        shell: clap_complete::Shell,
+    },
 }
 
 pub fn parse() -> Command {
@@ -54,7 +57,8 @@ pub fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
 }
 
-/// Gives `--some-flag` the variable `UNMOOR_SOME_FLAG`. Help never shows its value, which may be a credential.
+/// Lets the environment variable `UNMOOR_SOME_FLAG` set `--some-flag`, for every flag.
+/// The help does not show a variable's value, because the value may be a credential.
 fn with_variables(command: clap::Command) -> clap::Command {
     command.mut_subcommands(with_variables).mut_args(|arg| match arg.get_long() {
         Some(long) => {
@@ -80,7 +84,7 @@ mod tests {
     fn every_command_in_the_manual_parses() {
         let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
         let pages = walkdir::WalkDir::new(root.join("docs")).into_iter().map(|file| file.unwrap().into_path());
-        // The reference of the commands is made from their own help, and its usage lines hold placeholders.
+        // The CLI reference is skipped. It is generated from the help, and its usage lines contain placeholders.
         let pages = pages.filter(|page| !page.ends_with("reference/cli.md")).chain([root.join("README.md")]);
         let text = String::from_iter(
             pages

@@ -1,4 +1,4 @@
-//! `unmoor events`.
+//! `unmoor events` prints the events that are stored in NATS, and can follow new ones.
 
 use std::time::Duration;
 
@@ -9,13 +9,13 @@ use unmoor_proto::{SUBJECT_PREFIX, timestamp, v1::StreamEventsRequest};
 use crate::output::{Output, say, time};
 
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  unmoor events 'cluster.>' --follow\n  unmoor events 'inventory.*.unmoor-system.shop' --since 2d"
-)]
+#[command(after_help = "Examples:\n  unmoor events 'cluster.>' --follow\n  \
+    unmoor events 'inventory.*.unmoor-system.shop' --since 2d")]
 pub struct EventsArgs {
-    /// A NATS filter for what follows "unmoor.v1." in the subject
+    /// Print only events whose subject matches this NATS filter, without the prefix "unmoor.v1.". In a filter, *
+    /// matches one part of the subject, and > matches all remaining parts
     filter: Option<String>,
-    /// Only events of this last stretch of time
+    /// Print only events that are newer than this, such as 30m or 2d
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     since: Option<Duration>,
     /// Keep printing new events

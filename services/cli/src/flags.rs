@@ -6,10 +6,10 @@ use clap::Args;
 
 #[derive(Args)]
 pub struct Kubeconfig {
-    /// The kubeconfig [default: KUBECONFIG, ~/.kube/config, or the Pod's service account]
+    /// The kubeconfig file to use [default: KUBECONFIG, ~/.kube/config, or the Pod's service account]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    /// The context of that kubeconfig
+    /// The kubeconfig context to use [default: the current context]
     #[arg(long)]
     pub context: Option<String>,
 }
@@ -20,15 +20,21 @@ impl Kubeconfig {
     }
 }
 
-/// Which installation on which hub.
+/// The flags that select a hub, and one installation of Unmoor on it.
 #[derive(Args)]
 pub struct Installation {
     #[command(flatten)]
     pub hub: Kubeconfig,
-    /// The hub's namespace for Clusters, their Secrets, Projects and Inventories
-    #[arg(long, value_name = "NAME", default_value = unmoor_model::api::DEFAULT_CONTROL_NAMESPACE, value_parser = dns_name)]
+    /// The namespace on the hub that holds Clusters, Projects, Inventories and credentials
+    #[arg(
+        long,
+        value_name = "NAME",
+        default_value = unmoor_model::api::DEFAULT_CONTROL_NAMESPACE,
+        value_parser = dns_name
+    )]
     pub control_namespace: String,
-    /// Leave Applications in other namespaces to other installations on this hub
+    /// Ignore Applications and ApplicationSets outside the control namespace, so that several installations can share
+    /// one hub
     #[arg(long)]
     pub control_namespace_only: bool,
 }
@@ -39,13 +45,14 @@ pub struct Caution {
     /// Print the plan, and change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(long, short)]
     pub yes: bool,
 }
 
 impl Caution {
-    /// Whether to go on, now that the plan has been printed.
+    /// Asks for confirmation, unless a flag has decided. Call this after printing the plan.
+    /// Returns `false` for a dry run, and an error if the user declines or standard input is closed.
     pub fn allows(&self, question: &str) -> anyhow::Result<bool> {
         if self.dry_run || self.yes {
             return Ok(!self.dry_run);
@@ -54,9 +61,12 @@ impl Caution {
         let mut answer = String::new();
         anyhow::ensure!(
             std::io::stdin().read_line(&mut answer)? > 0,
-            "nobody answered, so nothing was changed; pass --yes"
+            "the question was not answered, so nothing was changed. To skip the question, pass --yes."
         );
-        anyhow::ensure!(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()), "nothing was changed");
+        anyhow::ensure!(
+            ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
+            "cancelled, so nothing was changed"
+        );
         Ok(true)
     }
 }

@@ -1,4 +1,4 @@
-//! The commands that need no running service.
+//! `unmoor crds` and `unmoor release-all`, which work while Unmoor's services are not running.
 
 use std::{io::Write, time::Duration};
 
@@ -24,15 +24,21 @@ pub fn print_crds() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Stop the services first: while they run, they put the finalizers back.
 #[derive(Args)]
+#[command(after_help = "Stop Unmoor's services first, or use --stop. While they run, they add the finalizers again.")]
 pub struct ReleaseAllArgs {
     #[command(flatten)]
     on: Installation,
-    /// First scale the control namespace's Deployments with these labels to zero, and wait until their Pods are gone
-    #[arg(long, value_name = "SELECTOR", conflicts_with = "dry_run", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    /// Stop the services first. Scales the Deployments in the control namespace that match this label selector to
+    /// zero, and waits until their Pods are gone
+    #[arg(
+        long,
+        value_name = "SELECTOR",
+        conflicts_with = "dry_run",
+        value_parser = clap::builder::NonEmptyStringValueParser::new()
+    )]
     stop: Option<String>,
-    /// List what would be released, and change nothing
+    /// List the resources whose finalizers would be removed, and change nothing
     #[arg(long)]
     dry_run: bool,
 }
@@ -47,8 +53,8 @@ pub async fn release_all(args: ReleaseAllArgs) -> anyhow::Result<()> {
     let sets = counted(release::<ApplicationSet>(&hub, scope, args.dry_run).await?, "ApplicationSet");
     let clusters = counted(release::<Cluster>(&hub, &args.on.control_namespace, args.dry_run).await?, "Cluster");
     release::<Project>(&hub, &args.on.control_namespace, args.dry_run).await?;
-    let verb = if args.dry_run { "Would release" } else { "Released" };
-    say(format!("{verb} {applications}, {sets} and {clusters}. No workload is touched."))
+    let verb = if args.dry_run { "Would remove" } else { "Removed" };
+    say(format!("{verb} the finalizers from {applications}, {sets} and {clusters}. Workloads keep running."))
 }
 
 async fn stop(hub: &Api, namespace: &str, selector: &str) -> anyhow::Result<()> {
@@ -60,13 +66,14 @@ async fn stop(hub: &Api, namespace: &str, selector: &str) -> anyhow::Result<()> 
     }
     let are_gone = async || {
         let pods = hub.list(&Path::collection("v1", "pods", namespace), selector, View::Whole).await?;
-        // One that was evicted stays until someone deletes it.
+        // An evicted Pod remains in the phase Failed until someone deletes it, so finished Pods are not waited for.
         let running = pods.iter().find(|it| !["Failed", "Succeeded"].contains(&text(&it["status"]["phase"])));
-        running.map_or(Ok(()), |pod| Err(anyhow::anyhow!("Pod {} is still there", pod["metadata"]["name"])))
+        running.map_or(Ok(()), |pod| Err(anyhow::anyhow!("Pod {} has not stopped", pod["metadata"]["name"])))
     };
     crate::wait::until("the services to stop", Duration::from_mins(3), are_gone).await
 }
 
+/// Removes Unmoor's and Argo CD's finalizers from each resource of kind `K`. Returns how many resources had one.
 async fn release<K: Stored>(hub: &Target, namespace: &str, dry_run: bool) -> anyhow::Result<usize> {
     let kind = GroupKind::new(&K::group(&()), &K::kind(&()));
     // An uninstall may already have removed the CRD.
@@ -87,12 +94,12 @@ async fn release<K: Stored>(hub: &Target, namespace: &str, dry_run: bool) -> any
     Ok(held.len())
 }
 
-/// Fails unless the kubeconfig is for the hub with this identity.
+/// Fails unless `hub` is the cluster with this identity, so that a wrong kubeconfig cannot write to another cluster.
 pub async fn ensure_is(hub: &Api, identity: &str) -> anyhow::Result<()> {
     let found = Target::new(hub.clone()).identity().await.map_err(|error| error.on_hub("read kube-system"))?;
     anyhow::ensure!(
         found.0 == identity,
-        "the kubeconfig in use is not for Unmoor's hub; pass the hub's with --kubeconfig"
+        "the kubeconfig in use is not for Unmoor's hub. Pass the hub's kubeconfig with --kubeconfig."
     );
     Ok(())
 }

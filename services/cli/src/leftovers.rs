@@ -1,4 +1,4 @@
-//! `unmoor leftovers`.
+//! `unmoor leftovers` lists leftovers, and sweeps or forgets them.
 
 use clap::{Args, Subcommand};
 use unmoor_client::{Client, Server};
@@ -23,15 +23,15 @@ pub struct LeftoversArgs {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Delete a leftover's objects, behind the guards, as soon as its cluster answers
+    /// Delete a leftover's objects as soon as its cluster is reachable. The usual safety checks apply
     Sweep(Chosen),
-    /// Give up a leftover, and leave its objects where they are
+    /// Stop tracking a leftover, and leave its objects running
     Forget(Chosen),
 }
 
 #[derive(Args)]
 struct Chosen {
-    /// The leftover, or its Application if that has only one
+    /// The name of the leftover. You can use the Application's name if it has only one leftover
     name: String,
     #[command(flatten)]
     caution: Caution,
@@ -45,13 +45,13 @@ pub async fn run(LeftoversArgs { command, server, output }: LeftoversArgs) -> an
             let plan =
                 client.call(client.applications().sweep_leftover(SweepLeftoverRequest { name, dry_run: true })).await?;
             output.show(&plan, || plan.preview.iter().try_for_each(output::plan))?;
-            if caution.allows(&format!("Sweep the leftover {}?", plan.name))? {
+            if caution.allows(&format!("Delete the objects of the leftover {}, as shown above?", plan.name))? {
                 client
                     .call(
                         client.applications().sweep_leftover(SweepLeftoverRequest { name: plan.name, dry_run: false }),
                     )
                     .await?;
-                output.tell("Unmoor carries this plan out as soon as the cluster answers.")?;
+                output.tell("Unmoor will carry out this plan as soon as the cluster is reachable.")?;
             }
             Ok(())
         }
@@ -60,15 +60,15 @@ pub async fn run(LeftoversArgs { command, server, output }: LeftoversArgs) -> an
                 .call(client.applications().forget_leftover(ForgetLeftoverRequest { name, dry_run: true }))
                 .await?;
             let effect = |removes_marks| match removes_marks {
-                true => "The objects stay, and lose Unmoor's marks.",
-                false => "Only the record is deleted. The objects stay, with Unmoor's marks.",
+                true => "The objects keep running, and lose Unmoor's marks (its labels and annotations).",
+                false => "Only the record is deleted. The objects keep running, with Unmoor's labels and annotations.",
             };
             output
                 .show(&plan, || plan.preview.iter().try_for_each(output::plan).and(say(effect(plan.removes_marks))))?;
             if caution.allows(&format!("Forget the leftover {}?", plan.name))? {
                 let request = ForgetLeftoverRequest { name: plan.name, dry_run: false };
                 output.tell(format!(
-                    "The leftover {} is given up.",
+                    "Unmoor will no longer track the leftover {}.",
                     client.call(client.applications().forget_leftover(request)).await?.name
                 ))?;
             }

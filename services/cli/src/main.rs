@@ -1,4 +1,4 @@
-//! The `unmoor` binary: the four services, the clients of their API, and the demo.
+//! The `unmoor` binary. It contains the four services, the commands that call their API, and the demo.
 
 mod app;
 mod appset;
@@ -21,14 +21,14 @@ use std::process::ExitCode;
 
 use commands::Command;
 
-/// A build without optimizations, which the demo and the tests use, needs more stack than Tokio's 2 MiB.
+/// The demo and the tests use an unoptimized build, which needs more stack than Tokio's default of 2 MiB.
 const STACK_BYTES: usize = 4 << 20;
 
 fn main() -> ExitCode {
     match tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build() {
         Ok(runtime) => runtime.block_on(run()),
         Err(error) => {
-            eprintln!("error: cannot start: {error}");
+            eprintln!("error: cannot start the async runtime: {error}");
             ExitCode::FAILURE
         }
     }

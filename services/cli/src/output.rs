@@ -1,4 +1,5 @@
-//! Tables, JSON and plans on standard output. Text from clusters and Git cannot steer the terminal.
+//! Prints tables, JSON and plans. Control characters are replaced, so that text from a cluster or from Git cannot send
+//! escape sequences to the terminal.
 
 use std::io::{self, Write};
 
@@ -31,12 +32,12 @@ impl Output {
         self.output == Format::Json
     }
 
-    /// Prints a reply as JSON if that is asked for, and else as `text` does.
+    /// Prints the reply as JSON with `-o json`. Otherwise calls `text` to print it.
     pub fn show<M: Message + Name>(&self, reply: &M, text: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<()> {
         if self.is_json() { Ok(writeln!(io::stdout(), "{:#}", json(reply)?)?) } else { text() }
     }
 
-    /// The same for a stream of replies, which in JSON is an array.
+    /// Like `show`, for a stream of replies. In JSON they are printed as one array.
     pub fn show_all<M: Message + Name>(
         &self,
         replies: &[M],
@@ -48,7 +49,7 @@ impl Output {
         Ok(writeln!(io::stdout(), "{:#}", replies.iter().map(json).collect::<anyhow::Result<serde_json::Value>>()?)?)
     }
 
-    /// Says what was done. Beside JSON it goes to standard error.
+    /// Prints a progress or result message. With `-o json` it goes to standard error, so that the JSON stays valid.
     pub fn tell(&self, text: impl AsRef<str>) -> anyhow::Result<()> {
         if self.is_json() { Ok(writeln!(io::stderr(), "{}", printable(text.as_ref()))?) } else { say(text) }
     }
@@ -62,7 +63,7 @@ pub fn say(text: impl AsRef<str>) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{}", printable(text.as_ref()))?)
 }
 
-/// As when the output goes to `head`.
+/// Returns whether the reader of the output has gone, as happens when the output is piped to `head`.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
@@ -91,7 +92,7 @@ fn tone(word: &str) -> Option<AnsiColor> {
     }
 }
 
-/// For `anstream`, which takes the colour out again unless the output is a terminal that wants it.
+/// Adds colour codes. Print the result through `anstream`, which removes them if the output should not be coloured.
 fn coloured(text: &str, colour: Option<AnsiColor>) -> String {
     let style = Style::new().fg_color(colour.map(Into::into));
     format!("{style}{text}{style:#}")
@@ -142,5 +143,5 @@ pub fn plan(preview: &Preview) -> anyhow::Result<()> {
         };
         [fate.to_owned(), line.key.to_string(), line.reason]
     };
-    table(["FATE", "OBJECT", "REASON"], unmoor_proto::lines(preview.outcomes.clone()).into_iter().map(row))
+    table(["ACTION", "OBJECT", "REASON"], unmoor_proto::lines(preview.outcomes.clone()).into_iter().map(row))
 }

@@ -1,4 +1,5 @@
-//! `unmoor secrets`: what the chart generates by itself, for an installation from the plain manifest.
+//! `unmoor secrets` generates the TLS certificates and the NATS password for an installation from the plain manifest.
+//! The Helm chart generates these by itself.
 
 use std::io::Write;
 
@@ -11,7 +12,7 @@ use unmoor_runtime::tls::SERVICE_NAME;
 use crate::flags::dns_name;
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  unmoor secrets | kubectl create -f -")]
+#[command(after_help = "Example, with kubectl pointing to the hub:\n  unmoor secrets | kubectl create -f -")]
 pub struct SecretsArgs {
     /// The namespace that Unmoor is installed in
     #[arg(long, value_name = "NAME", default_value = DEFAULT_CONTROL_NAMESPACE, value_parser = dns_name)]
@@ -28,8 +29,9 @@ pub fn print(SecretsArgs { control_namespace: namespace }: SecretsArgs) -> anyho
     let mut authority = described("unmoor-ca", &[])?;
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-    let (api, password) =
-        (format!("unmoor-reconciler.{namespace}.svc"), digest(&[&KeyPair::generate()?.serialize_pem()], 16));
+    let api = format!("unmoor-reconciler.{namespace}.svc");
+    // The new key is used only as a source of random bytes.
+    let password = digest(&[&KeyPair::generate()?.serialize_pem()], 16);
     for (name, hosts) in [
         ("unmoor-tls", &[SERVICE_NAME, &api, "localhost", "127.0.0.1"][..]),
         ("unmoor-nats", &["unmoor-nats", "127.0.0.1"]),
@@ -40,7 +42,11 @@ pub fn print(SecretsArgs { control_namespace: namespace }: SecretsArgs) -> anyho
         if name == "unmoor-nats" {
             data["password"] = json!(format!("p{password}"));
         }
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "stringData": data});
+        let secret = json!({
+            "apiVersion": "v1", "kind": "Secret",
+            "metadata": {"name": name, "namespace": namespace},
+            "stringData": data,
+        });
         writeln!(std::io::stdout(), "---\n{secret}")?;
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! `unmoor ui`.
+//! `unmoor ui` serves the web page until it is interrupted.
 
 use std::net::SocketAddr;
 
@@ -11,7 +11,7 @@ use crate::output::say;
 
 #[derive(Args)]
 pub struct UiArgs {
-    /// Where to serve the page. Whoever can reach it acts as you
+    /// The address to serve the page on. The page has no login, so anyone who can reach it acts with your rights
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7780")]
     listen: SocketAddr,
     #[command(flatten)]
@@ -20,13 +20,14 @@ pub struct UiArgs {
 
 pub async fn run(UiArgs { listen, server }: UiArgs) -> anyhow::Result<()> {
     server.connect().await?;
-    let listener =
-        TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}; pass another --listen"))?;
+    let listener = TcpListener::bind(listen)
+        .await
+        .with_context(|| format!("cannot listen on {listen} (choose another address with --listen)"))?;
     let address = listener.local_addr()?;
     if !address.ip().is_loopback() {
-        eprintln!("warning: whoever can reach {address} acts as you");
+        eprintln!("warning: the page has no login, so anyone who can reach {address} acts with your rights");
     }
-    say(format!("The page is at http://{address}/ until Ctrl-C."))?;
+    say(format!("The page is at http://{address}/. Press Ctrl-C to stop it."))?;
     tokio::select! {
         ended = unmoor_web::serve(listener, server) => Ok(ended?),
         signal = unmoor_runtime::interrupted() => Ok(signal?),

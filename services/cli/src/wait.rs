@@ -1,11 +1,11 @@
-//! Waiting for something on a cluster.
+//! Polls a cluster until a condition holds.
 
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::{Instant, sleep};
 
-/// Asks until `probe` has an answer. If it has none within `limit`, its last error is the explanation.
+/// Calls `probe` until it succeeds. After `limit`, fails with a message that names `what` and the probe's last error.
 pub async fn until<T>(
     what: &str,
     limit: Duration,
@@ -18,7 +18,7 @@ pub async fn until<T>(
         match (probe().await, pauses.next()) {
             (Ok(found), _) => return Ok(found),
             (Err(_), Some(pause)) if began.elapsed() < limit => sleep(pause).await,
-            (Err(error), _) => anyhow::bail!("timed out after {} s of waiting for {what}: {error:#}", limit.as_secs()),
+            (Err(error), _) => anyhow::bail!("timed out after {} s waiting for {what}: {error:#}", limit.as_secs()),
         }
     }
 }

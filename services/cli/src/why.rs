@@ -1,4 +1,4 @@
-//! `unmoor why`.
+//! `unmoor why` explains what a deletion is waiting for. It asks Unmoor's API, or reads a cluster directly.
 
 use anyhow::Context;
 use clap::Args;
@@ -18,18 +18,20 @@ const APPLICATION_KINDS: [&str; 7] =
 
 #[derive(Args)]
 #[command(
-    after_help = "It changes nothing. Unmoor is asked about Applications and with --cluster; anything else needs only a \
-    kubeconfig.\n\nExamples:\n  unmoor why application/shop\n  unmoor why namespace/shop --cluster edge\n  \
+    after_help = "This command changes nothing. For an Application, or with --cluster, it asks Unmoor. For any other \
+    object it reads the cluster of your kubeconfig, and Unmoor does not need to be installed.\n\n\
+    Examples:\n  unmoor why application/shop\n  unmoor why namespace/shop --cluster edge\n  \
     unmoor why pvc/data -n shop --kubeconfig any-cluster.yaml"
 )]
 pub struct WhyArgs {
-    /// The object, as kubectl takes it
+    /// The object, written as for kubectl, such as application/shop or pvc/data
     #[arg(value_name = "KIND/NAME")]
     object: String,
-    /// The object's namespace [default: the context's, or for an Application the control namespace]
+    /// The object's namespace [default: the control namespace for an Application, or else the namespace of the
+    /// kubeconfig context]
     #[arg(long, short)]
     namespace: Option<String>,
-    /// The registered Cluster that the object is on
+    /// The name of the Cluster that the object is on. Unmoor then reads the object with that Cluster's credentials
     #[arg(long)]
     cluster: Option<String>,
     #[command(flatten)]
@@ -46,14 +48,22 @@ pub async fn run(args: WhyArgs) -> anyhow::Result<()> {
     let reply = match (&args.cluster, is_application) {
         (Some(_), _) => args.ask_unmoor(kind, name).await??,
         (None, false) => args.ask_cluster(kind, name).await?,
-        // With the services gone, the Application itself can still be read.
+        // If Unmoor's services are down, the Application can still be read from the hub with the kubeconfig.
         (None, true) => match args.ask_unmoor(kind, name).await? {
-            Err(problem) if problem.reason == Reason::ServiceUnavailable => args
-                .ask_cluster("applications.unmoor.dev", name)
-                .await
-                .map_err(|error| anyhow::anyhow!("{problem}; and {error}"))?,
+            Err(problem) if problem.reason == Reason::ServiceUnavailable => {
+                args.ask_cluster("applications.unmoor.dev", name).await.map_err(|error| {
+                    anyhow::anyhow!("{problem}\nReading the Application with the kubeconfig also failed: {error}")
+                })?
+            }
             reply => reply?,
         },
+    };
+    // For an Application, the object to act on may be on the hub or on a destination, and the reply does not say which.
+    let place = match &args.cluster {
+        _ if !reply.command.starts_with("kubectl ") => String::new(),
+        Some(cluster) => format!(", run this against Cluster {cluster}"),
+        None if is_application => String::new(),
+        None => ", run this with the same kubeconfig and context".to_owned(),
     };
     args.output.show(&reply, || {
         for (depth, link) in reply.chain.iter().enumerate() {
@@ -61,7 +71,7 @@ pub async fn run(args: WhyArgs) -> anyhow::Result<()> {
         }
         match reply.command.as_str() {
             "" => Ok(()),
-            command => say(format!("\nTo finish it:\n  {command}\nWhat that costs:\n  {}", reply.cost)),
+            command => say(format!("\nTo finish it{place}:\n  {command}\nConsequences:\n  {}", reply.cost)),
         }
     })
 }

@@ -1,4 +1,5 @@
-//! `app sync`, `delete` and `approve`.
+//! The `unmoor app` commands that change something: `sync`, `rollback`, `delete` and `approve`.
+//! Before anything is deleted, each command prints its plan and asks for confirmation.
 
 use std::time::Duration;
 
@@ -30,7 +31,7 @@ impl Session {
     pub(super) async fn roll_back(&self, name: &str, number: Option<u32>, options: &SyncOptions) -> anyhow::Result<()> {
         let previous = self.get(name).await?.history.iter().rev().nth(1).map(|sync| sync.number);
         let number =
-            number.or(previous).with_context(|| format!("Application {name} has no earlier sync on record"))?;
+            number.or(previous).with_context(|| format!("Application {name} has no earlier sync to roll back to"))?;
         self.sync(name, Vec::new(), Some(number), options).await
     }
 
@@ -54,51 +55,75 @@ impl Session {
         let is_shown = prune || caution.dry_run || !plan.teardowns.is_empty();
         if is_shown {
             self.output.show(&plan, || {
-                say(format!("At {}, {} to apply.", plan.revision, counted(plan.changes.len(), "object")))?;
+                say(format!("Revision {} has {} to apply.", plan.revision, counted(plan.changes.len(), "object")))?;
                 columns(plan.changes.iter().map(|it| [it.action.clone(), key(&it.object), it.reason.clone()]))?;
                 plan.prune.iter().chain(&plan.teardowns).try_for_each(output::plan)
             })?;
-            if !caution.allows(&format!("Sync Application {name}, and delete these?"))? {
+            if !caution.allows(&format!("Sync Application {name}, with the deletions shown above?"))? {
                 return Ok(());
             }
         }
+        // The sync is pinned to the revision of the plan, so that a newer commit cannot delete what was not shown.
         let seen = if is_shown { plan.revision.clone() } else { String::new() };
         let id =
             self.client.call(self.client.applications().sync_application(request(false, seen.clone()))).await?.sync_id;
-        // A later request replaces ours, and its result is as good.
+        // Sync IDs are timestamps. A later request replaces this one, so the result of a later request also counts.
         let asked = |id: &str| id.parse::<jiff::Timestamp>().ok();
         let ended =
             self.follow(name, patience, |it| asked(&it.last_sync_id) >= asked(&id) || it.delete_time.is_some()).await?;
-        let Some(ended) = ended.filter(|it| it.delete_time.is_none()) else { bail!("Application {name} was deleted") };
+        let Some(ended) = ended.filter(|it| it.delete_time.is_none()) else {
+            bail!("Application {name} was deleted during the sync")
+        };
         let has_moved = is_shown
             && rollback.is_none()
             && !ended.last_sync_succeeded
             && ended.revision != seen
             && ended.sync_status != "Unknown";
-        ensure!(!has_moved, "the source has moved on to {}, so nothing was synced; run this again", ended.revision);
+        ensure!(
+            !has_moved,
+            "Application {name} was not synced, because its source changed to revision {} after the plan was made. \
+             Run the command again.",
+            ended.revision
+        );
         let has_failed = [Reason::ApprovalRequired, Reason::DeleteFailed].iter().any(|it| it.as_str() == ended.reason);
-        ensure!(ended.last_sync_succeeded && !has_failed, "{}: {}", ended.reason, ended.message);
-        // After these it may well differ from Git, and so never be Ready.
+        ensure!(
+            ended.last_sync_succeeded && !has_failed,
+            "the sync of Application {name} did not succeed ({}): {}",
+            ended.reason,
+            ended.message
+        );
+        // After a partial sync or a rollback, the cluster may differ from Git, so the Application may never become
+        // Ready. In those cases `--wait` waits only for the objects to become healthy.
         let is_whole = objects.is_empty() && rollback.is_none();
         if wait && !is_whole {
-            let late = |_| anyhow!("gave up waiting; see `unmoor app tree {name}`");
+            let limit = humantime::format_duration(patience.timeout);
+            let late = |_| {
+                anyhow!(
+                    "timed out after {limit} waiting for the objects of Application {name} to become Healthy. \
+                     To see which are not, run `unmoor app tree {name}`."
+                )
+            };
             tokio::time::timeout(patience.timeout, self.until_all_runs(name)).await.map_err(late)??;
         }
         if let Some(number) = rollback {
             return self
                 .output
-                .tell(format!("Application {name} is rolled back to sync {number}, at {}.", plan.revision));
+                .tell(format!("Application {name} was rolled back to sync {number}, at revision {}.", plan.revision));
         }
-        let (is_settled, wait) =
-            (|it: &Application| it.ready || it.delete_time.is_some() || !is_under_way(it), wait && is_whole);
+        let is_settled = |it: &Application| it.ready || it.delete_time.is_some() || !is_under_way(it);
+        let wait = wait && is_whole;
         let ended = if wait { self.follow(name, patience, is_settled).await?.unwrap_or_default() } else { ended };
         ensure!(
             ended.ready || !wait,
-            "Application {name} will not become Ready by waiting. {}: {}",
+            "Application {name} is not Ready, and waiting longer will not help ({}): {}",
             ended.reason,
             ended.message
         );
-        self.output.tell(format!("Application {name} is {}: {}", ended.sync_status, ended.message))
+        let readiness = if ended.ready { "Ready" } else { "Not Ready" };
+        self.output.tell(format!(
+            "The sync has finished, and Application {name} is {}.\n{readiness}: {}",
+            ended.sync_status, ended.message
+        ))
     }
 
     pub(super) async fn delete(
@@ -117,13 +142,13 @@ impl Session {
         let uid = self.get(name).await?.application.unwrap_or_default().uid;
         match self.client.call(self.client.applications().delete_application(request(true, &uid))).await {
             Ok(plan) => self.output.show(&plan, || match plan.previews.as_slice() {
-                [] => say(format!("Application {name} has no objects on record.")),
+                [] => say(format!("Application {name} has no objects to delete.")),
                 previews => previews.iter().try_for_each(output::plan),
             })?,
-            // Someone who is sure must be able to delete while the pruner is down.
-            Err(problem) if caution.yes && !caution.dry_run => {
-                self.output.tell(format!("There is no plan to show: {problem}"))?
-            }
+            // The pruner makes the plan. With `--yes`, the deletion must be possible even while the pruner is down.
+            Err(problem) if caution.yes && !caution.dry_run => self
+                .output
+                .tell(format!("Continuing without a plan, because --yes was given. The plan failed: {problem}"))?,
             Err(problem) => return Err(problem.into()),
         }
         if !caution.allows(&format!("Delete Application {name}?"))? {
@@ -142,7 +167,7 @@ impl Session {
         self.output.show(&plan, || plan.preview.iter().chain(&plan.teardowns).try_for_each(output::plan))?;
         let waiting = unmoor_proto::lines(preview.outcomes).into_iter().filter(|line| line.outcome.awaits_approval());
         let uids: Vec<_> = waiting.filter_map(|line| Some(line.uid?.0)).collect();
-        ensure!(!uids.is_empty(), "none of these objects waits for approval");
+        ensure!(!uids.is_empty(), "no object of Application {name} is waiting for approval");
         if caution.allows(&format!("Delete {}?", counted(uids.len(), "object")))? {
             let reply = self.client.call(self.client.applications().approve_prune(request(false, uids))).await?;
             self.output
@@ -151,10 +176,10 @@ impl Session {
         Ok(())
     }
 
-    /// Waits until what is on the cluster is healthy, whatever Git says.
+    /// Waits until the Application's objects are healthy, even if they differ from Git. Fails if one is Degraded.
     async fn until_all_runs(&self, name: &str) -> anyhow::Result<()> {
         loop {
-            // First, so that the watcher has seen the last applies.
+            // Sleep before the first read, to give the watcher time to see the objects that were just applied.
             tokio::time::sleep(POLL).await;
             let objects: Vec<_> =
                 self.get(name).await?.objects.into_iter().filter(|it| !it.hook).map(|it| it.object).collect();
@@ -175,14 +200,16 @@ impl Session {
         }
     }
 
-    /// Waits until the Application is done or gone, and says what it waits for meanwhile.
+    /// Polls the Application until `is_done` accepts it, and prints each new progress message.
+    /// Returns `None` if the Application no longer exists.
     async fn follow(
         &self,
         name: &str,
         patience: &Patience,
         is_done: impl Fn(&Application) -> bool,
     ) -> anyhow::Result<Option<Application>> {
-        let (began, mut said) = (tokio::time::Instant::now(), String::new());
+        let began = tokio::time::Instant::now();
+        let mut said = String::new();
         while began.elapsed() < patience.timeout {
             let application = match self.get(name).await {
                 Err(problem) if problem.reason == Reason::NotFound => return Ok(None),
@@ -191,7 +218,8 @@ impl Session {
             if is_done(&application) {
                 return Ok(Some(application));
             }
-            // Until the teardown first reports, a deleted Application still speaks of its health.
+            // A deleted Application keeps the message of its last sync until the teardown first writes the status.
+            // That old message is not progress of the deletion, so it is not printed.
             let is_progress =
                 is_under_way(&application) != application.delete_time.is_some() || is_setback(&application);
             if is_progress && !application.ready && application.message != said {
@@ -200,6 +228,10 @@ impl Session {
             }
             tokio::time::sleep(POLL).await;
         }
-        bail!("gave up waiting; see `unmoor app get {name}`, or `unmoor why application/{name}`")
+        bail!(
+            "timed out after {} waiting for Application {name}. Unmoor continues the work. To see what it is \
+             waiting for, run `unmoor app get {name}`, or for a deletion `unmoor why application/{name}`.",
+            humantime::format_duration(patience.timeout)
+        )
     }
 }

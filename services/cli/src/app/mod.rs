@@ -1,4 +1,4 @@
-//! `unmoor app`.
+//! Defines the subcommands and flags of `unmoor app`, and runs the chosen subcommand.
 
 mod change;
 mod show;
@@ -18,7 +18,8 @@ pub use show::DiffExit;
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  unmoor app list -A -l team=shop\n  unmoor app tree shop\n  unmoor app diff shop\n  \
-    unmoor app sync shop --prune --wait\n  unmoor app owner pod/web-5d9c-x2k -n shop --cluster edge\n  unmoor app delete shop --dry-run"
+    unmoor app sync shop --prune --wait\n  unmoor app owner pod/web-5d9c-x2k -n shop --cluster edge\n  \
+    unmoor app delete shop --dry-run"
 )]
 pub struct AppArgs {
     #[command(subcommand)]
@@ -36,61 +37,77 @@ pub struct AppArgs {
 enum Command {
     /// List Applications
     List {
-        /// In every namespace
+        /// List the Applications of all namespaces
         #[arg(long, short = 'A')]
         all_namespaces: bool,
-        /// Only those with these labels, such as team=shop,env!=dev
+        /// List only Applications that match this label selector, such as team=shop,env!=dev
         #[arg(long, short = 'l')]
         selector: Option<String>,
     },
-    /// Show an Application and its objects
-    Get { name: String },
-    /// Show everything that runs under an Application, with its health
+    /// Show an Application's status and its objects
+    Get {
+        /// The name of the Application
+        name: String,
+    },
+    /// Show an Application's objects and the objects that they own, such as Pods, with their health
     #[command(after_help = "Examples:\n  unmoor app tree shop\n  unmoor app tree shop -o json")]
-    Tree { name: String },
-    /// Say which Application an object belongs to, through its owners. -n is the object's namespace
+    Tree {
+        /// The name of the Application
+        name: String,
+    },
+    /// Find the Application that an object belongs to, by following its owners. Here, -n is the object's namespace
     #[command(after_help = "Example:\n  unmoor app owner pod/web-0 -n shop --cluster edge")]
     Owner {
+        /// The object, such as pod/web-0
         #[arg(value_name = "KIND/NAME")]
         object: String,
-        /// The Cluster that it is on
+        /// The name of the Cluster that the object is on
         #[arg(long)]
         cluster: String,
     },
-    /// Print how the cluster differs from Git. Exits with 0 if it does not, 1 if it does, and 2 on an error
-    Diff { name: String },
-    /// Fetch the source, apply it now, and wait for the result
+    /// Show how the cluster differs from Git. Exits with 0 if they match, 1 if they differ, and 2 on an error
+    Diff {
+        /// The name of the Application
+        name: String,
+    },
+    /// Fetch an Application's source, apply it now, and wait for the sync to end
     #[command(after_help = "Examples:\n  unmoor app sync shop --wait\n  unmoor app sync shop --prune --dry-run\n  \
         unmoor app sync shop --resource deployment/web")]
     Sync {
+        /// The name of the Application
         name: String,
-        /// Only this object, and no hooks; can be repeated. KIND.GROUP/NAMESPACE/NAME says it in full
+        /// Sync only this object, and run no hooks. Can be repeated. The full form is KIND.GROUP/NAMESPACE/NAME
         #[arg(long, value_name = "KIND/NAME")]
         resource: Vec<String>,
         #[command(flatten)]
         options: SyncOptions,
     },
     /// List the syncs that an Application can be rolled back to
-    History { name: String },
-    /// Sync the sources and revision of an earlier sync. Automation must be off
+    History {
+        /// The name of the Application
+        name: String,
+    },
+    /// Go back to the sources and revision of an earlier sync. Automated sync must be off
     #[command(after_help = "Examples:\n  unmoor app rollback shop\n  unmoor app rollback shop 7 --prune --dry-run")]
     Rollback {
+        /// The name of the Application
         name: String,
-        /// From `unmoor app history` [default: the sync before the last]
+        /// The number of the sync, as `unmoor app history` shows it [default: the sync before the latest]
         number: Option<u32>,
         #[command(flatten)]
         options: SyncOptions,
     },
-    /// Delete an Application, and its objects with it
+    /// Delete an Application and its objects
     #[command(
         after_help = "Examples:\n  unmoor app delete shop --dry-run\n  unmoor app delete shop --orphan --yes --wait"
     )]
     Delete {
+        /// The name of the Application
         name: String,
-        /// Keep its objects, and only take Unmoor's marks off them
+        /// Leave the objects running, and only remove Unmoor's labels and annotations from them
         #[arg(long)]
         orphan: bool,
-        /// Wait until it is gone
+        /// Wait until the Application is gone
         #[arg(long)]
         wait: bool,
         #[command(flatten)]
@@ -98,8 +115,9 @@ enum Command {
         #[command(flatten)]
         patience: Patience,
     },
-    /// Let a prune that waits delete exactly the objects that it lists
+    /// Approve a prune that is waiting. The approval covers only the objects that this command lists
     Approve {
+        /// The name of the Application
         name: String,
         #[command(flatten)]
         caution: Caution,
@@ -108,10 +126,10 @@ enum Command {
 
 #[derive(Args)]
 struct SyncOptions {
-    /// Also delete the objects that have left Git
+    /// Also delete the objects that were removed from Git
     #[arg(long)]
     prune: bool,
-    /// Also wait until it is Healthy
+    /// After the sync, also wait until the objects are Healthy
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
@@ -122,7 +140,7 @@ struct SyncOptions {
 
 #[derive(Args)]
 struct Patience {
-    /// How long to wait. The work goes on afterwards
+    /// How long this command waits. After a timeout, Unmoor continues the work
     #[arg(long, value_name = "DURATION", default_value = "16m", value_parser = humantime::parse_duration)]
     timeout: Duration,
 }
@@ -161,7 +179,7 @@ fn state(application: &Application) -> String {
     if application.delete_time.is_some() { "Terminating".to_owned() } else { application.sync_status.clone() }
 }
 
-/// Commits are cut short, and a chart's version stays whole.
+/// Shortens each commit hash in a comma-separated revision to 7 characters. Chart versions are not shortened.
 fn short(revision: &str) -> String {
     let cut = |it: &str| it.chars().take(if it.len() >= 40 && !it.contains('.') { 7 } else { usize::MAX }).collect();
     revision.split(',').map(cut).collect::<Vec<String>>().join(",")

@@ -1,11 +1,11 @@
-//! `app list`, `get` and `diff`.
+//! The `unmoor app` commands `list`, `get`, `history` and `diff`, which only read.
 
 use unmoor_proto::v1::*;
 
 use super::{Session, key, short, state};
 use crate::output::{self, age, columns, say, table, time};
 
-/// Ends `app diff` as `kubectl diff` ends: 1 if something differs, 2 if that cannot be told.
+/// Gives `app diff` the exit codes of `kubectl diff`: 1 if something differs, and 2 if the comparison failed.
 #[derive(Debug, thiserror::Error)]
 pub enum DiffExit {
     #[error("there are differences")]
@@ -30,7 +30,7 @@ impl Session {
             [it.number.to_string(), time(it.sync_time), short(&it.revision), described(&it.sources), note]
         };
         self.output.show_all(&history, || match history.as_slice() {
-            [] => say(format!("Application {name} has no sync on record.")),
+            [] => say(format!("Application {name} has no syncs in its history.")),
             history => table(["NUMBER", "TIME", "REVISION", "SOURCE", "NOTE"], history.iter().map(row)),
         })
     }
@@ -104,7 +104,7 @@ impl Session {
         })
     }
 
-    /// Whether anything differs.
+    /// Prints the differences between the cluster and Git. Returns whether there are any.
     pub(super) async fn diff(&self, name: &str) -> anyhow::Result<bool> {
         let stream = self
             .client

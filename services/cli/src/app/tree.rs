@@ -1,4 +1,4 @@
-//! `app tree` and `app owner`.
+//! `unmoor app tree` and `unmoor app owner`, which print the ownership of objects as the watcher sees it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,11 +9,11 @@ use unmoor_proto::v1::{GetTreeRequest, GetTreeResponse, Node, TraceObjectRequest
 use super::{Session, key};
 use crate::output::{say, table};
 
-/// Deeper levels are numbered, and not indented further.
+/// Rows deeper than this show their depth as a number, and are not indented further.
 const MAX_INDENT: usize = 12;
 
 impl Session {
-    /// One for each cluster.
+    /// Fetches the Application's tree for each cluster. A large tree arrives in several parts, which are joined here.
     pub(super) async fn trees(&self, name: &str) -> anyhow::Result<Vec<GetTreeResponse>> {
         let stream =
             self.client.call(self.client.watcher().get_tree(GetTreeRequest { application: self.named(name) })).await?;
@@ -32,11 +32,11 @@ impl Session {
         let trees = self.trees(name).await?;
         let print = |tree: &GetTreeResponse| {
             table([&format!("ON CLUSTER {}", tree.cluster), "HEALTH", "INFO"], rows(&tree.nodes))?;
-            tree.gaps.iter().try_for_each(|gap| say(format!("Not in view: {gap}")))
+            tree.gaps.iter().try_for_each(|gap| say(format!("Objects may be missing above. Not in view: {gap}")))
         };
         self.output.show_all(&trees, || {
             if trees.is_empty() {
-                say("None of its objects has been applied.")
+                say(format!("Application {name} has not applied any objects."))
             } else {
                 trees.iter().try_for_each(print)
             }
@@ -55,30 +55,33 @@ impl Session {
         self.output.show(&reply, || {
             let owners = |node: &Node| node.parents.iter().map(|it| key(&it.object)).collect::<Vec<_>>().join(", ");
             table(["OBJECT", "OWNED BY"], reply.nodes.iter().map(|node| [key(&node.object), owners(node)]))?;
-            reply.gaps.iter().try_for_each(|gap| say(format!("Not in view: {gap}")))?;
+            reply.gaps.iter().try_for_each(|gap| say(format!("Objects may be missing above. Not in view: {gap}")))?;
             if reply.applications.is_empty() {
-                say("No Application applied it, or any of these owners.")?;
+                say("No Application applied this object or any of its owners.")?;
             }
             reply
                 .applications
                 .iter()
-                .try_for_each(|it| say(format!("It belongs to Application {}.", AppRef::from(it.clone()))))
+                .try_for_each(|it| say(format!("The object belongs to Application {}.", AppRef::from(it.clone()))))
         })
     }
 }
 
-/// Depth first, with a stack of its own. An object with several parents is shown in full under the first.
+/// Lays out the tree depth first. The walk does not recurse, so a deep tree cannot overflow the stack.
+/// An object with several owners is shown in full only under the first of them.
 fn rows(nodes: &[Node]) -> Vec<[String; 3]> {
     let mut children = HashMap::<&str, Vec<&Node>>::new();
     for node in nodes {
         node.parents.iter().for_each(|parent| children.entry(&parent.uid).or_default().push(node));
     }
     let inside: HashSet<_> = nodes.iter().map(|node| &node.uid).collect();
-    // One that is applied and also owned is shown under its owner, unless that leaves it out, as in a cycle.
+    // An applied object that has an owner in the tree belongs under that owner, so such objects are sorted last.
+    // They become roots only if the walk has not reached them by then, as happens in a cycle.
     let mut roots: Vec<_> = nodes.iter().filter(|node| node.applied).collect();
     roots.sort_by_key(|node| node.parents.iter().any(|parent| inside.contains(&parent.uid)));
     let mut open: Vec<_> = roots.into_iter().rev().map(|root| (root, 0, String::new(), "")).collect();
-    let (mut rows, mut shown) = (Vec::new(), HashSet::new());
+    let mut rows = Vec::new();
+    let mut shown = HashSet::new();
     while let Some((node, depth, rails, branch)) = open.pop() {
         let level = if depth > MAX_INDENT { format!("({depth}) ") } else { String::new() };
         let label = format!("{rails}{branch}{level}{}", key(&node.object));

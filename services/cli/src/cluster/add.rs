@@ -1,4 +1,5 @@
-//! `unmoor cluster add`.
+//! `unmoor cluster add` writes a cluster's credentials to a Secret on the hub, and then registers the Cluster.
+//! The credentials never pass through Unmoor's API.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -26,44 +27,47 @@ const ACCOUNT_NAMESPACE: &str = "kube-system";
 
 #[derive(Args)]
 pub struct AddArgs {
+    /// The name to give the Cluster. Applications use it in destination.name
     #[arg(value_parser = dns_name)]
     name: String,
-    /// Create a service account with every right on the cluster of this context, and register that account
+    /// Register the cluster of this kubeconfig context. Creates a service account with full rights there, for Unmoor
+    /// to use
     #[arg(long, value_name = "CONTEXT", required_unless_present = "cluster_kubeconfig")]
     context: Option<String>,
     /// The kubeconfig of the cluster to register. Without --context, its credentials are copied as they are
     #[arg(long, value_name = "FILE")]
     cluster_kubeconfig: Option<PathBuf>,
-    /// The context of that kubeconfig to copy
+    /// The context to copy from --cluster-kubeconfig [default: its current context]
     #[arg(long, value_name = "CONTEXT", conflicts_with = "context")]
     cluster_context: Option<String>,
-    /// A label for the Cluster; can be repeated
+    /// A label to put on the Cluster. Can be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
     label: Vec<(String, String)>,
-    /// Whether deleting the Cluster leaves its workloads running, or tears them down first
+    /// What happens to the workloads when the Cluster is deleted. Release leaves them running, and Drain deletes them
+    /// first
     #[arg(long, value_name = "POLICY", value_parser = ["Release", "Drain"])]
     deletion_policy: Option<String>,
-    /// Once deleted it never comes back, so keep no leftovers for it
+    /// Keep no leftovers after the Cluster is deleted. Use this for short-lived clusters that never come back
     #[arg(long)]
     ephemeral: bool,
-    /// The only namespaces that the kubeconfig's credentials reach
+    /// Limit Unmoor to these namespaces, separated by commas. Use this if the credentials cannot access the others
     #[arg(long, value_name = "NAMESPACES", value_delimiter = ',', value_parser = dns_name, conflicts_with = "context")]
     namespaces: Vec<String>,
     /// The hub's kubeconfig [default: KUBECONFIG or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    /// The hub's context in it
+    /// The hub's context in --kubeconfig [default: its current context]
     #[arg(long, value_name = "CONTEXT")]
     pub hub_context: Option<String>,
 }
 
 fn label(text: &str) -> anyhow::Result<(String, String)> {
-    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).context("write KEY=VALUE")
+    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).context("write the label as KEY=VALUE")
 }
 
 pub async fn add(client: &Client, output: &Output, args: AddArgs) -> anyhow::Result<()> {
     let name = &args.name;
-    ensure!(name != IN_CLUSTER, "in-cluster stands for the hub, which is always registered");
+    ensure!(name != IN_CLUSTER, "the name in-cluster is reserved for the hub, which is always registered");
     let file = args.cluster_kubeconfig.as_deref().or(args.kubeconfig.as_deref());
     let home = client
         .call(client.clusters().list_clusters(ListClustersRequest { page_size: 1, ..Default::default() }))
@@ -77,18 +81,21 @@ pub async fn add(client: &Client, output: &Output, args: AddArgs) -> anyhow::Res
     let existing = hub.api.get(&path, View::Metadata).await.map_err(|error| error.on_hub("read the Secret"))?;
     if existing.as_ref().and_then(Live::of).is_some_and(|it| it.annotation(SECRET_FOR_ANNOTATION) != Some(name)) {
         bail!(
-            "the Secret {secret} exists and was not made by this command; name it in a Cluster resource, or delete it"
+            "the Secret {secret} already exists on the hub, and was not created by this command. Delete the Secret, \
+             or write a Cluster resource that refers to it."
         );
     }
     let content = match args.context.as_deref() {
         Some(context) => {
             let token = make_account(&Api::new(kubeconfig::trusted(file, Some(context)).await?)?).await?;
-            output.tell(format!("Unmoor acts there as the service account {ACCOUNT_NAMESPACE}/{ACCOUNT}."))?;
+            output.tell(format!(
+                "Unmoor will use the service account {ACCOUNT_NAMESPACE}/{ACCOUNT} on Cluster {name}."
+            ))?;
             kubeconfig::flatten(file, Some(context), Some(&token))
         }
         None => kubeconfig::flatten(file, args.cluster_context.as_deref(), None),
     };
-    let content = content.with_context(|| format!("cannot register {name}"))?;
+    let content = content.with_context(|| format!("cannot register Cluster {name}"))?;
     hub.api
         .patch(&path, Patch::Apply, &kubeconfig_secret(&secret, name, &content))
         .await
@@ -110,9 +117,10 @@ pub async fn add(client: &Client, output: &Output, args: AddArgs) -> anyhow::Res
     })
 }
 
-/// Makes a service account with every right, or finds the one made earlier. Returns its token, which does not expire.
+/// Creates a service account with full rights, unless it exists. Returns its token, which does not expire.
 async fn make_account(api: &Api) -> anyhow::Result<String> {
-    let (rbac, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": ACCOUNT}));
+    let rbac = "rbac.authorization.k8s.io/v1";
+    let metadata = json!({"name": ACCOUNT});
     let rules =
         json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}, {"nonResourceURLs": ["*"], "verbs": ["get"]}]);
     let binding = json!({
@@ -134,17 +142,18 @@ async fn make_account(api: &Api) -> anyhow::Result<String> {
         ("clusterrolebindings", "", binding),
         ("secrets", ACCOUNT_NAMESPACE, secret),
     ] {
-        // One that exists stays as it is, since someone may have narrowed the role.
+        // An existing object is not updated, because an administrator may have reduced the role's rights on purpose.
         match api.create(&Path::collection(text(&object["apiVersion"]), plural, namespace), &object).await {
             Err(error) if !error.is_conflict() => {
-                bail!("cannot create the {} {ACCOUNT}: {error}", text(&object["kind"]))
+                bail!("cannot create the {} {ACCOUNT} on the cluster to register: {error}", text(&object["kind"]))
             }
             _ => {}
         }
     }
     let token = async || {
         let secret = api.get(&Path::secrets(ACCOUNT_NAMESPACE).join(ACCOUNT), View::Whole).await?.unwrap_or_default();
-        Ok(String::from_utf8(BASE64_STANDARD.decode(secret["data"]["token"].as_str().context("it has none")?)?)?)
+        let encoded = secret["data"]["token"].as_str().context("its Secret has no token yet")?;
+        Ok(String::from_utf8(BASE64_STANDARD.decode(encoded)?)?)
     };
-    crate::wait::until("the cluster to give the account a token", Duration::from_secs(30), token).await
+    crate::wait::until("the cluster to issue a token for the service account", Duration::from_secs(30), token).await
 }

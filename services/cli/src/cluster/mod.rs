@@ -1,4 +1,4 @@
-//! `unmoor cluster`.
+//! `unmoor cluster` registers, lists, removes and rebinds Clusters.
 
 mod add;
 
@@ -28,25 +28,30 @@ pub struct ClusterArgs {
 enum Command {
     /// Register a cluster, or replace its credentials
     #[command(
-        after_help = "The credentials go straight to a Secret on the hub, so --kubeconfig must be the hub's.\n\n\
+        after_help = "This command writes the credentials to a Secret on the hub, so --kubeconfig must point to the \
+        hub.\n\n\
         Examples:\n  unmoor cluster add edge --context edge-admin --label env=prod\n  \
         unmoor cluster add edge --cluster-kubeconfig edge.yaml"
     )]
     Add(AddArgs),
     /// List the registered clusters
     List {
-        /// Only those with these labels, such as env=prod
+        /// List only Clusters that match this label selector, such as env=prod
         #[arg(long, short = 'l')]
         selector: Option<String>,
     },
-    /// Delete a Cluster, which releases its Applications at once
+    /// Unregister a cluster. Its workloads keep running, unless the Cluster's deletion policy is Drain
     Remove {
+        /// The name of the Cluster
         name: String,
         #[command(flatten)]
         caution: Caution,
     },
-    /// Accept the cluster that now answers at a Cluster's address, and deploy its Applications there
-    Rebind { name: String },
+    /// Accept a rebuilt cluster at a Cluster's address, and deploy the Cluster's Applications to it
+    Rebind {
+        /// The name of the Cluster
+        name: String,
+    },
 }
 
 pub async fn run(ClusterArgs { command, server, output }: ClusterArgs) -> anyhow::Result<()> {
@@ -62,7 +67,7 @@ pub async fn run(ClusterArgs { command, server, output }: ClusterArgs) -> anyhow
             let reply =
                 client.call(client.clusters().rebind_cluster(RebindClusterRequest { name: name.clone() })).await?;
             let identity = reply.cluster.clone().unwrap_or_default().identity;
-            output.show(&reply, || say(format!("Cluster {name} is now the cluster with identity {identity}.")))
+            output.show(&reply, || say(format!("Cluster {name} now refers to the cluster with identity {identity}.")))
         }
     }
 }
@@ -127,20 +132,20 @@ fn describe_removal(cluster: &Cluster, dependents: &[Dependent]) -> anyhow::Resu
     }
     let row = |it: &Dependent| {
         let application = match (it.exists, it.terminating) {
-            (false, _) => "already gone",
-            (true, true) => "released, and vanishes",
-            (true, false) if it.deleted_by_set => "deleted by its ApplicationSet",
-            (true, false) => "released, and stays",
+            (false, _) => "Was already deleted.",
+            (true, true) => "Finishes terminating.",
+            (true, false) if it.deleted_by_set => "Is deleted by its ApplicationSet.",
+            (true, false) => "Stays, but stops syncing.",
         };
         let objects = match (it.object_count, cluster.drains, it.exists && !it.terminating && !it.deleted_by_set) {
             (0, ..) => "none".to_owned(),
-            (count, true, _) => format!("{} drained first, as below", counted(count as usize, "object")),
+            (count, true, _) => format!("{} drained first (see the plan below)", counted(count as usize, "object")),
             (count, _, false) if cluster.ephemeral => {
-                format!("{} left behind and forgotten", counted(count as usize, "object"))
+                format!("{} left running, and no longer tracked", counted(count as usize, "object"))
             }
-            (count, ..) => format!("{} left behind, on record", counted(count as usize, "object")),
+            (count, ..) => format!("{} left running, and still tracked", counted(count as usize, "object")),
         };
         [AppRef::from(it.application.clone().unwrap_or_default()).to_string(), application.to_owned(), objects]
     };
-    table(["APPLICATION", "FATE", "OBJECTS"], dependents.iter().map(row))
+    table(["APPLICATION", "WHAT HAPPENS TO IT", "ITS OBJECTS"], dependents.iter().map(row))
 }

@@ -1,4 +1,4 @@
-//! `unmoor demo`: the main story on real servers, with measured times.
+//! `unmoor demo` starts real local servers, runs syncs and deletions on them, and prints how long each step took.
 
 mod stage;
 mod story;
@@ -11,10 +11,10 @@ use crate::output::say;
 
 #[derive(Args)]
 pub struct DemoArgs {
-    /// Leave everything running until Ctrl-C, and print what to try
+    /// After the demo, keep everything running until you press Ctrl-C, and print commands to try
     #[arg(long)]
     keep: bool,
-    /// How many Applications are terminating when their Cluster is deleted
+    /// How many Applications the demo deletes while their cluster is down
     #[arg(long, value_name = "COUNT", default_value = "100", value_parser = clap::value_parser!(u16).range(1..=1000))]
     applications: u16,
 }
@@ -24,11 +24,11 @@ pub async fn run(args: DemoArgs) -> anyhow::Result<()> {
     let demo = async {
         let mut stage = Stage::set().await?;
         let (_page, port) = stage.open_page().await?;
-        say(format!("Watch it at http://{}/", port.address()))?;
+        say(format!("You can watch the demo at http://{}/", port.address()))?;
         story::play(&mut stage, args.applications.into()).await.map_err(|error| stage.with_log(&error))?;
         if args.keep {
             say(stage.invitation()?)?;
-            say(format!("The page is at http://{}/", port.address()))?;
+            say(format!("The web page is at http://{}/", port.address()))?;
             std::future::pending::<()>().await;
         }
         anyhow::Ok(())
@@ -38,7 +38,7 @@ pub async fn run(args: DemoArgs) -> anyhow::Result<()> {
         signal = interrupted() => signal?,
     }
     if !args.keep {
-        say("\nTo look around, and use the page, run `make demo KEEP=1` or `unmoor demo --keep`.")?;
+        say("\nTo keep the demo running and explore it, run `make demo KEEP=1` or `unmoor demo --keep`.")?;
     }
     say("\nEverything is stopped and removed.")
 }

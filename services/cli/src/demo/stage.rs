@@ -1,4 +1,4 @@
-//! The servers of the demo, and the few things that the story does to them.
+//! Starts the demo's servers, and provides the actions that the demo performs on them.
 
 use std::{process::Command, sync::Arc, time::Duration};
 
@@ -27,7 +27,7 @@ pub struct Stage {
     sandbox: Arc<Sandbox>,
 }
 
-/// Waits for `probe`, and prints how long that took from `since`.
+/// Waits until `probe` succeeds, and prints the time that has passed since `since`.
 pub async fn timed(what: &str, since: Instant, probe: impl AsyncFnMut() -> anyhow::Result<()>) -> anyhow::Result<()> {
     until(what, Duration::from_mins(2), probe).await?;
     measured(what, since.elapsed())
@@ -66,7 +66,7 @@ impl Stage {
         anyhow::anyhow!("{error:#}\nThe end of Unmoor's log:\n{}", lines[lines.len().saturating_sub(20)..].join("\n"))
     }
 
-    /// Runs the CLI, as a person would, and returns what it printed.
+    /// Runs this binary as a CLI command against the demo's Unmoor, and returns the standard output.
     pub async fn unmoor(&self, arguments: &[&str]) -> anyhow::Result<String> {
         let mut command = tokio::process::Command::new(std::env::current_exe()?);
         command.args(arguments).env("UNMOOR_SERVER", format!("http://{}", self.port.address()));
@@ -85,7 +85,7 @@ impl Stage {
         self.unmoor(&["cluster", "add", &cluster.name, "--cluster-kubeconfig", &file]).await.map(drop)
     }
 
-    /// An Application of the directory of the same name.
+    /// Creates an Application that deploys the directory `name` of the demo's repository.
     pub async fn deploy(&self, name: &str, cluster: &str, namespace: &str) -> anyhow::Result<()> {
         let application = json!({
             "apiVersion": API_VERSION, "kind": "Application", "metadata": {"name": name},
@@ -106,11 +106,11 @@ impl Stage {
     /// Succeeds if exactly `count` Applications pass `test`.
     pub async fn count(&self, count: usize, test: impl Fn(&Value) -> bool) -> anyhow::Result<()> {
         let found = self.hub.api.list(&applications(), "", View::Whole).await?.iter().filter(|it| test(it)).count();
-        ensure!(found == count, "{found} and not {count}");
+        ensure!(found == count, "expected {count} matching Applications, but found {found}");
         Ok(())
     }
 
-    /// Serves the page for as long as the result is kept.
+    /// Starts `unmoor ui`. The page is served until the returned process is dropped.
     pub async fn open_page(&self) -> anyhow::Result<(Process, Port)> {
         let (port, mut command) = (Port::reserve()?, Command::new(std::env::current_exe()?));
         command.args(["ui", "--listen", &port.address(), "--server", &format!("http://{}", self.port.address())]);
@@ -123,16 +123,16 @@ impl Stage {
         let folder = |program: std::path::PathBuf| program.parent().unwrap_or(&program).display().to_string();
         let (unmoor, kubectl) = (folder(std::env::current_exe()?), folder(find_tool("kubectl")?));
         Ok(format!(
-            "\nIt stays up until Ctrl-C. In another terminal:\n\n  \
+            "\nEverything keeps running until you press Ctrl-C. Try these commands in another terminal:\n\n  \
              export KUBECONFIG='{hub}' UNMOOR_SERVER=http://{server}\n  \
              export PATH='{unmoor}:{kubectl}':\"$PATH\"\n\n  \
              unmoor app list\n  \
              unmoor app tree ledger\n  \
-             kubectl get unmoor -A\n  \
+             kubectl get unmoor -A    # on the hub\n  \
              unmoor app delete ledger --dry-run\n  \
              unmoor events 'cluster.>'\n  \
-             kubectl --kubeconfig '{west}' delete configmap -n west ledger    # and it is back\n\n\
-             The manifests are in {git}; a commit there is deployed within 5 s.",
+             kubectl --kubeconfig '{west}' delete configmap -n west ledger    # on Cluster west; it comes back\n\n\
+             The manifests are in the Git repository {git}. Unmoor deploys a commit there within 5 s.",
             hub = self.hub_plane.kubeconfig.display(),
             server = self.port.address(),
             west = self.west.kubeconfig.display(),
@@ -149,9 +149,9 @@ pub async fn read(cluster: &Target, path: &Path) -> anyhow::Result<Option<Live>>
     Ok(cluster.api.get(path, View::Metadata).await?.as_ref().and_then(Live::of))
 }
 
-#[allow(clippy::disallowed_methods, reason = "the demo plays a person who deletes with kubectl")]
+#[allow(clippy::disallowed_methods, reason = "the demo acts as a user who deletes with kubectl")]
 pub async fn delete(cluster: &Target, path: &Path) -> anyhow::Result<Live> {
-    let live = read(cluster, path).await?.context("it does not exist")?;
+    let live = read(cluster, path).await?.context("the object to delete does not exist")?;
     cluster.api.client().request_text(http::Request::delete(path.to_string()).body(Vec::new())?).await?;
     Ok(live)
 }

@@ -1,4 +1,4 @@
-//! What the demo shows. Every claim that it prints has been checked on the servers first.
+//! The steps of the demo. Each result is checked on the servers before it is printed.
 
 use std::time::Duration;
 
@@ -67,7 +67,7 @@ async fn life_of_an_application(stage: &Stage) -> anyhow::Result<()> {
     stage.deploy("shop", "east", "shop").await?;
     timed(&format!("shop is Synced on east at {:.7}", commit), began, async || is_synced_at(&commit).await).await?;
 
-    say("\n2. A commit drops a manifest, and then someone deletes one of our objects.")?;
+    say("\n2. A commit removes a manifest. Then someone deletes another of shop's objects by hand.")?;
     stage.git.remove("shop/banner.yaml")?;
     let (commit, began) = (stage.git.commit()?, Instant::now());
     stage.refresh("shop", &commit).await?;
@@ -78,20 +78,23 @@ async fn life_of_an_application(stage: &Stage) -> anyhow::Result<()> {
     timed("ConfigMap banner is pruned", began, is_pruned).await?;
     let settings = config_maps("shop").join("settings");
     delete(&east, &settings).await?;
-    timed("ConfigMap settings is back", Instant::now(), async || {
+    timed("ConfigMap settings is recreated", Instant::now(), async || {
         read(&east, &settings).await?.map(drop).context("it is missing")
     })
     .await?;
 
-    say("\n3. The Application is deleted: its objects go in order, and then it does.")?;
-    until("the record", PATIENCE, async || {
+    say("\n3. The Application is deleted. Unmoor deletes its objects in order, and then the Application disappears.")?;
+    until("a plan in which no object has to wait", PATIENCE, async || {
         ensure_not(stage.unmoor(&["app", "delete", "shop", "--dry-run"]).await?.contains("\nwait"))
     })
     .await?;
     stage.show(&["app", "delete", "shop", "--dry-run"]).await?;
     delete(&stage.hub, &applications().join("shop")).await?;
     timed("shop is gone", Instant::now(), async || stage.count(0, |_| true).await).await?;
-    ensure!(read(&east, &settings).await?.is_none(), "ConfigMap settings outlived its Application");
+    ensure!(
+        read(&east, &settings).await?.is_none(),
+        "ConfigMap settings still exists after its Application was deleted"
+    );
     Ok(())
 }
 
@@ -99,10 +102,12 @@ fn ensure_not(is_so: bool) -> anyhow::Result<()> {
     (!is_so).then_some(()).context("not yet")
 }
 
-/// Returns the object of the Application that is not deleted.
+/// Kills the cluster west, deletes `count` of its Applications, and then deletes its Cluster.
+/// Returns the ConfigMap of the Application ledger, so that a later step can check that it was not changed.
 async fn death_of_a_cluster(stage: &mut Stage, count: usize) -> anyhow::Result<Live> {
     say(format!(
-        "\n4. Cluster west runs ledger and {count} more Applications. It dies, and those {count} are deleted."
+        "\n4. Cluster west runs ledger and {count} more Applications. The cluster goes down, and then those {count} \
+         Applications are deleted."
     ))?;
     let doomed: Vec<_> = (1..=count).map(|number| format!("team-{number}")).collect();
     let names = || doomed.iter().map(String::as_str).chain(["ledger"]);
@@ -111,28 +116,32 @@ async fn death_of_a_cluster(stage: &mut Stage, count: usize) -> anyhow::Result<L
     stage.register(&stage.west).await?;
     let began = Instant::now();
     futures::future::try_join_all(names().map(|name| stage.deploy(name, "west", "west"))).await?;
-    timed("all are Synced", began, async || stage.count(count + 1, |it| reason(it) == "Synced").await).await?;
+    timed("all Applications are Synced", began, async || stage.count(count + 1, |it| reason(it) == "Synced").await)
+        .await?;
     let ledger = read(&stage.west.connect().await?, &config_maps("west").join("ledger"))
         .await?
-        .context("ledger has no object")?;
+        .context("ConfigMap ledger does not exist")?;
 
     stage.west.kill().await?;
     let began = Instant::now();
     futures::future::try_join_all(doomed.iter().map(async |name| delete(&stage.hub, &applications().join(name)).await))
         .await?;
     let is_waiting = |it: &Value| it["metadata"]["deletionTimestamp"].is_string() && reason(it) == "ClusterUnreachable";
-    timed("they wait, and say why", began, async || stage.count(count, is_waiting).await).await?;
+    timed("the deleted Applications are terminating, and report ClusterUnreachable", began, async || {
+        stage.count(count, is_waiting).await
+    })
+    .await?;
     let is_noticed = async || ensure_not(!stage.unmoor(&["cluster", "list"]).await?.contains("ClusterUnreachable"));
     until("the registry's probe", PATIENCE, is_noticed).await?;
     until("ledger's status", PATIENCE, async || stage.count(count + 1, |it| reason(it) == "ClusterUnreachable").await)
         .await?;
     stage.show(&["why", "application/team-1"]).await?;
 
-    say("   The Cluster is deleted.")?;
+    say("   Cluster west is deleted, so Unmoor removes its finalizer from the Applications.")?;
     let (first, last) = time_releases(stage, count).await?;
-    measured("the first is released", first)?;
-    measured(&format!("all {count} are released"), last)?;
-    until("ledger's release", PATIENCE, async || {
+    measured("the first Application is gone", first)?;
+    measured(&format!("all {count} Applications are gone"), last)?;
+    until("the removal of ledger's finalizer", PATIENCE, async || {
         stage.count(1, |it| !is_held(it) && reason(it) == "ClusterNotFound").await
     })
     .await?;
@@ -140,7 +149,8 @@ async fn death_of_a_cluster(stage: &mut Stage, count: usize) -> anyhow::Result<L
     Ok(ledger)
 }
 
-/// From just before the Cluster's DELETE is sent until a watch shows the first and the last Application gone.
+/// Deletes the Cluster west, and measures how long the first and the last terminating Application take to disappear.
+/// The clock starts just before the DELETE is sent, and stops when a watch reports the Application's deletion.
 async fn time_releases(stage: &Stage, count: usize) -> anyhow::Result<(Duration, Duration)> {
     let served = stage.hub.served(&kinds::APPLICATION.into(), None).await?.context("the hub serves no Applications")?;
     let (ticks, mut seen) = mpsc::unbounded_channel();
@@ -162,7 +172,7 @@ async fn time_releases(stage: &Stage, count: usize) -> anyhow::Result<(Duration,
     };
     tokio::select! {
         () = watching => anyhow::bail!("the watch ended"),
-        times = tokio::time::timeout(PATIENCE, measuring) => times.context("the Applications were not released")?,
+        times = tokio::time::timeout(PATIENCE, measuring) => times.context("the Applications did not disappear")?,
     }
 }
 
@@ -172,7 +182,7 @@ async fn return_of_a_cluster(stage: &mut Stage, count: usize, ledger: &Live) -> 
     let west = stage.west.connect().await?;
     let marked =
         async || anyhow::Ok(west.api.list(&config_maps("west"), unmoor_model::api::APP_LABEL, View::Metadata).await?);
-    ensure!(marked().await?.len() == count + 1, "objects went while the cluster was not registered");
+    ensure!(marked().await?.len() == count + 1, "objects were deleted while the cluster was not registered");
     let began = Instant::now();
     stage.register(&stage.west).await?;
     timed("ledger has its finalizer back", began, async || {
@@ -181,9 +191,11 @@ async fn return_of_a_cluster(stage: &mut Stage, count: usize, ledger: &Live) -> 
     .await?;
     timed(&format!("the {count} teardowns have finished"), began, async || ensure_not(marked().await?.len() > 1))
         .await?;
-    ensure!(marked().await?.first().and_then(Live::of).as_ref() == Some(ledger), "ledger's object was touched");
-    say("              ledger's object was never touched: same UID, same resourceVersion")?;
-    until("the leftovers to go", PATIENCE, async || ensure_not(stage.unmoor(&["leftovers"]).await?.contains("NAME")))
-        .await?;
+    ensure!(marked().await?.first().and_then(Live::of).as_ref() == Some(ledger), "ConfigMap ledger was changed");
+    say("              ConfigMap ledger was never changed: it has the same UID and resourceVersion")?;
+    until("the leftovers to disappear", PATIENCE, async || {
+        ensure_not(stage.unmoor(&["leftovers"]).await?.contains("NAME"))
+    })
+    .await?;
     stage.show(&["leftovers"]).await
 }

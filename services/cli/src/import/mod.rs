@@ -1,4 +1,4 @@
-//! `unmoor import argocd`.
+//! `unmoor import argocd` reads Argo CD's resources from the hub or from files, and prints Unmoor's equivalents.
 
 mod take_over;
 
@@ -30,25 +30,27 @@ enum Tool {
 }
 
 #[derive(Args)]
-#[command(
-    after_help = "Without --take-over it changes nothing.\n\nExamples:\n  unmoor import argocd > unmoor.yaml\n  \
-    unmoor import argocd --file apps.yaml\n  unmoor import argocd --take-over guestbook --dry-run"
-)]
+#[command(after_help = "Without --take-over, this command only prints manifests, and changes nothing.\n\n\
+    Examples:\n  unmoor import argocd > unmoor.yaml\n  \
+    unmoor import argocd --file apps.yaml\n  unmoor import argocd --take-over guestbook --dry-run")]
 pub struct ImportArgs {
+    /// The tool to import from
     from: Tool,
-    /// Argo CD's namespace
+    /// The namespace that Argo CD is installed in
     #[arg(long, short, value_name = "NAME", default_value = "argocd", value_parser = dns_name)]
     namespace: String,
-    /// The namespace to put its objects in. A take-over uses the server's
+    /// The namespace for the converted resources. --take-over ignores this, and uses the running Unmoor's control
+    /// namespace
     #[arg(long, value_name = "NAME", default_value = DEFAULT_CONTROL_NAMESPACE, value_parser = dns_name)]
     control_namespace: String,
-    /// Read these files, and not the hub
+    /// Read Argo CD's resources from this file instead of the hub. Can be repeated
     #[arg(long, short, value_name = "FILE", conflicts_with = "take_over")]
     file: Vec<PathBuf>,
     /// Also print the Secrets of clusters and repositories, and passwords in URLs
     #[arg(long)]
     with_credentials: bool,
-    /// Move these Applications and their children to Unmoor, with no object recreated. It can be run again
+    /// Move these Argo CD Applications, separated by commas, and their children to Unmoor. No object is recreated. If
+    /// the command is interrupted, you can run it again
     #[arg(long, value_name = "APPLICATIONS", value_delimiter = ',')]
     take_over: Vec<String>,
     #[command(flatten)]
@@ -78,23 +80,23 @@ pub async fn run(args: ImportArgs) -> anyhow::Result<()> {
             });
         }
     }
-    // Their sets make them again.
+    // Generated Applications are skipped, because the converted ApplicationSets will generate them again.
     theirs.retain(|it| set_of(it).is_none());
     let mut import =
         Import { argocd_namespace: &args.namespace, control_namespace: &args.control_namespace, notes: Vec::new() };
     let all: Vec<_> = theirs.iter().flat_map(|it| import.convert(it)).collect();
-    anyhow::ensure!(!all.is_empty(), "found nothing of Argo CD's");
+    anyhow::ensure!(!all.is_empty(), "found no Argo CD resources to convert. Check --namespace or --file.");
     for mut ours in all {
         if !args.with_credentials && ours["kind"] == "Secret" {
             import.notes.push(format!(
-                "Secret {}: it is printed only with --with-credentials",
+                "Secret {}: not printed. To include it, pass --with-credentials.",
                 text(&ours["metadata"]["name"])
             ));
             continue;
         }
         if !args.with_credentials && hide_passwords(&mut ours, "") {
             import.notes.push(format!(
-                "{} {}: a password is taken out of a URL",
+                "{} {}: a password was removed from a URL. To keep it, pass --with-credentials.",
                 text(&ours["kind"]),
                 text(&ours["metadata"]["name"])
             ));
@@ -105,7 +107,7 @@ pub async fn run(args: ImportArgs) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// From the fields that hold URLs. Returns whether there were any.
+/// Removes the credentials from every field that holds a URL. Returns whether any were removed.
 fn hide_passwords(value: &mut Value, field: &str) -> bool {
     match value {
         Value::String(url)
@@ -122,14 +124,14 @@ fn hide_passwords(value: &mut Value, field: &str) -> bool {
     }
 }
 
-/// The ApplicationSet that has generated this Application.
+/// Returns the name of the ApplicationSet that generated this Application, if there is one.
 fn set_of(application: &Value) -> Option<&str> {
     items(&application["metadata"]["ownerReferences"])
         .find(|it| it["kind"] == "ApplicationSet")
         .map(|it| text(&it["name"]))
 }
 
-/// In the order in which they are needed.
+/// Lists Argo CD's resources in `namespace`. Credentials and projects come before the Applications that need them.
 async fn read_hub(hub: &Api, namespace: &str) -> anyhow::Result<Vec<Value>> {
     let mut all = Vec::new();
     for (version, kind, labels) in [
@@ -143,7 +145,7 @@ async fn read_hub(hub: &Api, namespace: &str) -> anyhow::Result<Vec<Value>> {
             .list(&Path::collection(version, &format!("{}s", kind.to_lowercase()), namespace), labels, View::Whole)
             .await
         {
-            // An installation can lack that CRD.
+            // Argo CD can be installed without the ApplicationSet CRD.
             Err(error) if kind == "ApplicationSet" && error.code() == Some(404) => Vec::new(),
             listed => listed.map_err(|error| error.on_hub(format_args!("list Argo CD's {kind}s in {namespace}")))?,
         };

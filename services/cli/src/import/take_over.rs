@@ -1,4 +1,5 @@
-//! `--take-over`: pauses Argo CD's Applications, marks them as given to ours, and creates ours. The reconciler does the rest.
+//! `unmoor import argocd --take-over` pauses the chosen Argo CD Applications, annotates each one as given to Unmoor,
+//! and creates Unmoor's Applications. The reconciler then completes the take-over, even if this command has ended.
 
 use std::time::Duration;
 
@@ -47,7 +48,10 @@ fn is_parent_of(parent: &Value, child: &Value) -> bool {
     key(parent) != key(child) && is_marked && deployed(parent).contains(&key(child))
 }
 
-/// Those named and their descendants, parents first. A parent that has already gone has left its children marked as paused.
+/// Returns the named Applications and their descendants, parents first.
+///
+/// After an interrupted take-over, a named parent may already be gone. Its children are then recognised by the
+/// annotation that the first run put on them.
 fn family<'a>(all: &[&'a Value], names: &[String]) -> anyhow::Result<Vec<&'a Value>> {
     let is_orphan_of = |child: &Value, parent: &str| {
         let parent = ObjectKey { name: parent.to_owned(), ..key(child) };
@@ -65,12 +69,17 @@ fn family<'a>(all: &[&'a Value], names: &[String]) -> anyhow::Result<Vec<&'a Val
     for child in &chosen {
         if let Some(set) = set_of(child) {
             bail!(
-                "the ApplicationSet {set} would make {} again; delete the set with --cascade=orphan first",
+                "Argo CD's ApplicationSet {set} would recreate its Application {}. First delete the ApplicationSet \
+                 on the hub, with `kubectl delete --cascade=orphan`.",
                 name(child)
             );
         }
         if let Some(parent) = all.iter().find(|it| is_parent_of(it, child) && !chosen.contains(it)) {
-            bail!("the Application {} would make {} again; take over the parent", name(parent), name(child));
+            bail!(
+                "Argo CD's Application {} would recreate its child {}. To move both, take over the parent.",
+                name(parent),
+                name(child)
+            );
         }
     }
     let depth = |it: &Value| {
@@ -83,7 +92,7 @@ fn family<'a>(all: &[&'a Value], names: &[String]) -> anyhow::Result<Vec<&'a Val
     Ok(sorted)
 }
 
-/// Whether the chosen Applications need our equivalent of this object.
+/// Returns whether this Argo CD object must be converted too, because the chosen Applications need it.
 fn is_needed(object: &Value, chosen: &[&Value], fleet: &[Registration]) -> bool {
     let is_for = |application: &&Value| {
         let destination = &application["spec"]["destination"];
@@ -103,10 +112,11 @@ fn is_needed(object: &Value, chosen: &[&Value], fleet: &[Registration]) -> bool 
 
 pub async fn run(args: &ImportArgs) -> anyhow::Result<()> {
     let client = args.server.connect_as(args.hub.kubeconfig.as_deref(), args.hub.context.as_deref()).await?;
-    let (home, hub) = (client.all_clusters(ListClustersRequest::default()).await?, Api::new(args.hub.load().await?)?);
+    let home = client.all_clusters(ListClustersRequest::default()).await?;
+    let hub = Api::new(args.hub.load().await?)?;
     crate::hub::ensure_is(&hub, &home.hub_identity).await?;
-    let (theirs, fleet) =
-        (read_hub(&hub, &args.namespace).await?, Vec::from_iter(home.clusters.into_iter().map(Registration::from)));
+    let theirs = read_hub(&hub, &args.namespace).await?;
+    let fleet = Vec::from_iter(home.clusters.into_iter().map(Registration::from));
     let chosen = family(&Vec::from_iter(theirs.iter().filter(|it| it["kind"] == "Application")), &args.take_over)?;
     let ours_path = |name: &str| Path::of::<Application>(&home.control_namespace).join(name);
     let mut names: Vec<_> = args.take_over.iter().map(String::as_str).chain(chosen.iter().map(|it| name(it))).collect();
@@ -116,11 +126,11 @@ pub async fn run(args: &ImportArgs) -> anyhow::Result<()> {
         match hub.get(&ours_path(named), View::Metadata).await? {
             Some(ours) => ensure!(
                 ours["metadata"]["annotations"][SOURCE_ANNOTATION] == format!("{}/{named}", args.namespace),
-                "Unmoor already has another Application {named}"
+                "Unmoor already has an Application named {named}, which was not imported from this Argo CD Application"
             ),
             None => ensure!(
                 chosen.iter().any(|it| name(it) == *named),
-                "Argo CD has no Application {named} in {}",
+                "Argo CD has no Application {named} in the namespace {}",
                 args.namespace
             ),
         }
@@ -131,7 +141,7 @@ pub async fn run(args: &ImportArgs) -> anyhow::Result<()> {
             child.namespace == args.namespace && hub.get(&ours_path(&child.name), View::Metadata).await?.is_some();
         ensure!(
             has_moved || chosen.iter().any(|it| key(it) == child),
-            "{child} is a child, and is not in {} on this hub to be moved along",
+            "{child} must be taken over together with its parent, but it was not found in the namespace {} on the hub",
             args.namespace
         );
     }
@@ -140,16 +150,18 @@ pub async fn run(args: &ImportArgs) -> anyhow::Result<()> {
         Import { argocd_namespace: &args.namespace, control_namespace: &home.control_namespace, notes: Vec::new() };
     let mut planned: Vec<_> =
         theirs.iter().filter(|it| is_needed(it, &chosen, &fleet)).flat_map(|it| import.convert(it)).collect();
-    // A Cluster that is registered keeps its own credentials.
+    // A Cluster that is already registered keeps its credentials, so Argo CD's are not copied for it.
     planned.retain(|it| {
         !fleet.iter().any(|cluster| it["kind"] == "Secret" && name(it) == format!("{}-kubeconfig", cluster.name))
     });
-    // Children first, so that a parent finds them when it takes its objects.
+    // Children are created first, so that they already exist when their parent takes over its objects.
     for application in chosen.iter().rev() {
-        let mut ours =
-            import.convert(application).pop().with_context(|| format!("{} has no spec", name(application)))?;
+        let mut ours = import
+            .convert(application)
+            .pop()
+            .with_context(|| format!("Argo CD's Application {} has no spec", name(application)))?;
         let spec: ApplicationSpec = serde_json::from_value(ours["spec"].clone())?;
-        spec.validate().with_context(|| format!("Unmoor cannot deploy {}", name(application)))?;
+        spec.validate().with_context(|| format!("Unmoor cannot deploy Application {}", name(application)))?;
         for annotation in [SOURCE_ANNOTATION, TAKE_OVER_ANNOTATION] {
             ours["metadata"]["annotations"][annotation] = json!(format!("{}/{}", args.namespace, name(application)));
         }
@@ -186,19 +198,23 @@ pub async fn run(args: &ImportArgs) -> anyhow::Result<()> {
     }
     for name in names {
         let is_done = async || {
-            let ours = hub.get(&ours_path(name), View::Whole).await?.context("it has been deleted")?;
-            let says = condition(&ours, "Ready").map_or("nothing yet", |it| text(&it["message"]));
-            ensure!(ours["metadata"]["annotations"][TAKE_OVER_ANNOTATION].is_null(), "Unmoor says {says}");
+            let ours = hub.get(&ours_path(name), View::Whole).await?.context("Unmoor's Application was deleted")?;
+            let says = condition(&ours, "Ready").map_or("none yet", |it| text(&it["message"]));
+            ensure!(
+                ours["metadata"]["annotations"][TAKE_OVER_ANNOTATION].is_null(),
+                "its last status message was: {says}"
+            );
             Ok(())
         };
-        crate::wait::until(&format!("the take-over of {name}, which goes on without this command"), PATIENCE, is_done)
+        crate::wait::until(&format!("the take-over of Application {name}, which Unmoor continues"), PATIENCE, is_done)
             .await?;
-        say(format!("Application {name} is now Unmoor's."))?;
+        say(format!("Unmoor now manages Application {name}."))?;
     }
     Ok(())
 }
 
-/// Pauses it between two syncs. The mark is the reconciler's proof that someone with rights to it has agreed.
+/// Pauses an Argo CD Application while it is not syncing, and annotates it with `mark`. The annotation proves to the
+/// reconciler that a user who may edit that Application has agreed to the take-over.
 async fn give(hub: &Api, application: &Value, mark: &str) -> anyhow::Result<()> {
     let path = collection(application).join(name(application));
     let pause = |found: Option<(&Value, &Live)>| match found {
@@ -216,9 +232,9 @@ async fn give(hub: &Api, application: &Value, mark: &str) -> anyhow::Result<()> 
         let now = hub.settle(&path, pause).await?;
         ensure!(
             now.is_none_or(|it| it["metadata"]["annotations"][MARK_ANNOTATION] == *mark),
-            "it is syncing, being deleted, or given to another"
+            "it is syncing, is being deleted, or was given to another Unmoor Application"
         );
         Ok(())
     };
-    crate::wait::until(&format!("Argo CD to let go of {}", name(application)), PATIENCE, is_given).await
+    crate::wait::until(&format!("Argo CD's Application {} to be paused", name(application)), PATIENCE, is_given).await
 }

@@ -1,4 +1,4 @@
-//! The flags of the services.
+//! Defines the flags of `unmoor run` and `unmoor serve`, and turns them into the options of each service.
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
@@ -27,77 +27,86 @@ impl Service {
 pub struct Common {
     #[command(flatten)]
     pub on: Installation,
-    /// After a restore onto a new hub: the ID in the label unmoor.dev/installation of the objects
+    /// Keep the ID of an earlier installation, after you restore a backup to a new hub. The ID is the value of the
+    /// label unmoor.dev/installation on any deployed object [default: derived from the hub]
     #[arg(long, value_name = "ID", value_parser = installation)]
     pub installation_id: Option<InstallationId>,
-    /// How often each repository is asked for new commits
+    /// How often to check each repository for new commits
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = period)]
     pub poll_interval: Duration,
-    /// Switches on POST /api/webhook, for GitHub and GitLab. Prefer the variable, which `ps` does not show
+    /// Accept GitHub and GitLab webhooks at POST /api/webhook, and verify them with this secret. Prefer the
+    /// environment variable, because `ps` shows flags
     #[arg(long, value_name = "SECRET")]
     pub webhook_secret: Option<String>,
-    /// How long Helm or Kustomize may take over one source
+    /// How long Helm or Kustomize may take to render one source
     #[arg(long, value_name = "DURATION", default_value = "90s", value_parser = period)]
     pub render_timeout: Duration,
-    /// Where copies of repositories are kept, across restarts [default: unmoor-sources-UID in TMPDIR]
+    /// The directory for cached repositories. The cache is kept across restarts [default: unmoor-sources-UID in TMPDIR]
     #[arg(long, value_name = "DIRECTORY")]
     pub cache_dir: Option<PathBuf>,
-    /// How much those copies may add up to, such as 500Mi or 20Gi
+    /// The maximum size of the repository cache, such as 500Mi or 20Gi
     #[arg(long, value_name = "SIZE", default_value = "10Gi", value_parser = size)]
     pub cache_limit: u64,
-    /// The helm program [default: the demo's, or else the one on PATH]
+    /// The path of the helm program [default: the copy that the demo installed, or else the one on PATH]
     #[arg(long, value_name = "FILE")]
     pub helm: Option<PathBuf>,
-    /// The kustomize program [default: the demo's, or else the one on PATH]
+    /// The path of the kustomize program [default: the copy that the demo installed, or else the one on PATH]
     #[arg(long, value_name = "FILE")]
     pub kustomize: Option<PathBuf>,
-    /// Register Cluster API's clusters in these namespaces, or in all with '*'
+    /// Automatically register the Cluster API clusters in these namespaces, separated by commas. '*' means all
+    /// namespaces
     #[arg(long, value_name = "NAMESPACES", value_delimiter = ',', value_parser = namespace)]
     pub register_cluster_api: Vec<String>,
-    /// Register the clusters of Argo CD's Secrets in these namespaces
+    /// Automatically register the clusters of Argo CD's cluster Secrets in these namespaces, separated by commas
     #[arg(long, value_name = "NAMESPACES", value_delimiter = ',', value_parser = namespace)]
     pub register_argocd: Vec<String>,
-    /// In these namespaces, release Argo CD's and Flux's terminating objects once their cluster is deleted
+    /// In these namespaces, separated by commas, remove Argo CD's and Flux's finalizers from their terminating
+    /// objects when the destination cluster has been deleted
     #[arg(long, value_name = "NAMESPACES", value_delimiter = ',', value_parser = namespace)]
     pub unstick: Vec<String>,
-    /// Only say which of them would be released, in the log and as events
+    /// With --unstick, remove no finalizers. Only report the stuck objects, in the log and as events
     #[arg(long)]
     pub unstick_report_only: bool,
-    /// The commands that a Cluster's kubeconfig may run for its credentials, each with the arguments that must come first, as in 'aws eks get-token'
+    /// The credential plugins that a Cluster's kubeconfig may run, separated by commas. A plugin's command line must
+    /// begin with one of these, such as 'aws eks get-token'
     #[arg(long, value_name = "COMMANDS", value_delimiter = ',')]
     pub exec_plugin: Vec<String>,
-    /// Patterns for the variables that it may give them
+    /// Patterns for the environment variables that a Cluster's kubeconfig may set for a credential plugin
     #[arg(long, value_name = "PATTERNS", value_delimiter = ',', default_value = "AWS_*,AZURE_*,AAD_*,GOOGLE_*")]
     pub exec_variable: Vec<String>,
-    /// How long a leftover is kept once its cluster is not registered
+    /// How long to keep a leftover whose cluster is no longer registered
     #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = humantime::parse_duration)]
     pub leftover_retention: Duration,
-    /// More objects that your platform puts into every namespace, and that do not keep one from being deleted, as in 'Secret/pull-*,NetworkPolicy/default-deny'
+    /// Additional objects that your platform creates in every namespace, such as
+    /// 'Secret/pull-*,NetworkPolicy/default-deny'. These do not stop Unmoor from deleting a namespace
     #[arg(long, value_name = "PATTERNS", value_delimiter = ',')]
     pub platform_objects: Vec<PlatformObject>,
-    /// Compare and report, and write to no destination. Statuses, finalizers and Inventories are still written
+    /// Report differences, but change nothing on destination clusters. Unmoor still writes its own statuses,
+    /// finalizers and Inventories on the hub
     #[arg(long)]
     pub read_only: bool,
-    /// Serve over TLS, and authenticate every call. It holds ca.crt, tls.crt and tls.key, which may change at any time
+    /// Serve over TLS, and authenticate every call. The directory must contain ca.crt, tls.crt and tls.key. You can
+    /// replace these files without a restart
     #[arg(long, value_name = "DIRECTORY")]
     pub tls_dir: Option<PathBuf>,
-    /// Reach NATS over TLS. It holds ca.crt, and for a client certificate tls.crt and tls.key
+    /// Connect to NATS over TLS. The directory must contain ca.crt. For a client certificate, add tls.crt and tls.key
     #[arg(long, value_name = "DIRECTORY")]
     pub nats_tls_dir: Option<PathBuf>,
     /// How much to log
     #[arg(long, value_name = "LEVEL", default_value = "info", value_parser = ["error", "warn", "info", "debug"])]
     pub log_level: String,
-    /// The format of the log. JSON lines carry trace IDs
+    /// The format of the log. The JSON format includes trace IDs
     #[arg(long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
     pub log_format: String,
 }
 
 #[derive(Args)]
 pub struct RunArgs {
-    /// Where to serve the gRPC API, the probes and the metrics
+    /// The address to serve on, for the gRPC API, the health probes and the metrics
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7700")]
     pub listen: SocketAddr,
-    /// A NATS server with JetStream [default: a private one, whose events last as long as the process]
+    /// The URL of a NATS server with JetStream [default: start a private server, whose events are lost when this
+    /// process ends]
     #[arg(long, value_name = "URL")]
     pub nats_url: Option<String>,
     #[command(flatten)]
@@ -106,35 +115,38 @@ pub struct RunArgs {
 
 #[derive(Args)]
 pub struct ServeArgs {
+    /// The service to run
     pub service: Service,
-    /// Where to serve gRPC, the probes and the metrics [default: 127.0.0.1, and 7700 to 7703 in the order of the services above]
+    /// The address to serve on, for gRPC, the health probes and the metrics [default: 127.0.0.1, with port 7700 for
+    /// the reconciler, 7701 for the cluster-registry, 7702 for the pruner and 7703 for the watcher]
     #[arg(long, value_name = "ADDRESS")]
     pub listen: Option<SocketAddr>,
-    /// A NATS server with JetStream
+    /// The URL of a NATS server with JetStream
     #[arg(long, value_name = "URL", default_value = "nats://127.0.0.1:4222")]
     pub nats_url: String,
-    /// Where other replicas of this service reach this one. With it they hold Leases, and share the clusters
+    /// The URL at which other replicas of this service can reach this replica. Set it to run several replicas, which
+    /// then use Leases to divide the clusters among themselves
     #[arg(long, value_name = "URL")]
     pub advertise_url: Option<String>,
-    /// Where the cluster-registry serves
+    /// The URL of the cluster-registry service
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7701")]
     pub registry_url: String,
-    /// Where the pruner serves
+    /// The URL of the pruner service
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7702")]
     pub pruner_url: String,
-    /// Where the watcher serves
+    /// The URL of the watcher service
     #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7703")]
     pub watcher_url: String,
     #[command(flatten)]
     pub common: Common,
 }
 
-/// It goes into a label and into selectors.
+/// Parses an installation ID. The ID is used in labels and selectors, so it must be a valid label value.
 fn installation(text: &str) -> Result<InstallationId, String> {
     if text.len() > 63 { Err("use at most 63 characters".into()) } else { dns_name(text).map(InstallationId) }
 }
 
-/// Empty for all.
+/// Parses a namespace. `*` becomes the empty string, which means all namespaces.
 fn namespace(text: &str) -> Result<String, String> {
     if text == "*" { Ok(String::new()) } else { dns_name(text) }
 }
@@ -151,7 +163,7 @@ fn period(text: &str) -> anyhow::Result<Duration> {
 
 impl Common {
     pub fn reconciler_options(&self) -> unmoor_reconciler::Options {
-        // One that is missing is reported by the Applications that need it.
+        // A missing program is not an error at startup. Each Application that needs the program reports it.
         let find = |given: &Option<PathBuf>, name: &str| {
             given.clone().or(find_program(name)).and_then(|path| std::path::absolute(path).ok()).unwrap_or(name.into())
         };

@@ -1,4 +1,5 @@
-//! `unmoor run` and `unmoor serve`. Either way the services reach one another only over gRPC and NATS.
+//! `unmoor run` starts all four services, and `unmoor serve` starts one. The services talk to each other only over
+//! gRPC and NATS, even when they share a process.
 
 mod flags;
 
@@ -27,7 +28,7 @@ pub async fn all(args: RunArgs) -> anyhow::Result<()> {
         None => {
             let nats = Nats::new()
                 .await
-                .context("cannot start a private NATS server; install nats-server, or pass --nats-url")?;
+                .context("cannot start a private NATS server (install nats-server, or pass --nats-url)")?;
             (nats.url(), Some(nats))
         }
     };
@@ -60,7 +61,8 @@ pub async fn one(args: ServeArgs) -> anyhow::Result<()> {
     args.common.serve(&runtime, &[args.service], listener, routes).await
 }
 
-/// Each watch and each request under way is a connection, so the usual soft limit of 1,024 ends at a few dozen clusters.
+/// Raises the soft limit on open files. Each watch and each running request uses a connection, so the usual limit of
+/// 1,024 is enough for only a few dozen clusters.
 fn raise_open_files_limit() {
     const WANTED: u64 = 1 << 20;
     const ENOUGH_FOR_A_SMALL_FLEET: u64 = 8192;
@@ -69,7 +71,7 @@ fn raise_open_files_limit() {
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }) {
         tracing::warn!("cannot raise the limit on open files to {raised}: {error}");
     } else if raised < ENOUGH_FOR_A_SMALL_FLEET {
-        tracing::warn!("the hard limit on open files is {raised}; allow about 100 for each cluster");
+        tracing::warn!("the hard limit on open files is only {raised}; raise it to about 100 for each cluster");
     }
 }
 
@@ -77,7 +79,8 @@ impl Common {
     async fn listen(&self, address: SocketAddr) -> anyhow::Result<TcpListener> {
         if !address.ip().is_loopback() && self.tls_dir.is_none() {
             bail!(
-                "without --tls-dir the API has no authentication, so it listens on loopback only, and not on {address}"
+                "refusing to listen on {address}, because without --tls-dir the API has no authentication. Pass \
+                 --tls-dir, or listen on loopback only."
             );
         }
         TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
@@ -130,7 +133,7 @@ impl Common {
                 }
             }
             tracing::info!(
-                "serving on {address}, as installation {} in {} at {}",
+                "serving on {address}, as installation {}, with the control namespace {} on the hub {}",
                 hub.installation,
                 hub.namespace,
                 hub.server
@@ -140,7 +143,7 @@ impl Common {
         let result = tokio::select! {
             result = unmoor_runtime::serve(runtime, listener, start) => result,
             signal = interrupted() => Ok(signal?),
-            task = runtime.failure() => bail!("{task} stopped"),
+            task = runtime.failure() => bail!("{task} stopped unexpectedly"),
         };
         tokio::join!(runtime.replicas.leave(), runtime.bus.flush());
         result
