@@ -1,4 +1,4 @@
-//! Passes the page's calls on to the gRPC API. A request is JSON, and each reply is a line of JSON.
+//! Forwards the web page's calls to the gRPC API. A request is one JSON document, and each reply is one line of JSON.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -23,7 +23,7 @@ use unmoor_client::{
 use unmoor_kube::Fresh;
 use unmoor_model::{Problem, Reason};
 
-/// The page needs no others.
+/// The methods that the page uses. The bridge refuses all others.
 const METHODS: [&str; 15] = [
     "WatchApplications",
     "GetApplication",
@@ -41,7 +41,7 @@ const METHODS: [&str; 15] = [
     "Explain",
     "GetTree",
 ];
-/// A token from a plugin expires.
+/// How long a client is reused. It is then rebuilt, because a token from a credential plugin expires.
 const CLIENT_AGE: Duration = Duration::from_mins(1);
 
 pub struct Bridge {
@@ -62,7 +62,7 @@ impl Bridge {
         let (mut grpc, path) = (client.untyped(), path.parse().map_err(|error| Reason::InvalidRequest.because(error))?);
         let call = async {
             grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
-            // On the wire, one reply is a stream of one.
+            // On the wire, a unary reply is a stream with one message, so this call works for both kinds of method.
             grpc.server_streaming(tonic::Request::new(request), path, Dynamic(reply)).await
         };
         let replies = client.call(call).await?;
@@ -83,14 +83,15 @@ pub async fn pass_on(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    // A form on another site cannot send this type, and a script there must first ask, and is refused.
+    // This check prevents cross-site request forgery. A form on another site cannot send this content type, and a
+    // script on another site needs a CORS preflight, which this server refuses.
     if headers.get(header::CONTENT_TYPE).is_none_or(|it| it != "application/json") {
-        return (StatusCode::UNSUPPORTED_MEDIA_TYPE, "send application/json\n").into_response();
+        return (StatusCode::UNSUPPORTED_MEDIA_TYPE, "The Content-Type must be application/json.\n").into_response();
     }
     let service = descriptors().and_then(|pool| pool.get_service_by_name(&format!("unmoor.v1.{service}")));
     let Some(method) = service.and_then(|it| it.methods().find(|it| it.name() == name && METHODS.contains(&it.name())))
     else {
-        return (StatusCode::NOT_FOUND, "the page has no such call\n").into_response();
+        return (StatusCode::NOT_FOUND, "This API method is not available through the web page.\n").into_response();
     };
     let request = match DynamicMessage::deserialize(method.input(), &mut serde_json::Deserializer::from_slice(&body)) {
         Ok(request) => request,
@@ -101,7 +102,7 @@ pub async fn pass_on(
         .into_response()
 }
 
-/// Sends any message, and reads replies of one type as JSON.
+/// A gRPC codec that encodes any message, and decodes replies of the given type into JSON.
 #[derive(Clone)]
 struct Dynamic(MessageDescriptor);
 

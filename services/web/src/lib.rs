@@ -1,4 +1,5 @@
-//! The web page, and a bridge from it to the gRPC API with the rights of whoever started it.
+//! Serves the web page, and forwards its calls to the gRPC API. The calls use the rights of the user who started
+//! `unmoor ui`, so requests from other web sites are refused.
 
 mod bridge;
 
@@ -51,7 +52,8 @@ pub async fn serve(listener: TcpListener, server: Server) -> std::io::Result<()>
     axum::serve(listener, router.layer(middleware::from_fn_with_state(own_address, guard))).await
 }
 
-/// A foreign Host is another site's name that has been pointed at this machine. A foreign Origin is another site's page.
+/// Returns whether a request can come from Unmoor's own page. The Host check stops DNS rebinding, in which another site
+/// points its name at this machine. The Origin check stops requests from another site's page.
 fn is_from_the_page(headers: &HeaderMap, own: IpAddr) -> bool {
     let Some(host) = headers.get(header::HOST).and_then(|it| it.to_str().ok()) else { return false };
     let is_own = |it: &Authority| match it.host().trim_matches(['[', ']']).parse::<IpAddr>() {
@@ -64,7 +66,10 @@ fn is_from_the_page(headers: &HeaderMap, own: IpAddr) -> bool {
 
 async fn guard(State(own): State<IpAddr>, request: Request, next: Next) -> Response {
     if !is_from_the_page(request.headers(), own) {
-        return (StatusCode::FORBIDDEN, "only the page itself may ask, at localhost or by IP address\n")
+        return (
+            StatusCode::FORBIDDEN,
+            "Only Unmoor's own page may send requests. Open it at localhost or by IP address.\n",
+        )
             .into_response();
     }
     let mut response = next.run(request).await;

@@ -1,4 +1,4 @@
-// The gRPC API, as `unmoor ui` passes it on: JSON in, and one line of JSON for each reply.
+// Calls the gRPC API through `unmoor ui`. A request is JSON, and each reply is one line of JSON.
 
 /** Yields each batch of replies that has arrived. */
 export async function* stream(method, request, signal) {
@@ -34,7 +34,7 @@ export async function call(method, request) {
   return (await all(method, request))[0];
 }
 
-/** The items of every page. */
+/** Reads every page of a list, and returns all of its items. */
 export async function list(method, field, request = {}) {
   const items = [];
   let pageToken = "";

@@ -1,4 +1,4 @@
-// One Application: its tree, diff, history and events, and the way to what can be done to it.
+// Shows one Application: its tree, diff, history and events, with buttons to sync, approve and delete.
 
 import { all, call } from "./api.js";
 import { address, badge, h, loading, note, objectName, short, show, table, tabs, time } from "./dom.js";
@@ -16,7 +16,7 @@ function treeView(application, signal) {
       error.reason === "NotFound" ? [] : Promise.reject(error),
     );
     const own = fleet.applications?.get(keyOf(application)) ?? { ref: application, health: { status: "Unknown" } };
-    return parts.length ? graph(own, parts) : note("Unmoor has applied no object for it.");
+    return parts.length ? graph(own, parts) : note("This Application has not applied any objects.");
   };
   return loading("the tree", load, { every: 2000, signal });
 }
@@ -39,7 +39,7 @@ function diffView(application, signal) {
     const diffs = await all("ApplicationService/DiffApplication", { application });
     return diffs.length ? diffs.map(one) : note("The cluster matches Git.", "good");
   };
-  // Each comparison asks Git and the cluster.
+  // The diff is refreshed rarely, because each comparison sends requests to Git and to the cluster.
   return loading("the diff", load, { every: 15_000, signal });
 }
 
@@ -49,13 +49,13 @@ function historyView(application, signal) {
     it.number,
     time(it.syncTime),
     h("code", short(it.revision)),
-    it.sources.map(source).join(", ") + (it.rollback ? ` (back to ${it.rollback})` : ""),
+    it.sources.map(source).join(", ") + (it.rollback ? ` (rollback to ${it.rollback})` : ""),
   ];
   const load = async () =>
     table(
       ["Sync", "Time", "Revision", "Source"],
       (await call("ApplicationService/GetApplication", { application })).history.toReversed().map(row),
-      "It has not been synced yet.",
+      "This Application has not been synced yet.",
     );
   return loading("the history", load, { every: 3000, signal });
 }
@@ -69,7 +69,7 @@ function eventsView(application, signal) {
     return table(
       ["Time", "Event", "Message"],
       events.slice(-MOST_EVENTS).toReversed().map(row),
-      "No event is stored for it.",
+      "No events are stored for this Application.",
     );
   };
   return loading("the events", load, { every: 3000, signal });

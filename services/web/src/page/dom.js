@@ -1,8 +1,8 @@
-// Builds elements. Text only ever becomes a text node, so nothing from a cluster or from Git is markup.
+// Builds DOM elements. Text always becomes a text node, so text from a cluster or from Git cannot inject HTML.
 
 const SVG_TAGS = new Set(["svg", "g", "path", "rect", "circle", "text", "title"]);
 
-/** `spec` is a tag with its classes, such as "p.quiet". */
+/** Creates an element. `spec` is a tag with its classes, such as "p.quiet". A plain object sets attributes. */
 export function h(spec, ...content) {
   const [tag, ...classes] = spec.split(".");
   const element = SVG_TAGS.has(tag)
@@ -96,9 +96,10 @@ export function tabs(entries, current) {
 }
 
 export function deadline(application) {
-  if (!application.deadline) return "It has no deadline.";
+  if (!application.deadline) return "The Application has no deadline.";
   const seconds = Math.max(0, Math.round((new Date(application.deadline) - Date.now()) / 1000));
-  return `It is released in ${seconds < 120 ? `${seconds} s` : `${Math.round(seconds / 60)} min`} at the latest.`;
+  const remaining = seconds < 120 ? `${seconds} s` : `${Math.round(seconds / 60)} min`;
+  return `Unmoor removes its finalizer within ${remaining}, even if objects remain.`;
 }
 
 export function pause(milliseconds, signal) {
@@ -112,7 +113,10 @@ export function pause(milliseconds, signal) {
   });
 }
 
-/** An element that shows what `load` gives, or why it has failed. With `every`, it loads again until `signal` ends it. */
+/**
+ * Returns an element that shows the result of `load`, or its error.
+ * With `every`, the element reloads at that interval, in milliseconds, until `signal` is aborted.
+ */
 export function loading(what, load, { every, signal } = {}) {
   const container = h("div", note(`Loading ${what}…`));
   (async () => {
@@ -128,7 +132,7 @@ export function loading(what, load, { every, signal } = {}) {
   return container;
 }
 
-/** A button that does something once, and says why if that fails. */
+/** Returns a button that runs `act` once. If `act` fails, the error is shown and the button is enabled again. */
 export function action(label, own, act) {
   const outcome = h("div");
   const onclick = async ({ target }) => {

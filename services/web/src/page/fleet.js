@@ -1,4 +1,4 @@
-// The lists: what needs a person, the Applications, the clusters and the leftovers.
+// Shows the lists: the items that need attention, the Applications, the clusters and the leftovers.
 
 import { badge, counted, deadline, h, link, note, short, show, table, time } from "./dom.js";
 import { fleet, follow, keyOf } from "./state.js";
@@ -6,7 +6,7 @@ import { fleet, follow, keyOf } from "./state.js";
 /** Only this many rows are drawn, so that the page is as quick at 5,000 Applications as at 50. */
 const PAGE = 100;
 const MOST_CONCERNS = 6;
-/** A teardown that has gone on for this long is taken to be stuck. */
+/** A teardown that has lasted this many milliseconds is shown as stuck. */
 const STUCK_AFTER = 10_000;
 
 export const syncOf = (application) => (application.deleteTime ? "Terminating" : application.syncStatus);
@@ -33,7 +33,7 @@ function concerns() {
     [
       "Needs approval",
       (fleet.sets ?? []).filter(isForApproval),
-      (it) => [link(`Set ${it.ref.name}`, "set", it.ref.namespace, it.ref.name), it.message],
+      (it) => [link(`ApplicationSet ${it.ref.name}`, "set", it.ref.namespace, it.ref.name), it.message],
     ],
     [
       "Unreachable",
@@ -102,7 +102,7 @@ export function fleetView({ query, signal }) {
   const draw = () => {
     if (!fleet.applications) return show(results, waiting("applications"));
     const isWhole = fleet.clusters && fleet.leftovers && fleet.sets;
-    show(top, table(["What", "Where", "Why"], concerns(), isWhole ? "Nothing does." : "Loading…"));
+    show(top, table(["What", "Where", "Why"], concerns(), isWhole ? "Nothing needs attention." : "Loading…"));
     const known = (fleet.clusters ?? []).toSorted(
       (a, b) => (b.name === query.get("cluster")) - (a.name === query.get("cluster")) || !a.problem - !b.problem,
     );
@@ -123,7 +123,7 @@ export function fleetView({ query, signal }) {
     ];
     const none = fleet.applications.size
       ? "No Application matches."
-      : "There are no Applications yet. Apply one with kubectl, and it appears here.";
+      : "There are no Applications yet. Apply one to the hub with kubectl, and it will appear here.";
     const turn = (label, to) =>
       h("button", { disabled: to < 0 || to * PAGE >= found.length, onclick: () => choose("page", String(to)) }, label);
     show(
@@ -154,7 +154,7 @@ export function fleetView({ query, signal }) {
   };
   return [
     h("h1", "Fleet"),
-    h("h2", "Needs a person"),
+    h("h2", "Needs attention"),
     top,
     h("h2", "Applications"),
     clusters,
@@ -191,7 +191,7 @@ export function clustersView({ signal }) {
     return table(
       ["Name", "State", "Version", "Applications", "Details"],
       clusters.toSorted((a, b) => !a.problem - !b.problem).map(row),
-      "You may not list clusters.",
+      "You do not have permission to list Clusters.",
     );
   });
 }

@@ -1,4 +1,4 @@
-// An ownership tree, drawn from left to right.
+// Draws an Application's ownership tree as SVG, from left to right.
 
 import { counted, h, note, objectName, tone } from "./dom.js";
 
@@ -7,7 +7,10 @@ const MOST_NODES = 400;
 
 const clipped = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 
-/** Gives each node a column by its depth, and the row of its first child. The walk does not recurse. */
+/**
+ * Places each node in the column of its depth, and in the same row as its first child.
+ * The walk does not recurse, so a deep tree cannot overflow the stack.
+ */
 function layOut(root, nodes) {
   const children = new Map([[root, nodes.filter((it) => it.applied)]]);
   const byUid = new Map(nodes.map((it) => [it.uid, it]));
@@ -65,7 +68,7 @@ export function graph(application, parts) {
     const [width, height, hidden] = [size("x", WIDTH), size("y", HEIGHT), nodes.length + 1 - places.size];
     return [
       all.length > 1 && h("h2", `On Cluster ${cluster}`),
-      own.flatMap((it) => it.gaps).map((gap) => note(`The tree may lack objects: ${gap}`, "warn")),
+      own.flatMap((it) => it.gaps).map((gap) => note(`Objects may be missing from this tree: ${gap}`, "warn")),
       h(
         "div.card",
         h(

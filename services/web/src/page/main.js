@@ -1,4 +1,4 @@
-// Chooses the view that the address names.
+// Starts the page, and shows the view that the URL's fragment names.
 
 import { applicationView } from "./application.js";
 import { h, note, show, tabs } from "./dom.js";
@@ -37,7 +37,7 @@ function route() {
 function showConnection() {
   const error = Object.values(fleet.errors).find(Boolean);
   document.getElementById("connection").textContent = error
-    ? "Not current"
+    ? "Out of date"
     : fleet.applications
       ? "Live"
       : "Connecting…";

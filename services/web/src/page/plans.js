@@ -1,4 +1,4 @@
-// Whatever changes a cluster shows its plan first, and then acts on just what it has shown.
+// The views that change a cluster. Each view shows its plan first, and then acts only on what it has shown.
 
 import { call } from "./api.js";
 import {
@@ -35,12 +35,12 @@ const fateOf = (line) => FATES[line.outcome] ?? "Wait";
 const capital = (word) => word[0].toUpperCase() + word.slice(1);
 const steps = (lines) =>
   table(
-    ["Fate", "Object", "Why"],
+    ["Action", "Object", "Why"],
     lines.map((it) => [badge(fateOf(it)), objectName(it.object), it.reason]),
-    "No object is on record.",
+    "There are no objects to delete.",
   );
 
-/** A plan may be hours old by the time of the click, so it is made again, and must say the same. */
+/** Makes the plan again, and throws if it has changed. The plan on the screen may be hours old when the user clicks. */
 async function confirm(dryRun, shown, linesOf) {
   const gist = (it) => JSON.stringify(linesOf(it).map((line) => [line.object, line.action, line.outcome, line.uid]));
   if (gist(await dryRun()) !== gist(shown))
@@ -65,7 +65,7 @@ function plan(preview) {
 function why({ chain, command, cost }) {
   const remedy = command && [h("p", h("strong", "To finish it")), h("p", h("code", command)), h("p.quiet", cost)];
   return [
-    h("h2", "Why it waits"),
+    h("h2", "Why the deletion is waiting"),
     h(
       "div.card.note.warn",
       h(
@@ -105,7 +105,7 @@ export function syncView(application) {
       h(
         "label",
         h("input", { type: "checkbox", onchange: ({ target }) => draw(target.checked) }),
-        " Also delete what has left Git",
+        " Also delete the objects that were removed from Git",
       ),
     ),
     content,
@@ -116,8 +116,10 @@ export function approvalView(application) {
   return loading("the plan", async () => {
     const { preview, teardowns } = await call("ApplicationService/ApprovePrune", { application, dryRun: true });
     const uids = preview.outcomes.filter((it) => fateOf(it) === "Needs approval").map((it) => it.uid);
-    const approve = async () =>
-      `Approved the deletion of ${counted((await call("ApplicationService/ApprovePrune", { application, uids })).approvedCount, "object")}.`;
+    const approve = async () => {
+      const { approvedCount } = await call("ApplicationService/ApprovePrune", { application, uids });
+      return `Approved the deletion of ${counted(approvedCount, "object")}.`;
+    };
     return [
       [preview, ...teardowns].map(plan),
       uids.length > 0 && action(`Delete ${counted(uids.length, "object")}`, "bad", approve),
@@ -125,7 +127,10 @@ export function approvalView(application) {
   });
 }
 
-/** `seen` has every object that a plan has listed, so that those which have since left the record show as done. */
+/**
+ * Shows the progress of a deletion. `seen` holds every object that an earlier plan listed, so that an object which has
+ * since left the Inventory can be shown as done.
+ */
 function progress(application, seen, signal, uid) {
   const load = async () => {
     const own = fleet.applications.get(keyOf(application));
@@ -136,7 +141,7 @@ function progress(application, seen, signal, uid) {
         left.map((it) =>
           note(
             [
-              `It has left ${counted(it.objectCount, "object")} on ${it.cluster}. `,
+              `It left ${counted(it.objectCount, "object")} behind on Cluster ${it.cluster}. `,
               link("See the leftover", "leftover", it.name),
             ],
             "warn",
@@ -151,13 +156,14 @@ function progress(application, seen, signal, uid) {
     const open = linesIn(previews);
     const keys = new Set(open.map((it) => objectName(it.object)));
     for (const line of open) {
-      // A kept object loses its marks before it leaves the record, and with them the first reason.
+      // A kept object loses its marks before it leaves the Inventory. Later plans then give a different reason for it,
+      // so the first reason is the one that is shown.
       if (seen.get(objectName(line.object))?.outcome !== "OUTCOME_KEPT") seen.set(objectName(line.object), line);
     }
     const asDone = (it) =>
       ["Keep", "Hand over"].includes(fateOf(it))
         ? it
-        : { ...it, outcome: "OUTCOME_GONE", reason: "it has left the record" };
+        : { ...it, outcome: "OUTCOME_GONE", reason: "it is no longer in the Inventory" };
     const done = [...seen].filter(([key]) => !keys.has(key)).map(([, it]) => asDone(it));
     return [
       h(
@@ -170,7 +176,7 @@ function progress(application, seen, signal, uid) {
       steps([...done, ...open]),
     ];
   };
-  // Each look is a dry run, which reads every object.
+  // Each refresh is a dry run that reads every object, so a large Application is refreshed less often.
   return loading("the progress", load, { every: Math.max(1000, 10 * seen.size), signal });
 }
 
@@ -187,7 +193,7 @@ function confirmation(application, seen) {
     };
     const tally = [...Map.groupBy(lines, fateOf)].map(([fate, own]) => [badge(fate), counted(own.length, "object")]);
     return [
-      lines.length ? [h("div.row", tally), shown.previews.map(plan)] : note("No object is on record."),
+      lines.length ? [h("div.row", tally), shown.previews.map(plan)] : note("There are no objects to delete."),
       action(`Delete ${application.name}`, "bad", remove),
     ];
   };
@@ -199,7 +205,7 @@ function confirmation(application, seen) {
       h(
         "label",
         h("input", { type: "checkbox", onchange: ({ target }) => draw(target.checked) }),
-        " Keep its objects, and only take Unmoor's marks off them",
+        " Leave the objects running, and only remove Unmoor's labels and annotations from them",
       ),
     ),
     content,
@@ -228,7 +234,7 @@ export function leftoverView({ parts: [name], signal }) {
       about,
       it
         ? h("p", badge(it.state), " ", it.explanation)
-        : fleet.leftovers && note("There is no such leftover any more.", "good"),
+        : fleet.leftovers && note("This leftover no longer exists.", "good"),
     );
   }, signal);
   const load = async () => {
@@ -237,7 +243,7 @@ export function leftoverView({ parts: [name], signal }) {
     const sweep = async () => {
       await confirm(dryRun, shown, (it) => linesIn([it.preview]));
       await call("ApplicationService/SweepLeftover", { name });
-      return "Its objects are deleted as soon as their cluster answers.";
+      return "Unmoor will carry out this plan as soon as the cluster is reachable.";
     };
     return [plan(shown.preview), action("Sweep", "bad", sweep)];
   };
@@ -251,13 +257,15 @@ export function setView({ parts: [namespace, name] }) {
     const { applications, teardowns } = await call("ApplicationSetService/PlanApplicationSet", request);
     const changing = applications.filter((it) => it.action !== "keep");
     const uids = changing.filter((it) => it.action === "needs approval").map((it) => it.uid);
-    const approve = async () =>
-      `Approved the deletion of ${counted((await call("ApplicationSetService/ApproveApplicationSet", { applicationSet, uids })).approvedCount, "Application")}.`;
+    const approve = async () => {
+      const { approvedCount } = await call("ApplicationSetService/ApproveApplicationSet", { applicationSet, uids });
+      return `Approved the deletion of ${counted(approvedCount, "Application")}.`;
+    };
     return [
       table(
         ["Action", "Application", "Why"],
         changing.map((it) => [badge(capital(it.action)), link(it.name, "app", namespace, it.name), it.reason]),
-        "Its Applications are as it generates them.",
+        "All Applications of this ApplicationSet are up to date.",
       ),
       teardowns.map(plan),
       uids.length > 0 && action(`Delete ${counted(uids.length, "Application")}, with their objects`, "bad", approve),

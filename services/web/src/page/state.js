@@ -1,18 +1,19 @@
-// What is known of the fleet. One stream follows the Applications; a browser allows few, so the rest is asked for.
+// Holds the page's copy of the fleet's state. A stream keeps the Applications up to date. The other lists are polled,
+// because a browser allows only a few open connections to one server.
 
 import { list, stream } from "./api.js";
 import { pause } from "./dom.js";
 
 const POLL = 3000;
 
-/** Each list is null until it has first arrived. After a failure it keeps what it had. */
+/** Each list is null until it is first loaded. If a later load fails, the list keeps its old content. */
 export const fleet = { applications: null, clusters: null, leftovers: null, sets: null, errors: {} };
 const changes = new EventTarget();
 let isDue = false;
 
 export const keyOf = ({ namespace, name }) => `${namespace}/${name}`;
 
-/** Calls `draw` now and after changes, until `signal` ends it. */
+/** Calls `draw` now, and again whenever the state changes, until `signal` is aborted. */
 export function follow(draw, signal) {
   changes.addEventListener("change", draw, { signal });
   draw();
