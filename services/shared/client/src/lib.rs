@@ -1,4 +1,4 @@
-//! A client of Unmoor's gRPC API, for the CLI and the page.
+//! A client of Unmoor's gRPC API, for the CLI and the web page.
 
 pub mod json;
 
@@ -23,44 +23,52 @@ use unmoor_runtime::{
     tls::Trust,
 };
 
-/// A preview reads every object of an Application.
+/// The time limit for one call. It is long because a plan reads every object of an Application.
 const DEADLINE: Duration = Duration::from_mins(4);
 
+/// The flags that say where Unmoor's API is, and how to authenticate to it.
 #[derive(Args)]
 pub struct Server {
-    /// The address of Unmoor's gRPC API
+    /// The URL of Unmoor's gRPC API
     #[arg(long, global = true, value_name = "URL", default_value = "http://127.0.0.1:7700")]
     server: String,
-    /// For an https:// server, the authorities that its certificate is from [default: the system's]
+    /// The CA certificates with which to verify an https:// server [default: the system's CA certificates]
     #[arg(long, global = true, value_name = "FILE")]
     server_ca: Option<PathBuf>,
-    /// The name in its certificate [default: the URL's host]
+    /// The name to expect in the server's certificate [default: the host in --server]
     #[arg(long, global = true, value_name = "NAME")]
     server_name: Option<String>,
-    /// A token of the hub's. Prefer the variable, which `ps` does not show [default: the kubeconfig's]
+    /// A Kubernetes token that the hub accepts, for an https:// server. Prefer the environment variable, because `ps`
+    /// shows flags [default: the token of your kubeconfig]
     #[arg(long, global = true, value_name = "TOKEN")]
     token: Option<String>,
 }
 
+/// A channel to Unmoor's API. Pass each request to [`Client::call`], which adds a time limit and explains failures.
 pub struct Client {
     url: String,
     channel: Channel,
 }
 
 impl Server {
+    /// Creates a client. If a token is needed and `--token` is not set, it comes from the default kubeconfig.
     pub async fn connect(&self) -> anyhow::Result<Client> {
         self.connect_as(None, None).await
     }
 
-    /// The kubeconfig's token is sent only over TLS.
+    /// Like [`Self::connect`], with the token of this kubeconfig and context. A token is sent only over TLS.
     pub async fn connect_as(&self, file: Option<&Path>, context: Option<&str>) -> anyhow::Result<Client> {
         if !self.server.starts_with("https://") {
             return Client::new(&self.server);
         }
         let authorization = match &self.token {
-            Some(token) => format!("Bearer {}", token.trim()).parse().ok().context("--token is not a token")?,
+            Some(token) => format!("Bearer {}", token.trim())
+                .parse()
+                .ok()
+                .context("--token contains characters that a token cannot have")?,
             None => kubeconfig::authorization(&kubeconfig::trusted(file, context).await?).await?.context(
-                "the kubeconfig's user has no token; set UNMOOR_TOKEN, for example from `kubectl create token`",
+                "the kubeconfig's user has no token, and Unmoor's API needs one. Set UNMOOR_TOKEN, for example to the \
+                 output of `kubectl create token SERVICE_ACCOUNT` on the hub.",
             )?,
         };
         let trust = Trust::Person { authorities: self.server_ca.clone(), name: self.server_name.clone() };
@@ -70,7 +78,7 @@ impl Server {
 }
 
 impl Client {
-    /// For a server without TLS.
+    /// Creates a client for a server without TLS. It sends no token.
     pub fn new(url: &str) -> anyhow::Result<Self> {
         Ok(Self { channel: grpc::channel(url, None, Headers::default())?, url: without_credentials(url) })
     }
@@ -79,6 +87,7 @@ impl Client {
         ApplicationServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
+    /// Returns a client that can call any method by its path.
     pub fn untyped(&self) -> tonic::client::Grpc<Channel> {
         tonic::client::Grpc::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
@@ -99,7 +108,7 @@ impl Client {
         WatcherServiceClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    /// All of a stream that ends by itself, and how it ended.
+    /// Reads a finite stream to its end. Returns the items that arrived, and the error if the stream ended with one.
     pub async fn collect<T>(&self, mut stream: tonic::Streaming<T>) -> (Vec<T>, Result<(), Problem>) {
         let mut items = Vec::new();
         let read = async {
@@ -112,19 +121,22 @@ impl Client {
         (items, ended)
     }
 
+    /// Waits for a reply within the time limit, and converts a failure to a [`Problem`].
     pub async fn call<T>(&self, call: impl Future<Output = Reply<T>>) -> Result<T, Problem> {
         let reply = tokio::time::timeout(DEADLINE, call)
             .await
-            .unwrap_or_else(|_| Err(Status::deadline_exceeded("no reply in time")));
+            .unwrap_or_else(|_| Err(Status::deadline_exceeded("timed out waiting for a reply")));
         reply.map(tonic::Response::into_inner).map_err(|status| self.problem(&status))
     }
 
+    /// Returns the problem that Unmoor reported in `status`. Any other failure counts as Unmoor being unavailable.
     pub fn problem(&self, status: &Status) -> Problem {
         unmoor_proto::reported_problem(status).unwrap_or_else(|| {
             let root = std::iter::successors(Some(status as &dyn std::error::Error), |it| it.source()).skip(1).last();
             let (url, why) = (&self.url, root.map_or(status.message().to_owned(), ToString::to_string));
-            Reason::ServiceUnavailable
-                .because(format!("Unmoor does not answer at {url} ({why}); start `unmoor run`, or pass --server"))
+            Reason::ServiceUnavailable.because(format!(
+                "Unmoor does not answer at {url} ({why}). Start it with `unmoor run`, or pass its URL with --server."
+            ))
         })
     }
 }
@@ -133,7 +145,8 @@ impl Client {
 macro_rules! all_pages {
     ($($name:ident: $service:ident.$call:ident($request:ident) -> $reply:ident.$items:ident,)*) => {
         impl Client {
-            $(pub async fn $name(&self, request: v1::$request) -> Result<v1::$reply, Problem> {
+            $(/// Reads every page of the list, and returns the items in one reply.
+            pub async fn $name(&self, request: v1::$request) -> Result<v1::$reply, Problem> {
                 let mut all = self.call(self.$service().$call(request.clone())).await?;
                 while !all.next_page_token.is_empty() {
                     let mut next = request.clone();

@@ -1,4 +1,4 @@
-//! Webhooks and APIServices whose backend is down.
+//! Finds the admission webhook, conversion webhook or APIService that blocks a deletion because its backend is down.
 
 use serde_json::Value;
 use unmoor_kube::{Error, Path, View};
@@ -15,7 +15,7 @@ use unmoor_model::{
 use crate::Diagnosis;
 
 impl Diagnosis<'_> {
-    /// Every object of a kind, whole, with its key.
+    /// Lists the full objects of a kind, with their keys. The list is empty if the cluster does not serve the kind.
     pub(crate) async fn all_of(&self, kind: GroupKind, namespace: &str) -> Result<Vec<(ObjectKey, Value)>, Error> {
         let Some(served) = self.target.served(&kind, None).await? else { return Ok(Vec::new()) };
         let objects = self.target.api.list(&Path::of_kind(&served, namespace), "", View::Whole).await?;
@@ -24,7 +24,8 @@ impl Diagnosis<'_> {
         Ok(objects.into_iter().map(|object| (key(&object), object)).collect())
     }
 
-    /// Each webhook with its configuration. Those that cannot be listed are not accused.
+    /// Lists each admission webhook with the key of its configuration. Configurations that cannot be listed are
+    /// skipped, so their webhooks are never named as the cause.
     async fn webhooks(&self) -> Vec<(ObjectKey, Value)> {
         let mut webhooks = Vec::new();
         for kind in [kinds::MUTATING_WEBHOOKS, kinds::VALIDATING_WEBHOOKS] {
@@ -35,11 +36,13 @@ impl Diagnosis<'_> {
         webhooks
     }
 
+    /// Returns the webhook `name` as the cause, with the error `why`. Returns `None` if no such webhook is found.
     pub async fn webhook_named(&self, name: &str, why: &str) -> Option<Cause> {
         let (configuration, _) = self.webhooks().await.into_iter().find(|(_, webhook)| webhook["name"] == name)?;
         Some(Cause::Webhook { configuration, name: name.to_owned(), why: why.to_owned() })
     }
 
+    /// Finds a webhook that must allow `operation` on this object, and whose Service cannot answer.
     pub(crate) async fn dead_webhook(&self, key: &ObjectKey, live: &Live, operation: &str) -> Option<Cause> {
         let served = self
             .target
@@ -62,7 +65,7 @@ impl Diagnosis<'_> {
         None
     }
 
-    /// Why the Service that `reference` names cannot answer, if it cannot.
+    /// Returns why the Service in `reference` cannot answer. Returns `None` if it can, or if that is unknown.
     async fn outage(&self, reference: &Value) -> Option<String> {
         let service = ObjectKey::new("", "Service", reference["namespace"].as_str()?, reference["name"].as_str()?);
         match self.target.read(&service, View::Whole).await.known().ok()? {
@@ -77,7 +80,7 @@ impl Diagnosis<'_> {
         (!endpoints.any(|it| it["conditions"]["ready"] != false)).then(|| format!("{service} has no ready endpoint"))
     }
 
-    /// The cause behind an error from reading `object`, or from listing what it holds.
+    /// Finds the cause of the error `why`, which came from reading `object` or from listing its contents.
     pub(crate) async fn unreadable(&self, object: ObjectKey, why: String) -> Cause {
         for (key, service) in self.all_of(kinds::API_SERVICE.into(), "").await.unwrap_or_default() {
             let outage = condition(&service, "Available").filter(|available| available["status"] != "True");

@@ -1,4 +1,5 @@
-//! Nothing links a finalizer to its controller, so the search goes by rights: who may update the kind, and runs?
+//! Guesses which controller should remove a finalizer. Kubernetes does not record this, so the search looks for a
+//! workload whose service account has RBAC rights to update the object's kind.
 
 use serde_json::Value;
 use unmoor_kube::Error;

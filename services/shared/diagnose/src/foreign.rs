@@ -1,4 +1,4 @@
-//! Why Argo CD or Flux keeps its finalizer.
+//! Finds out why Argo CD or Flux has not removed its finalizer from one of its own objects.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use crate::Diagnosis;
 const PROBE_DEADLINE: Duration = Duration::from_secs(5);
 
 impl Diagnosis<'_> {
-    /// `None` if nothing is found that keeps the tool from finishing.
+    /// Returns what stops Argo CD or Flux from removing `finalizer`, or `None` if no cause is found.
     pub(crate) async fn examine_foreign(
         &self,
         key: &ObjectKey,
@@ -44,8 +44,9 @@ impl Diagnosis<'_> {
         Some(Cause::Stranded { object: key.clone(), name, why, remedy })
     }
 
+    /// Returns what blocks the deletion, and a sentence on how to fix that without removing the finalizer by hand.
     async fn hindrance(&self, key: &ObjectKey, object: &Value) -> Option<(String, &'static str)> {
-        const RETURNS: &str = "Making the cluster reachable again finishes it at no cost.";
+        const RETURNS: &str = "If you make the cluster reachable again, the deletion finishes without this command.";
         let project = text(&object["spec"]["project"]);
         if key.is(ARGOCD_APPLICATION)
             && let Ok(None) = self
@@ -55,13 +56,13 @@ impl Diagnosis<'_> {
                 .await
         {
             let why = format!("its AppProject {project} was deleted first, and Argo CD deletes nothing without one");
-            return Some((why, "Making the AppProject again finishes it at no cost."));
+            return Some((why, "If you recreate the AppProject, the deletion finishes without this command."));
         }
         match self.target.cluster_presence(key, object).await {
             Ok(ClusterPresence::Gone(cluster, how)) => {
                 return Some((
                     format!("its cluster {cluster} is gone: {how}"),
-                    "With --unstick, Unmoor releases such objects by itself.",
+                    "If you start Unmoor with --unstick, it removes such finalizers automatically.",
                 ));
             }
             Ok(ClusterPresence::Known(cluster, None)) => {
@@ -74,15 +75,17 @@ impl Diagnosis<'_> {
             }
             _ => {}
         }
-        complaint(object).map(|says| (format!("Argo CD says: {says}"), "Removing that cause finishes it at no cost."))
+        let remedy = "If you fix that problem, the deletion finishes without this command.";
+        complaint(object).map(|says| (format!("Argo CD says: {says}"), remedy))
     }
 }
 
-/// `None` if it answers, or cannot be asked without running a plugin.
+/// Connects to the cluster of `kubeconfig`, and returns the error if that fails. Returns `None` if the cluster answers,
+/// or if the kubeconfig cannot be used, for example because it needs a credential plugin.
 async fn probe(kubeconfig: &str) -> Option<String> {
     let (api, _) = kubeconfig::untrusted(kubeconfig.as_bytes(), "unmoor-why", &Default::default()).await.ok()?;
     match tokio::time::timeout(PROBE_DEADLINE, api.version()).await {
         Ok(reply) => reply.err().map(|error| error.to_string()),
-        Err(_) => Some(format!("no reply within {} s", PROBE_DEADLINE.as_secs())),
+        Err(_) => Some(format!("timed out after {} s", PROBE_DEADLINE.as_secs())),
     }
 }

@@ -1,4 +1,5 @@
-//! Follows a deletion that waits down to its root cause. It only reads, and needs nothing of Unmoor's on the cluster.
+//! Follows a stuck deletion from object to object, until it finds the root cause. This crate only reads, and works on
+//! clusters where Unmoor is not installed.
 
 mod backends;
 mod controller;
@@ -24,28 +25,33 @@ use unmoor_model::{
 
 const MAX_LINKS: usize = 100;
 
+/// The result of examining one object: the next object that it waits for, or the root cause.
 enum Lead {
     Follow(ObjectKey),
     Found(Cause),
 }
 
-/// Asks one cluster why an object is not gone.
+/// Reads one cluster to find out why an object has not disappeared.
 pub struct Diagnosis<'a> {
     pub target: &'a Target,
 }
 
 impl Diagnosis<'_> {
+    /// Explains what the object's deletion waits for. `kind` is written as for `kubectl`, such as `pvc`.
     pub async fn explain(&self, kind: &str, namespace: &str, name: &str) -> Result<Explanation, Problem> {
         Ok(self.investigate(self.target.find(kind, namespace, name).await?.1, Vec::new(), false).await)
     }
 
-    /// Continues `chain` at `key`. With `is_next`, a container that is not deleted yet is treated as if it were.
+    /// Continues the explanation in `chain` with the object `key`.
+    ///
+    /// Set `is_next` if Unmoor is about to delete that object. If it is a Namespace or CRD, its terminating contents
+    /// are then examined even though it is not terminating itself.
     pub async fn investigate(&self, mut key: ObjectKey, mut chain: Vec<String>, mut is_next: bool) -> Explanation {
         let mut seen = HashSet::new();
         while chain.len() < MAX_LINKS {
             let object = match self.target.read(&key, View::Whole).await {
                 Observed::Present(object) => object,
-                Observed::Gone => return Cause::Nothing(format!("{key} has just gone")).conclude(chain),
+                Observed::Gone => return Cause::Nothing(format!("{key} no longer exists")).conclude(chain),
                 Observed::Unknown(why) => {
                     chain.push(format!("{key} cannot be read"));
                     return self.unreadable(key, why).await.conclude(chain);
@@ -66,7 +72,7 @@ impl Diagnosis<'_> {
                 Lead::Found(cause) => return cause.conclude(chain),
             }
         }
-        Cause::Nothing(format!("the chain goes on; ask about {key}")).conclude(chain)
+        Cause::Nothing(format!("the chain is too long to show; run `unmoor why` for {key} to continue")).conclude(chain)
     }
 
     async fn examine(
@@ -83,16 +89,16 @@ impl Diagnosis<'_> {
         {
             return lead;
         }
-        // A finalizer comes off by an update.
+        // Removing a finalizer is an UPDATE, so a terminating object is blocked by webhooks for that operation.
         let operation = if live.is_terminating() && !live.finalizers.is_empty() { "UPDATE" } else { "DELETE" };
         let webhook = self.dead_webhook(key, live, operation).await;
         let Some(finalizer) = live.finalizers.first().filter(|_| live.is_terminating()) else {
             return Lead::Found(webhook.unwrap_or_else(|| match object["spec"]["nodeName"].as_str() {
-                _ if !live.is_terminating() => {
-                    Cause::Nothing("nothing is known to stand in the way of its deletion".into())
-                }
+                _ if !live.is_terminating() => Cause::Nothing("nothing was found that would block its deletion".into()),
                 Some(node) if key.is(("", "Pod")) => Cause::Node { pod: key.clone(), node: node.to_owned() },
-                _ => Cause::Nothing("nothing holds it; if it stays, see whether kube-controller-manager runs".into()),
+                _ => Cause::Nothing(
+                    "nothing is blocking it; if it stays, check that kube-controller-manager is running".into(),
+                ),
             }));
         };
         let manager =
@@ -132,17 +138,18 @@ impl Diagnosis<'_> {
         }
         if let Some((first, _)) = occupants.first() {
             chain.push(format!(
-                "it still holds {}",
+                "it still contains {}",
                 unmoor_model::base::text::some_of(occupants.iter().map(|it| it.0), ", ")
             ));
             return Some(Lead::Follow((*first).clone()));
         }
         let why = contents.unlisted.first()?;
-        chain.push("not every kind can be listed, so it is not known to be empty".into());
+        chain.push("some kinds cannot be listed, so it may still contain objects".into());
         Some(Lead::Found(self.unreadable(key.clone(), why.clone()).await))
     }
 
-    /// The finalizers whose condition can be checked by reading.
+    /// Examines a finalizer whose meaning is known, such as `kubernetes.io/pvc-protection`, by reading what it waits
+    /// for. Returns `None` for any other finalizer, or if no cause is found.
     async fn examine_known_finalizer(
         &self,
         key: &ObjectKey,
