@@ -1,9 +1,8 @@
-//! Unmoor's resource types, and every decision that it makes, as pure functions.
+//! Nothing in this crate waits, reads a clock or talks to a server. A service gathers facts, calls a function of this
+//! crate, and acts on the value that the function returns.
 //!
-//! Nothing here waits, reads a clock or talks to a server. A service gathers facts, calls a function of this crate, and
-//! acts on the value that it returns.
-//!
-//! The modules are layers, in the order below. Each imports only those above it, and `tests/layers.rs` checks that.
+//! The modules are layers, in the order below. Each module imports only the modules listed before it, and
+//! `tests/layers.rs` checks that.
 
 pub mod base;
 

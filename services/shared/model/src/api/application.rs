@@ -16,17 +16,21 @@ use crate::{
     base::{kinds, text::is_dns_name},
 };
 
+/// Unmoor's finalizer on an Application. It keeps a deleted Application in Terminating during the teardown.
 pub const TEARDOWN_FINALIZER: &str = "unmoor.dev/teardown";
+/// Changing the value of this annotation makes Unmoor fetch the source at once.
 pub const REFRESH_ANNOTATION: &str = "unmoor.dev/refresh";
+/// This annotation holds a [`SyncRequest`] as JSON.
 pub const SYNC_ANNOTATION: &str = "unmoor.dev/sync";
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(15);
 
-/// Manifests in a Git repository, and the cluster that they are deployed to.
+/// Says which manifests are deployed to which cluster, and how.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "unmoor.dev", version = "v1alpha1", kind = "Application", namespaced, shortname = "uapp")]
 #[kube(derive = "PartialEq")]
-#[kube(status = "ApplicationStatus", category = "unmoor", doc = "Manifests in Git, deployed to a cluster.")]
+#[kube(status = "ApplicationStatus", category = "unmoor")]
+#[kube(doc = "An Application says which manifests Unmoor deploys to which cluster.")]
 #[kube(printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".status.cluster.name"}"#)]
 #[kube(printcolumn = r#"{"name":"Sync","type":"string","jsonPath":".status.sync.status"}"#)]
 #[kube(printcolumn = r#"{"name":"Health","type":"string","jsonPath":".status.health.status"}"#)]
@@ -40,50 +44,58 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_mins(15);
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationSpec {
-    /// The Project whose rules apply.
+    /// The name of the Project whose rules apply to this Application.
     #[serde(default = "default_project")]
     pub project: String,
+    /// Where the manifests come from: a directory in Git, or a Helm chart. Set either `source` or `sources`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub source: Source,
-    /// Several sources, in place of one. Where two define the same object, the later one wins.
+    /// Several sources, used instead of `source`. If two sources define the same object, the later source wins.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sources: Vec<Source>,
+    /// The cluster and namespace to deploy to. Set either `name` or `server`, but not both.
     #[serde(default, skip_serializing_if = "is_default")]
     pub destination: Destination,
     #[serde(default, skip_serializing_if = "is_default")]
     pub sync_policy: SyncPolicy,
-    /// Fields whose live values are no drift.
+    /// Fields that may differ between the cluster and Git. Unmoor does not count such a difference as drift.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_differences: Vec<IgnoreRule>,
-    /// Applications that must be Healthy before this one is applied, and that it is torn down before.
+    /// The Applications that must be Synced and Healthy before this Application is applied. If they are deleted
+    /// together with this Application, this Application is torn down first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub depends_on: Vec<Dependency>,
-    /// Objects that already exist become ours to delete, and are not merely borrowed.
+    /// If true, the Application owns objects that existed before it first applied them, and may delete them. If false,
+    /// such objects are borrowed: Unmoor updates them, but never deletes them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopt: bool,
-    /// No applies and no pruning. Deleting the Application still tears it down.
+    /// If true, Unmoor applies nothing and prunes nothing. Deleting a suspended Application still tears it down.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub deletion: Deletion,
     #[serde(default, skip_serializing_if = "is_default")]
     pub engine: Option<super::Engine>,
-    /// How many syncs are remembered for a rollback. The default is 10.
+    /// How many past syncs Unmoor remembers for a rollback. The default is 10.
     #[serde(default, skip_serializing_if = "is_default")]
     pub revision_history_limit: Option<u32>,
-    /// Notes for people, such as links.
+    /// Notes for the people who read this Application, such as links. Unmoor does not act on them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub info: Vec<Info>,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
+    /// The parse error, if the stored Application could not be parsed. See [`Stored::stand_in`].
     #[serde(skip)]
     pub unreadable: Option<String>,
 }
 
+/// A note for the people who read the Application.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Info {
+    /// The title of the note.
     pub name: String,
+    /// The text of the note, such as a URL.
     pub value: String,
 }
 
@@ -91,7 +103,7 @@ fn default_project() -> String {
     super::DEFAULT_PROJECT.to_owned()
 }
 
-/// A Cluster by name or by server, never both.
+/// The cluster and namespace that an Application deploys to. It names the Cluster either by name or by server.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Destination {
     /// The name of a Cluster, or "in-cluster" for the hub.
@@ -100,7 +112,7 @@ pub struct Destination {
     /// The URL of a Cluster's API server.
     #[serde(default, skip_serializing_if = "is_default")]
     pub server: String,
-    /// For the manifests that name no namespace.
+    /// The namespace for manifests that have no namespace of their own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: String,
     #[serde(flatten)]
@@ -108,39 +120,44 @@ pub struct Destination {
 }
 
 impl Destination {
+    /// Returns the selector that finds the destination's Cluster. Fails unless exactly one of name and server is set.
     pub fn selector(&self) -> Result<Selector, Problem> {
         let invalid = |message| Err(Reason::InvalidDestination.because(message));
         match (self.name.as_str(), self.server.as_str()) {
-            ("", "") => invalid("spec.destination has neither name nor server; set one"),
+            ("", "") => invalid("spec.destination has neither name nor server; set one of them"),
             (name, "") if is_dns_name(name) => Ok(Selector::Name(name.to_owned())),
-            (_, "") => invalid("spec.destination.name is not a name that a Cluster can have"),
+            (_, "") => invalid("spec.destination.name is not a valid name for a Cluster"),
             ("", server) => Ok(Selector::server(server)),
-            _ => invalid("spec.destination has both name and server; keep one"),
+            _ => invalid("spec.destination has both name and server; remove one of them"),
         }
     }
 }
 
+/// Another Application that this Application depends on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Dependency {
+    /// The name of the other Application.
     pub name: String,
-    /// The default is this Application's own.
+    /// The namespace of the other Application. The default is this Application's namespace.
     #[serde(skip_serializing_if = "is_default")]
     pub namespace: Option<String>,
 }
 
-/// What deleting the Application does.
+/// What happens when the Application is deleted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Deletion {
     #[serde(default, skip_serializing_if = "is_default")]
     pub policy: DeletionPolicy,
-    /// How long the Application may stay in Terminating, such as 90s or 2h, or Never. The default is 15m.
+    /// How long the Application may stay in Terminating, such as `90s` or `2h`. After that, Unmoor removes its
+    /// finalizer, even if objects remain. `Never` means that there is no deadline. The default is `15m`.
     #[serde(skip_serializing_if = "is_default")]
     pub timeout: Option<String>,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
 }
 
-/// Cascade deletes the Application's objects. Orphan takes Unmoor's marks off them and keeps them.
+/// With `Cascade`, the default, deleting the Application deletes its objects. With `Orphan`, Unmoor removes its labels
+/// and annotations from the objects, and leaves them running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum DeletionPolicy {
     #[default]
@@ -157,42 +174,50 @@ impl Deletion {
         }
     }
 
-    /// A field that is not understood may have been meant to keep the objects, so with one they are kept.
+    /// Returns what happens to the objects. An unknown field makes this `Orphan`, because the user may have meant that
+    /// field to keep the objects.
     pub fn action(&self) -> DeletionAction {
         if self.unknown_fields.is_empty() { self.policy.into() } else { DeletionAction::Orphan }
     }
 
-    /// When a deletion that began at `start` must end. A timeout that does not parse must not mean never.
+    /// Returns the deadline of a deletion that began at `start`, or `None` if it has none. A timeout that does not
+    /// parse counts as the default, so that a typo cannot leave the Application in Terminating forever.
     pub fn deadline(&self, start: Timestamp) -> Option<Timestamp> {
         start.checked_add(self.limit().unwrap_or(Some(DEFAULT_TIMEOUT))?).ok()
     }
 }
 
+/// The state of the Application, as Unmoor last observed it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationStatus {
+    /// The `metadata.generation` of the spec that this status describes.
     #[serde(skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// The last value of the annotation unmoor.dev/refresh that was acted on.
+    /// The last value of the annotation `unmoor.dev/refresh` that Unmoor acted on.
     #[serde(skip_serializing_if = "is_default")]
     pub observed_refresh: Option<String>,
+    /// The cluster that the Application currently uses.
     #[serde(skip_serializing_if = "is_default")]
     pub cluster: Option<ClusterRef>,
+    /// Whether the cluster matches Git, and at which revision.
     #[serde(default)]
     pub sync: SyncStatus,
+    /// The worst health among the Application's objects.
     #[serde(default)]
     pub health: Health,
     #[serde(skip_serializing_if = "is_default")]
     pub last_request: Option<SyncResult>,
-    /// The sync that is under way, or has failed.
+    /// The sync that is running or has failed. Absent if there is no such sync.
     #[serde(default, skip_serializing_if = "is_default")]
     pub operation: Option<OperationStatus>,
-    /// While the Application is terminating, what its teardown waits for.
+    /// What the teardown is waiting for. Set only while the Application is terminating.
     #[serde(default, skip_serializing_if = "is_default")]
     pub blocked_by: String,
     #[serde(flatten)]
     pub milestones: Milestones,
-    /// Ready, Reconciling, Stalled and Warning.
+    /// The conditions `Ready`, `Reconciling`, `Stalled` and `Warning`. `Ready` is true when the Application is Synced
+    /// and Healthy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
 }
@@ -204,16 +229,19 @@ impl ApplicationStatus {
     }
 }
 
+/// The result of the last comparison of the cluster with Git.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SyncStatus {
+    /// Whether the cluster matches Git. `Unknown` means that Unmoor could not compare them.
     #[serde(default)]
     pub status: SyncState,
-    /// The commit or chart version that the cluster was last compared with. With several sources, each one's, joined
-    /// by commas.
+    /// The commit or chart version that the cluster was last compared with. It may not be applied yet. With several
+    /// sources, this lists the revision of each source, separated by commas.
     #[serde(default, skip_serializing_if = "is_default")]
     pub revision: String,
 }
 
+/// Whether the cluster matches Git.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::VariantArray,
 )]
@@ -224,36 +252,44 @@ pub enum SyncState {
     OutOfSync,
 }
 
+/// A summary of a sync that is running or has failed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OperationStatus {
+    /// The state of the sync. `Failing` means that it has failed and its SyncFail hooks are running. `Retrying` means
+    /// that it has failed and will be tried again.
     pub phase: Progress,
+    /// The commit or chart version that the sync applies.
     pub revision: String,
-    /// The request that waits for it to end.
+    /// The ID of the request that this sync carries out. Absent for an automated sync.
     #[serde(default, skip_serializing_if = "is_default")]
     pub request: String,
 }
 
-/// How the last `unmoor app sync` ended.
+/// The result of the last sync that a user requested, for example with `unmoor app sync`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SyncResult {
+    /// The ID of the request.
     pub id: String,
+    /// True if the sync applied everything.
     pub succeeded: bool,
 }
 
-/// A sync that a person asked for. It is the value of an annotation, and so survives a restart.
+/// A sync that a user requested. The request is stored in an annotation, so it survives a restart of Unmoor.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SyncRequest {
+    /// The ID of the request. The Application's `status.lastRequest` repeats it when the sync has ended.
     pub id: String,
+    /// If true, the sync also deletes the objects that were removed from Git.
     #[serde(default)]
     pub prune: bool,
-    /// The commit whose plan the person saw. At any other the request is void.
+    /// The commit whose plan the user reviewed. If set, Unmoor carries out the request only at this commit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub revision: String,
-    /// If any are named, only these are applied or pruned, and no hook runs.
+    /// If this list is not empty, only these objects are applied or pruned, and no hook runs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub objects: Vec<ObjectKey>,
-    /// The number of the earlier sync to go back to.
+    /// For a rollback, the number of the earlier sync to go back to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollback: Option<u32>,
 }
@@ -277,6 +313,7 @@ impl Application {
         GroupKind::from(kinds::APPLICATION).named(self.namespace(), self.name())
     }
 
+    /// The Applications in `dependsOn`, with the default namespace filled in.
     pub fn dependencies(&self) -> Vec<AppRef> {
         let own = self.metadata.namespace.as_deref().unwrap_or_default();
         let depends_on = self.spec.depends_on.iter();
@@ -288,20 +325,22 @@ impl Application {
         self.status.as_ref()?.cluster.as_ref()
     }
 
-    /// The Cluster that it uses or, before that, names.
+    /// The name of the Cluster that the Application uses. Until it uses one, this is `spec.destination.name`.
     pub fn cluster_name(&self) -> &str {
         self.cluster().map_or(&self.spec.destination.name, |cluster| &cluster.name)
     }
 
-    /// The status, if it speaks of the spec as it is now.
+    /// The status, if it describes the current generation of the spec.
     pub fn current_status(&self) -> Option<&ApplicationStatus> {
         self.status.as_ref().filter(|status| status.observed_generation == self.metadata.generation)
     }
 
-    /// Whether those that depend on it may be applied.
+    /// Whether the Applications that depend on this Application may be applied.
     pub fn is_dependable(&self) -> bool {
-        let is_good = |it: &ApplicationStatus| {
-            it.sync.status == SyncState::Synced && it.health.status == HealthState::Healthy && it.operation.is_none()
+        let is_good = |status: &ApplicationStatus| {
+            status.sync.status == SyncState::Synced
+                && status.health.status == HealthState::Healthy
+                && status.operation.is_none()
         };
         self.current_status().is_some_and(is_good) && !self.is_terminating()
     }
@@ -310,22 +349,24 @@ impl Application {
         self.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == "Ready")
     }
 
+    /// The time at which Unmoor removes its finalizer. `None` if the Application is not deleted, or has no deadline.
     pub fn deadline(&self) -> Option<Timestamp> {
         self.spec.deletion.deadline(self.metadata.deletion_timestamp.as_ref()?.0)
     }
 
-    /// The sync that was asked for and has not been answered.
+    /// The requested sync whose result is not in the status yet, if there is one.
     pub fn pending_request(&self) -> Option<SyncRequest> {
         let request: SyncRequest = serde_json::from_str(self.annotation(SYNC_ANNOTATION)?).ok()?;
         let answered = self.status.as_ref().and_then(|status| status.last_request.as_ref());
         answered.is_none_or(|answered| answered.id != request.id).then_some(request)
     }
 
-    /// Whether the source must be fetched now, and not at the next poll.
+    /// Whether the source must be fetched now, without waiting for the next poll.
     pub fn wants_fetch(&self) -> bool {
         let refreshed =
             |status: &ApplicationStatus| status.observed_refresh.as_deref() == self.annotation(REFRESH_ANNOTATION);
-        // A pass that stopped at the cluster has noted the spec and the annotation, and fetched nothing.
+        // A reconcile that stopped at a problem with the cluster has recorded the generation and the annotation in the
+        // status, although it fetched nothing.
         let reason = self.ready_condition().and_then(|ready| Reason::parse(&ready.reason));
         let has_read = |status: &ApplicationStatus| {
             status.sync.status != SyncState::Unknown || reason.is_some_and(Reason::is_about_source)
@@ -336,6 +377,7 @@ impl Application {
 }
 
 impl ApplicationSpec {
+    /// Checks the spec, and returns the first problem that it finds.
     pub fn validate(&self) -> Result<(), Problem> {
         let invalid = |message: String| Err(Reason::InvalidSpec.because(message));
         if let Some(error) = &self.unreadable {
@@ -359,12 +401,12 @@ impl ApplicationSpec {
         self.validate_sources()
     }
 
-    /// Its one source, or its several.
+    /// The Application's sources, whether the spec uses `source` or `sources`.
     pub fn sources(&self) -> &[Source] {
         if self.sources.is_empty() { std::slice::from_ref(&self.source) } else { &self.sources }
     }
 
-    /// Every field that Unmoor does not know, wherever in the spec it stands.
+    /// The name of every field that Unmoor does not know, anywhere in the spec.
     fn unknown_field_names(&self) -> impl Iterator<Item = &String> {
         let own = [&self.unknown_fields, &self.destination.unknown_fields, &self.deletion.unknown_fields].into_iter();
         let sources = self.sources.iter().chain([&self.source]).flat_map(Source::unknown_fields);
@@ -374,12 +416,14 @@ impl ApplicationSpec {
             .flat_map(UnknownFields::keys)
     }
 
-    /// False when a misspelt or misplaced field may have been meant to keep the objects.
+    /// Whether the spec can be trusted to say how to delete. This is false if the spec is unreadable or has an unknown
+    /// field, because a misspelt or misplaced field may have been meant to keep the objects.
     pub fn says_how_to_delete(&self) -> bool {
         self.unreadable.is_none() && self.unknown_field_names().next().is_none()
     }
 
-    /// Its `deletion`, with the name of each unknown field of the spec. So a drain or a move keeps the objects too.
+    /// The `deletion` settings to store in the Inventory. They include the name of every unknown field of the spec, so
+    /// that a drain or a move, which follows the Inventory, also keeps the objects.
     pub fn deletion_on_record(&self) -> Deletion {
         let unknown_fields = self.unknown_field_names().map(|name| (name.clone(), true.into())).collect();
         Deletion { unknown_fields, ..self.deletion.clone() }

@@ -9,10 +9,11 @@ use serde_json::{Map, Value};
 use super::{Commit, DEFAULT_PROJECT, Milestones, Stored, UnknownFields, any_map, is_default, refuse_unknown_fields};
 use crate::{AppRef, Problem, Reason, api::HELM_HOOK_ANNOTATION, base::kinds};
 
-/// A template, and generators that each give the values for some Applications.
+/// A template for Applications, and the generators that supply its values.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "unmoor.dev", version = "v1alpha1", kind = "ApplicationSet", namespaced, shortname = "uappset")]
-#[kube(status = "ApplicationSetStatus", category = "unmoor", doc = "Applications that are made from a template.")]
+#[kube(status = "ApplicationSetStatus", category = "unmoor")]
+#[kube(doc = "An ApplicationSet creates Applications from a template.")]
 #[kube(printcolumn = r#"{"name":"Applications","type":"integer","jsonPath":".status.applications"}"#)]
 #[kube(
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#
@@ -20,41 +21,49 @@ use crate::{AppRef, Problem, Reason, api::HELM_HOOK_ANNOTATION, base::kinds};
 #[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationSetSpec {
+    /// The generators that supply values for the template. Each result of a generator becomes one Application. Each
+    /// entry has one of the keys `list`, `clusters`, `git`, `matrix` and `merge`.
     pub generators: Vec<Generator>,
-    /// An Application's metadata and spec. Any key or text in it may name values.
+    /// The `metadata` and `spec` of the Applications to create. Any key or string in it can refer to the generators'
+    /// values.
     #[schemars(schema_with = "any_map")]
     #[serde(default)]
     pub template: Map<String, Value>,
-    /// The template is Go's, as in {{.name}}, and not the plain {{name}}.
+    /// If true, the template uses Go template syntax, such as `{{.name}}`. If false, it uses plain placeholders, such
+    /// as `{{name}}`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub go_template: bool,
-    /// Such as missingkey=error.
+    /// Options for Go templates, such as `missingkey=error`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub go_template_options: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub sync_policy: SetPolicy,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
+    /// The parse error, if the stored ApplicationSet could not be parsed. See [`Stored::stand_in`].
     #[serde(skip)]
     pub unreadable: Option<String>,
 }
 
-/// One of list, clusters, git, matrix and merge. They nest, which a CRD's schema cannot say.
+/// A generator: `list`, `clusters`, `git`, `matrix` or `merge`. The schema does not list their fields, because
+/// generators can contain other generators, and a CRD's schema cannot be recursive.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Generator {
-    /// Keeps only the results whose values match, as a label selector would.
+    /// Keeps only the results whose values match this selector. It has the form of a label selector.
     #[schemars(schema_with = "any_map")]
     #[serde(default, skip_serializing_if = "is_default")]
     pub selector: Option<Map<String, Value>>,
+    /// The generator's settings, under the name of its kind.
     #[serde(flatten)]
     pub kind: BTreeMap<String, Value>,
 }
 
+/// What the ApplicationSet may do to its Applications, and what happens to their objects when they are deleted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SetPolicy {
-    /// Its Applications get the deletion policy Orphan.
+    /// If true, the generated Applications get the deletion policy `Orphan`, so deleting one keeps its objects.
     #[serde(default, skip_serializing_if = "is_default")]
     pub preserve_resources_on_deletion: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -63,7 +72,8 @@ pub struct SetPolicy {
     pub unknown_fields: UnknownFields,
 }
 
-/// What it may do to its Applications, beside creating them.
+/// Whether the ApplicationSet may update and delete its Applications. It may always create them. The default, `sync`,
+/// allows everything.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ApplicationsSync {
@@ -74,40 +84,44 @@ pub enum ApplicationsSync {
     Sync,
 }
 
+/// The state of the ApplicationSet, as Unmoor last observed it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ApplicationSetStatus {
+    /// The `metadata.generation` of the spec that this status describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: Option<i64>,
-    /// The last value of the annotation unmoor.dev/refresh that was acted on.
+    /// The last value of the annotation `unmoor.dev/refresh` that Unmoor acted on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_refresh: Option<String>,
-    /// How many of its Applications exist.
+    /// How many of the ApplicationSet's Applications exist.
     #[serde(default)]
     pub applications: u32,
-    /// How many there were when none was last left to delete. The budget is a share of it.
+    /// How many Applications there were the last time that none was waiting to be deleted. Unmoor compares a deletion
+    /// with this number to decide whether it needs approval.
     #[serde(default, skip_serializing_if = "is_default")]
     pub baseline: u32,
-    /// Absent while the generators or the template fail.
+    /// What the generators and the template last produced. Absent while they fail.
     #[serde(default, skip_serializing_if = "is_default")]
     pub result: Option<SetResult>,
     #[serde(flatten)]
     pub milestones: Milestones,
-    /// Ready, Reconciling, Stalled and Warning.
+    /// The conditions `Ready`, `Reconciling`, `Stalled` and `Warning`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
 }
 
-/// What the generators want, and at which commits.
+/// The Applications that the generators produced, and the commits that they read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SetResult {
+    /// The commits that the generators read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub commits: Vec<Commit>,
-    /// The name of each Application, with the generation at which it is as the template says. That is 0 if it could not
-    /// be written, or belongs to someone else.
+    /// Maps the name of each generated Application to the `metadata.generation` at which it matches the template. The
+    /// value is 0 if Unmoor could not write the Application, or if the Application belongs to someone else.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wanted: BTreeMap<String, i64>,
-    /// The set's Applications that are no longer generated.
+    /// The names of the ApplicationSet's Applications that are no longer generated.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dropped: BTreeSet<String>,
 }
@@ -127,18 +141,20 @@ impl ApplicationSet {
         AppRef::new(self.namespace(), self.name())
     }
 
-    /// The status, if it speaks of the spec as it is now.
+    /// The status, if it describes the current generation of the spec.
     pub fn current_status(&self) -> Option<&ApplicationSetStatus> {
         self.status.as_ref().filter(|status| status.observed_generation == self.metadata.generation)
     }
 
-    /// Whether deleting the set deletes its Applications. Helm deletes a hook only to create it again.
+    /// Whether deleting the ApplicationSet deletes its Applications. This is false for an ApplicationSet that is a Helm
+    /// hook, because Helm deletes a hook only to create it again.
     pub fn cascades(&self) -> bool {
         self.spec.deletes() && self.annotation(HELM_HOOK_ANNOTATION).is_none()
     }
 }
 
 impl ApplicationSetSpec {
+    /// Fails if the spec is unreadable or has an unknown field.
     pub fn validate(&self) -> Result<(), Problem> {
         if let Some(error) = &self.unreadable {
             return Err(Reason::InvalidSpec.because(format!("the ApplicationSet cannot be read: {error}")));
@@ -149,42 +165,46 @@ impl ApplicationSetSpec {
         )
     }
 
+    /// Whether the ApplicationSet may update its Applications.
     pub fn updates(&self) -> bool {
         matches!(self.sync_policy.applications_sync, ApplicationsSync::Sync | ApplicationsSync::CreateUpdate)
     }
 
-    /// False too if a field is not understood, since it may have been meant to keep something.
+    /// Whether the ApplicationSet may delete its Applications. This is false if the spec is invalid, because an unknown
+    /// field may have been meant to keep them.
     pub fn deletes(&self) -> bool {
         let is_understood = self.validate().is_ok();
         is_understood
             && matches!(self.sync_policy.applications_sync, ApplicationsSync::Sync | ApplicationsSync::CreateDelete)
     }
 
-    /// The value of each field of this name in the generators, however deep they nest.
+    /// The value of every field with this name in the generators, at any depth.
     pub fn find_in_generators(&self, name: &str) -> Vec<&Value> {
         find_fields(self.generators.iter().flat_map(|generator| &generator.kind), name)
     }
 
-    /// The repositories that its generators and its template name.
+    /// The URLs of the repositories that the generators and the template name.
     pub fn repositories(&self) -> impl Iterator<Item = &str> {
         let urls = self.find_in_generators("repoURL").into_iter().chain(find_fields(&self.template, "repoURL"));
         urls.filter_map(Value::as_str)
     }
 
-    /// The Project of all of its Applications, unless that depends on the generators.
+    /// The Project of all generated Applications, or `None` if the Project depends on the generators.
     pub fn project(&self) -> Option<String> {
         let project = self.template.get("spec").and_then(|spec| spec["project"].as_str()).unwrap_or(DEFAULT_PROJECT);
         let mut overrides = self
             .generators
             .iter()
-            .flat_map(|it| it.kind.values())
-            .filter_map(|it| it["template"]["spec"]["project"].as_str());
-        (!project.contains("{{") && overrides.all(|it| it.is_empty() || it == project)).then(|| project.to_owned())
+            .flat_map(|generator| generator.kind.values())
+            .filter_map(|settings| settings["template"]["spec"]["project"].as_str());
+        (!project.contains("{{") && overrides.all(|other| other.is_empty() || other == project))
+            .then(|| project.to_owned())
     }
 }
 
 fn find_fields<'a>(fields: impl IntoIterator<Item = (&'a String, &'a Value)>, name: &str) -> Vec<&'a Value> {
-    let (mut open, mut found) = (Vec::from_iter(fields.into_iter().map(|(key, value)| (Some(key), value))), Vec::new());
+    let mut open = Vec::from_iter(fields.into_iter().map(|(key, value)| (Some(key), value)));
+    let mut found = Vec::new();
     while let Some((key, value)) = open.pop() {
         found.extend(key.is_some_and(|key| key == name).then_some(value));
         open.extend(value.as_object().into_iter().flatten().map(|(key, value)| (Some(key), value)));

@@ -1,4 +1,5 @@
-//! The first cause of a deletion. Whoever deletes a resource notes it there first, so that it passes down the tree.
+//! Records the first cause of a deletion. Before Unmoor deletes one of its resources, it writes the cause in an
+//! annotation on that resource, so that the cause passes from a parent to its children.
 
 use std::time::Duration;
 
@@ -8,8 +9,10 @@ use serde_json::json;
 
 use crate::{Uid, api::Stored, base::text::clipped};
 
+/// This annotation says why a resource is deleted. See [`note`].
 pub const CAUSE_ANNOTATION: &str = "unmoor.dev/deletion-cause";
-/// A note that is older than this when the resource is deleted belongs to a DELETE that was never sent.
+/// Unmoor ignores a note that is older than this when the resource is deleted. Such a note was written for a DELETE
+/// that was never sent.
 const MAX_AGE: Duration = Duration::from_mins(1);
 const MAX_BYTES: usize = 2048;
 
@@ -20,18 +23,19 @@ struct Note {
     at: Timestamp,
 }
 
-/// The value of the annotation, for the resource with this UID. `cause` follows the word "because".
+/// Returns the value of the annotation for the resource with this UID. `cause` must read well after "because".
 pub fn note(uid: &Uid, cause: &str, now: Timestamp) -> String {
     json!(Note { cause: clipped(cause, MAX_BYTES), uid: uid.clone(), at: now }).to_string()
 }
 
-/// The cause of a request to Unmoor's API. `user` is empty if the API has no authentication.
+/// Returns the cause for a deletion that was requested through Unmoor's API. `user` is empty if the API has no
+/// authentication.
 pub fn requested_by(user: &str) -> String {
     let user = if user.is_empty() { "someone" } else { user };
     format!("{user} asked for it through Unmoor's API")
 }
 
-/// What was noted on a resource that is being deleted.
+/// Returns the cause in the annotation of a deleted resource, if it was written for this resource and this deletion.
 pub fn noted(resource: &impl Stored) -> Option<String> {
     let note: Note = serde_json::from_str(resource.annotation(CAUSE_ANNOTATION)?).ok()?;
     let age = resource.meta().deletion_timestamp.as_ref()?.0.duration_since(note.at).unsigned_abs();

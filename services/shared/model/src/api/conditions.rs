@@ -1,4 +1,4 @@
-//! The conditions Ready, Reconciling and Stalled, as kstatus reads them, and the condition Warning.
+//! Builds the conditions Ready, Reconciling and Stalled in the form that kstatus reads, and the condition Warning.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -11,8 +11,8 @@ use crate::{
 const WARNING: &str = "Warning";
 const MAX_MESSAGE_BYTES: usize = 4096;
 
-/// The conditions for a resource that is fine, with this reason and message, or that has this problem.
-/// They equal `before` when nothing has changed, so that a settled resource is not written.
+/// Builds the conditions of a resource. `state` is the reason and message of a ready resource, or else its problem. If
+/// nothing has changed, the result equals `before`, so that the caller need not write the status.
 pub fn conditions(
     before: &[Condition],
     state: Result<(&str, &str), &Problem>,
@@ -40,7 +40,8 @@ pub fn conditions(
     }
 }
 
-/// Adds the condition Warning to `conditions`, if there is anything to warn of. It keeps its time from `before`.
+/// Adds the condition Warning to `conditions`, unless `warnings` is empty. If `before` has that condition too, its
+/// transition time is kept.
 pub fn add_warnings(conditions: &mut Vec<Condition>, before: &[Condition], warnings: &[String], now: Timestamp) {
     if warnings.is_empty() {
         return;
@@ -56,7 +57,7 @@ pub fn add_warnings(conditions: &mut Vec<Condition>, before: &[Condition], warni
     });
 }
 
-/// The message of the condition Warning, or the empty text.
+/// The message of the condition Warning, or an empty string if there is no such condition.
 pub fn warning(conditions: &[Condition]) -> String {
     let found = conditions.iter().find(|condition| condition.type_ == WARNING);
     found.map(|condition| condition.message.clone()).unwrap_or_default()

@@ -1,4 +1,4 @@
-//! `dependsOn`: applied after, torn down before.
+//! Implements `dependsOn`. An Application is applied after its dependencies, and torn down before them.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -7,7 +7,7 @@ use crate::{
     api::{Application, Source, Stored, SyncState},
 };
 
-/// The shortest way from `from` to `to` along `edges`, without `from` itself.
+/// The shortest path from `from` to `to` along `edges`, without `from` itself.
 fn path(from: &AppRef, to: &AppRef, edges: impl Fn(&AppRef) -> Vec<AppRef>) -> Option<Vec<AppRef>> {
     let mut seen = BTreeSet::new();
     let mut frontier = VecDeque::from([(from.clone(), Vec::new())]);
@@ -23,6 +23,7 @@ fn path(from: &AppRef, to: &AppRef, edges: impl Fn(&AppRef) -> Vec<AppRef>) -> O
     None
 }
 
+/// Fails if the Application `own` depends on itself, directly or through other Applications.
 pub fn check_cycle<A: AsRef<Application>>(own: &AppRef, find: impl Fn(&AppRef) -> Option<A>) -> Result<(), Problem> {
     let edges = |at: &AppRef| find(at).map(|found| found.as_ref().dependencies()).unwrap_or_default();
     let Some(cycle) = path(own, own, edges) else { return Ok(()) };
@@ -30,8 +31,8 @@ pub fn check_cycle<A: AsRef<Application>>(own: &AppRef, find: impl Fn(&AppRef) -
         .because(format!("dependsOn forms a cycle: {own} → {}", crate::base::text::some_of(cycle, " → "))))
 }
 
-/// Whether everything that `application` depends on is Synced and Healthy: at `commit`, if it follows the same
-/// revision of the same repository, since one commit often changes both.
+/// Fails unless every dependency of `application` is Synced and Healthy. A dependency that follows the same revision of
+/// the same repository must also be at `commit`, because one commit often changes both Applications.
 pub fn check<A: AsRef<Application>>(
     application: &Application,
     commit: &str,
@@ -49,13 +50,13 @@ pub fn check<A: AsRef<Application>>(
         let found = find(&name);
         let state = match found.as_ref().map(AsRef::as_ref) {
             None => "does not exist",
-            Some(it) if it.is_terminating() => "is being deleted",
-            Some(it) if it.is_dependable() && is_behind(it) => "is not at this commit yet",
-            Some(it) if it.is_dependable() => continue,
-            Some(it) if it.current_status().is_some_and(|status| status.operation.is_some()) => {
+            Some(other) if other.is_terminating() => "is being deleted",
+            Some(other) if other.is_dependable() && is_behind(other) => "is not at this commit yet",
+            Some(other) if other.is_dependable() => continue,
+            Some(other) if other.current_status().is_some_and(|status| status.operation.is_some()) => {
                 "has not finished its sync"
             }
-            Some(it) if it.current_status().is_some_and(|status| status.sync.status == SyncState::Synced) => {
+            Some(other) if other.current_status().is_some_and(|status| status.sync.status == SyncState::Synced) => {
                 "is not Healthy"
             }
             Some(_) => "is not Synced",
@@ -65,8 +66,10 @@ pub fn check<A: AsRef<Application>>(
     Ok(())
 }
 
-/// The teardowns that go before that of `application`, given what each one under way depends on.
-/// An edge inside a cycle is ignored, or neither end would ever begin.
+/// Returns the Applications whose teardown must finish before the teardown of `application` begins.
+///
+/// `ending` maps each Application that is being torn down to its dependencies. A dependency inside a cycle is ignored,
+/// because otherwise no teardown in the cycle would ever begin.
 pub fn torn_down_before(application: &AppRef, ending: &BTreeMap<AppRef, Vec<AppRef>>) -> Vec<AppRef> {
     let edges = |at: &AppRef| ending.get(at).cloned().unwrap_or_default();
     (ending.iter())

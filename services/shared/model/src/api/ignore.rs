@@ -7,26 +7,28 @@ use crate::{
     base::{field_path::FieldPath, kinds},
 };
 
-/// Fields of some objects whose live values are no drift.
+/// A rule that selects objects, and names the fields in which they may differ from Git.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct IgnoreRule {
-    /// The API group, empty for the core group, or * for any.
+    /// The API group of the objects. Leave it empty for the core group, or use `*` for any group.
     #[serde(default, skip_serializing_if = "is_default")]
     pub group: String,
-    /// The kind, or * for any.
+    /// The kind of the objects, or `*` for any kind.
     pub kind: String,
+    /// Limits the rule to objects in this namespace. The default is any namespace.
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: String,
+    /// Limits the rule to objects with this name. The default is any name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: String,
-    /// Such as /spec/replicas.
+    /// The fields to ignore, as JSON pointers such as `/spec/replicas`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub json_pointers: Vec<String>,
-    /// Such as .webhooks[]?.clientConfig.caBundle.
+    /// The fields to ignore, as jq paths such as `.webhooks[]?.clientConfig.caBundle`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub jq_path_expressions: Vec<String>,
-    /// Whatever these field managers have set.
+    /// The names of field managers. Unmoor ignores every field that these managers have set.
     #[serde(default, skip_serializing_if = "is_default")]
     pub managed_fields_managers: Vec<String>,
     #[serde(flatten)]
@@ -34,6 +36,7 @@ pub struct IgnoreRule {
 }
 
 impl IgnoreRule {
+    /// Whether the rule applies to this object.
     pub fn covers(&self, key: &ObjectKey) -> bool {
         [
             (&self.group, &key.group, "*"),
@@ -45,14 +48,16 @@ impl IgnoreRule {
         .all(|(rule, found, any)| rule == found || rule == any)
     }
 
+    /// Parses the rule's JSON pointers and jq path expressions.
     pub fn paths(&self) -> Result<Vec<FieldPath>, Problem> {
         let invalid = |text: &str, why| Reason::InvalidSpec.because(format!("spec.ignoreDifferences: {text:?} {why}"));
         let pointer = |text: &String| {
-            FieldPath::from_pointer(text).ok_or_else(|| invalid(text, "is not a JSON pointer, which begins with /"))
+            FieldPath::from_pointer(text).ok_or_else(|| invalid(text, "is not a JSON pointer; it must begin with /"))
         };
         let jq = |text: &String| {
-            FieldPath::from_jq(text)
-                .ok_or_else(|| invalid(text, "is not supported; use fields, indices, [] and select(.field == value)"))
+            FieldPath::from_jq(text).ok_or_else(|| {
+                invalid(text, "is not supported; use only fields, indices, [] and select(.field == value)")
+            })
         };
         self.json_pointers.iter().map(pointer).chain(self.jq_path_expressions.iter().map(jq)).collect()
     }
@@ -60,7 +65,8 @@ impl IgnoreRule {
     pub(super) fn validate(&self) -> Result<(), Problem> {
         refuse_unknown_fields(kinds::APPLICATION, [("spec.ignoreDifferences", &self.unknown_fields)])?;
         if [&self.group, &self.kind].iter().any(|it| *it != "*" && it.contains(['*', '?', '['])) {
-            return Err(Reason::InvalidSpec.because("spec.ignoreDifferences: a group or kind is a whole name, or *"));
+            return Err(Reason::InvalidSpec
+                .because("spec.ignoreDifferences: group and kind must each be an exact name or *, not a pattern"));
         }
         self.paths().map(drop)
     }

@@ -7,27 +7,31 @@ use serde::{Deserialize, Serialize};
 use super::{Application, ApplicationSet, Stored};
 use crate::Uid;
 
-/// On a generated Application, its [`Lineage`]. An owner reference would dangle after a restore, and delete it.
+/// On a generated Application, this annotation holds its [`Lineage`]. An owner reference would not do: after a restore
+/// from backup its UID would be wrong, and Kubernetes would delete the Application.
 pub const LINEAGE_ANNOTATION: &str = "unmoor.dev/generated";
 
+/// Says which ApplicationSet generated an Application, and what the template produced for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Lineage {
-    /// The set, in the same namespace.
+    /// The name of the ApplicationSet, which is in the same namespace.
     pub set: String,
     pub set_uid: Uid,
-    /// The Application's own name, so that a copy gives itself away.
+    /// The Application's own name. It shows whether the annotation was copied to another Application.
     pub application: String,
-    /// The Clusters that it was generated for, with the UIDs of their resources.
+    /// The Clusters that the Application was generated for, with the UIDs of those Cluster resources.
     pub clusters: BTreeMap<String, Uid>,
-    /// Of what the template gave.
+    /// The checksum of the template's output.
     pub checksum: String,
-    /// The keys that the template gave. Others are someone else's, and stay.
+    /// The keys of the labels that the template set. Other labels belong to someone else, and Unmoor leaves them.
     pub labels: Vec<String>,
+    /// The keys of the annotations that the template set.
     pub annotations: Vec<String>,
 }
 
 impl Lineage {
+    /// Reads the annotation. Returns `None` if it is missing, invalid, or was copied from another Application.
     pub fn of(application: &Application) -> Option<Self> {
         Self::parse(application.name(), application.annotation(LINEAGE_ANNOTATION)?)
     }
@@ -38,7 +42,8 @@ impl Lineage {
 }
 
 impl ApplicationSet {
-    /// What an earlier set of this name has left counts only if it is of a Project that this one may name.
+    /// Whether this ApplicationSet generated the Application. An Application from an earlier ApplicationSet of the same
+    /// name counts too, but only if this ApplicationSet's template can produce that Application's Project.
     pub fn has_generated(&self, application: &Application) -> bool {
         let may_inherit = || self.spec.project().is_none_or(|project| project == application.spec.project);
         let is_ours = |it: Lineage| it.set == self.name() && (it.set_uid == self.uid() || may_inherit());

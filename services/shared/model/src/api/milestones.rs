@@ -1,4 +1,5 @@
-//! What an Application or ApplicationSet remembers of the last time that it had nothing to delete.
+//! Records when an Application or ApplicationSet last had nothing to delete, and at which commits. Unmoor uses this to
+//! decide which other Applications a deletion must wait for.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -7,14 +8,15 @@ use serde::{Deserialize, Serialize};
 use super::{MicroTime, is_default};
 use crate::base::url::public_url;
 
-/// What a revision of a Git repository stood for.
+/// The commit that a revision of a Git repository pointed to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Commit {
-    /// Without credentials.
+    /// The URL of the repository, without credentials.
     #[serde(rename = "repoURL")]
     pub repo_url: String,
     /// The branch, tag or commit, as the spec names it.
     pub revision: String,
+    /// The hash of the commit that the revision pointed to.
     pub commit: String,
 }
 
@@ -24,47 +26,54 @@ impl Commit {
     }
 }
 
-/// A moment at which there was nothing to delete, and the commits that were in force then.
+/// A time at which there was nothing to delete, and the commits that were current then.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LastSync {
+    /// The time at which there was nothing to delete.
     pub at: MicroTime,
+    /// The commits that were current at that time.
     #[serde(default, skip_serializing_if = "is_default")]
     pub commits: Vec<Commit>,
 }
 
-/// A deletion does not wait for a broken Application whose spec and files have not changed since the last sync.
+/// The times and commits that decide which Applications a deletion waits for. A deletion does not wait for a broken
+/// Application whose spec and files have not changed since the last sync.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Milestones {
-    /// When the spec was first seen as it is now.
+    /// When Unmoor first saw the current spec.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spec_since: Option<MicroTime>,
-    /// When it last had nothing to delete, and at which commits.
+    /// The last time that this resource had nothing to delete, and the commits that were current then.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_synced: Option<LastSync>,
-    /// The last sync of its parents, as it was then. A child can sync a commit before its parent gives it the spec of that
-    /// commit, so a deletion that follows from a new spec counts from this one.
+    /// The last sync of this resource's parents, as it was at the time of `lastSynced`. A child can sync a commit
+    /// before its parent has given it the spec from that commit. So when a new spec causes a deletion, Unmoor looks for
+    /// changes since this sync.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parents_synced: Option<LastSync>,
 }
 
-/// What one pass has found.
+/// The findings of one reconcile that [`Milestones::note`] records.
 pub struct Pass {
     pub began: Timestamp,
-    /// The commits that it has read, if it has left nothing to delete.
+    /// The commits that the reconcile read. `None` unless it left nothing to delete.
     pub synced: Option<Vec<Commit>>,
     pub parents_synced: Option<LastSync>,
 }
 
 impl Pass {
-    /// One that has not synced.
+    /// A reconcile that began at this time, and has not synced.
     pub fn at(began: Timestamp) -> Self {
         Self { began, synced: None, parents_synced: None }
     }
 }
 
 impl Milestones {
-    /// `has_news` says that the status is written anyway. Otherwise no time is renewed, or nothing would ever settle.
+    /// Records the findings of one reconcile.
+    ///
+    /// `has_news` means that the status will be written anyway. Without it, a time is renewed only when the commits
+    /// have changed. Otherwise every reconcile would write the status, and each write would trigger another reconcile.
     pub fn note(&mut self, pass: Pass, has_new_spec: bool, has_news: bool) {
         if has_new_spec || self.spec_since.is_none() {
             self.spec_since = Some(MicroTime(pass.began));
@@ -79,7 +88,8 @@ impl Milestones {
         }
     }
 
-    /// The last sync of this resource and of all its parents together. Of two commits of one revision, the parents' counts.
+    /// Combines the last sync of this resource with the last sync of its parents, and takes the earlier time. If both
+    /// have a commit for the same revision, the parents' commit is used.
     pub fn synced_with_parents(&self) -> Option<LastSync> {
         let own = self.last_synced.clone()?;
         let Some(mut both) = self.parents_synced.clone() else { return Some(own) };

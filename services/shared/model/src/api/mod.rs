@@ -57,13 +57,17 @@ pub use sync_policy::*;
 pub use unknown_fields::*;
 pub use well_known::*;
 
+/// The `apiVersion` of all of Unmoor's resources.
 pub const API_VERSION: &str = "unmoor.dev/v1alpha1";
+/// The control namespace, unless the installation chooses another.
 pub const DEFAULT_CONTROL_NAMESPACE: &str = "unmoor-system";
 
+/// The definitions of all of Unmoor's resources.
 pub fn crds() -> [CustomResourceDefinition; 5] {
     [Application::crd(), ApplicationSet::crd(), Cluster::crd(), Inventory::crd(), Project::crd()]
 }
 
+/// The names of the definitions that [`crds`] returns, in the same order.
 pub fn crd_names() -> [&'static str; 5] {
     [
         Application::crd_name(),
@@ -74,19 +78,20 @@ pub fn crd_names() -> [&'static str; 5] {
     ]
 }
 
-/// A kind that the services mirror from the hub.
+/// A kind of resource that the services read from the hub and cache.
 pub trait Stored:
     Resource<DynamicType = ()> + Clone + std::fmt::Debug + Serialize + DeserializeOwned + Send + Sync + 'static
 {
-    /// Nobody else writes it.
+    /// True if only Unmoor writes resources of this kind. They are then stored without `managedFields`.
     const IS_OURS_ALONE: bool = false;
 
-    /// What to work with in place of a resource that does not parse, if it must still be reported on and deleted.
+    /// Returns a placeholder for a resource that does not parse, so that Unmoor can still report the error in its
+    /// status and finish its deletion. The default, `None`, is for kinds that need neither.
     fn stand_in(_metadata: ObjectMeta, _error: String) -> Option<Self> {
         None
     }
 
-    /// The keys under which a cache files this resource.
+    /// The keys under which a cache indexes this resource.
     fn index_keys(&self) -> Vec<IndexKey> {
         Vec::new()
     }
@@ -125,7 +130,8 @@ fn any_map(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": "object", "nullable": true, "x-kubernetes-preserve-unknown-fields": true})
 }
 
-/// Argo CD's finalizers, which charts copy onto our kinds, where nothing else would ever remove them.
+/// Whether this is one of Argo CD's finalizers. Charts copy those onto Unmoor's resources, where only Unmoor can be
+/// expected to remove them.
 pub fn is_argocd_finalizer(finalizer: &str) -> bool {
     finalizer.split('/').next().is_some_and(|name| name.ends_with("-finalizer.argocd.argoproj.io"))
 }

@@ -4,86 +4,103 @@ use serde::{Deserialize, Serialize};
 
 use super::{Stored, UnknownFields, is_default};
 
+/// The Project of an Application that names none.
 pub const DEFAULT_PROJECT: &str = "default";
 
-/// Patterns take *, ?, [a-z] and {a,b}. In the Project "default", a list that is left out allows everything.
+/// The rules for a group of Applications. Patterns can use `*`, `?`, `[a-z]` and `{a,b}`. In the Project named
+/// `default`, a list that is left out allows everything, except for `sourceNamespaces`.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "unmoor.dev", version = "v1alpha1", kind = "Project", namespaced, shortname = "uproject")]
-#[kube(category = "unmoor", doc = "What a group of Applications may do. Deleting it pauses them.")]
+#[kube(category = "unmoor")]
+#[kube(doc = "A Project limits what a group of Applications may do. Deleting it pauses those Applications.")]
 #[kube(printcolumn = r#"{"name":"Description","type":"string","jsonPath":".spec.description"}"#)]
 #[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
 #[serde(rename_all = "camelCase")]
 pub struct ProjectSpec {
+    /// A description of the Project for its users.
     #[serde(default, skip_serializing_if = "is_default")]
     pub description: String,
-    /// Patterns for the repositories that may be used. One that begins with ! denies.
+    /// Patterns for the URLs of the repositories that the Applications may use. A pattern that begins with `!` denies
+    /// what it matches, and allows everything else.
     #[serde(default, skip_serializing_if = "is_default")]
     pub source_repos: Option<Vec<String>>,
-    /// The clusters and namespaces that may be deployed to.
+    /// The clusters and namespaces that the Applications may deploy to. Each field is a pattern. A pattern that begins
+    /// with `!` denies what it matches, and allows everything else.
     #[serde(default, skip_serializing_if = "is_default")]
     pub destinations: Option<Vec<DestinationRule>>,
-    /// Patterns for the namespaces whose Applications may use it, beside the control namespace.
+    /// Patterns for the namespaces whose Applications may use this Project. Applications in the control namespace
+    /// always may.
     #[serde(default, skip_serializing_if = "is_default")]
     pub source_namespaces: Vec<String>,
-    /// The cluster-scoped kinds that are allowed. Without it, none is.
+    /// The cluster-scoped objects that the Applications may deploy. If this is left out, none is allowed, except in the
+    /// Project named `default`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cluster_resource_whitelist: Option<Vec<KindRule>>,
+    /// The cluster-scoped objects that the Applications may not deploy, even if the whitelist allows them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cluster_resource_blacklist: Vec<KindRule>,
-    /// The namespaced kinds that are allowed. Without it, all are.
+    /// The namespaced objects that the Applications may deploy. If this is left out, all are allowed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace_resource_whitelist: Option<Vec<KindRule>>,
+    /// The namespaced objects that the Applications may not deploy, even if the whitelist allows them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace_resource_blacklist: Vec<KindRule>,
-    /// The accounts that applies and deletes run as. The first that matches is used, and one must.
+    /// The service accounts that Unmoor impersonates to apply and delete objects. Unmoor uses the first entry that
+    /// matches the destination, and one entry must match. If this is left out, Unmoor uses its own credentials.
     #[serde(default, skip_serializing_if = "is_default")]
     pub destination_service_accounts: Vec<AccountRule>,
-    /// Its Applications may deploy to the hub what gives the rights of any Project: Projects, Clusters, other Projects'
-    /// Applications, and objects in the control namespace.
+    /// If true, this is an administrator's Project. Its Applications may deploy Projects, Clusters, other Projects'
+    /// Applications, and objects in the control namespace to the hub. With those, they can gain the rights of any
+    /// Project.
     #[serde(default, skip_serializing_if = "is_default")]
     pub administers: bool,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
 }
 
-/// Each is a pattern. One that begins with ! denies.
+/// A rule that allows or denies clusters and namespaces. A pattern that begins with `!` denies what it matches.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DestinationRule {
+    /// A pattern for the name of the Cluster. The rule applies to a cluster if either `name` or `server` matches.
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: String,
+    /// A pattern for the URL of the cluster's API server.
     #[serde(default, skip_serializing_if = "is_default")]
     pub server: String,
+    /// A pattern for the namespace.
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: String,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
 }
 
-/// Each is a pattern.
+/// A rule that matches objects by group, kind and name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct KindRule {
-    /// Empty for the core group.
+    /// A pattern for the API group. Leave it empty for the core group.
     #[serde(default, skip_serializing_if = "is_default")]
     pub group: String,
+    /// A pattern for the kind.
     pub kind: String,
-    /// The default is any.
+    /// A pattern for the object's name. The default is any name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: String,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
 }
 
+/// A rule that chooses the service account for some destinations.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AccountRule {
-    /// A pattern for the cluster's URL.
+    /// A pattern for the URL of the cluster's API server.
     pub server: String,
     /// A pattern for the destination namespace.
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: String,
-    /// Its name in the destination namespace, or namespace:name.
+    /// The service account, as `namespace:name`. A plain `name` means an account in the destination namespace.
     pub default_service_account: String,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::{ClusterId, base::url::normal_server};
 
+/// Finds a registered cluster by its name, the URL of its API server, or its identity.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Selector {
     Name(String),
@@ -12,6 +13,7 @@ pub enum Selector {
 }
 
 impl Selector {
+    /// Selects by server. The URL is normalised, so that all its spellings match.
     pub fn server(url: &str) -> Self {
         Self::Server(normal_server(url))
     }

@@ -11,21 +11,25 @@ use super::{UnknownFields, any_map, is_default};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Source {
+    /// The URL of the Git repository, Helm chart repository or OCI registry.
     #[serde(rename = "repoURL", default, skip_serializing_if = "is_default")]
     pub repo_url: String,
-    /// The directory, from the root of the repository. Its files say whether it is a chart, a kustomization or neither.
+    /// The directory in the Git repository, relative to its root. Unmoor detects from the files whether it holds a Helm
+    /// chart, a kustomization or plain manifests.
     #[serde(default, skip_serializing_if = "is_default")]
     pub path: String,
-    /// The name of a chart, if the repository is not Git.
+    /// The name of the chart in a Helm chart repository or OCI registry. Leave it empty for a Git repository.
     #[serde(default, skip_serializing_if = "is_default")]
     pub chart: String,
-    /// A branch, tag or commit, by default HEAD. For a chart, a version or a range of versions.
+    /// For Git, the branch, tag or commit to follow. The default is `HEAD`. For a chart, the version or range of
+    /// versions, which is required.
     #[serde(default, skip_serializing_if = "is_default")]
     pub target_revision: String,
-    /// Lets other sources take value files from this one, as $ref/path.
+    /// A name by which other sources can use value files from this source. With `ref: values`, they write
+    /// `$values/path/to/file`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub r#ref: String,
-    /// A name for people.
+    /// A descriptive name for the source.
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: String,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -38,157 +42,180 @@ pub struct Source {
     pub unknown_fields: UnknownFields,
 }
 
-/// Which files of a directory are read as manifests.
+/// Options for a directory of plain manifests. They choose which files are read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DirectoryOptions {
-    /// Read its subdirectories too.
+    /// If true, Unmoor also reads the subdirectories.
     #[serde(default, skip_serializing_if = "is_default")]
     pub recurse: bool,
-    /// A pattern for the paths to read, from the directory, such as {*.yaml,base/*}. A * also matches slashes.
+    /// A pattern for the files to read, relative to the directory, such as `{*.yaml,base/*}`. A `*` also matches
+    /// slashes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub include: String,
-    /// A pattern for the paths to leave out.
+    /// A pattern for the files to leave out, in the same form as `include`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclude: String,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
 }
 
-/// How a chart is rendered.
+/// Options for rendering a Helm chart.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HelmOptions {
-    /// The default is the Application's name.
+    /// The name of the Helm release. The default is the Application's name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub release_name: String,
-    /// From the chart's directory, from the repository's root if they begin with a slash, or from another source's as
-    /// $ref/path. Later ones win.
+    /// The paths of value files, relative to the chart's directory. A path that begins with `/` is relative to the
+    /// repository's root. A path that begins with `$name/` is in the source whose `ref` is `name`. Later files override
+    /// earlier ones.
     #[serde(default, skip_serializing_if = "is_default")]
     pub value_files: Vec<String>,
+    /// If true, Unmoor skips a file in `valueFiles` that does not exist. If false, a missing file is an error.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_missing_value_files: bool,
-    /// Values as YAML text. They win over valueFiles.
+    /// Helm values as YAML text. They override `valueFiles`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub values: String,
-    /// Values as a map, in place of the text.
+    /// Helm values as a map, used instead of `values`.
     #[schemars(schema_with = "any_map")]
     #[serde(default, skip_serializing_if = "is_default")]
     pub values_object: Option<Map<String, Value>>,
-    /// Single values, as for helm --set. They win over all others.
+    /// Single values, as with Helm's `--set`. They override value files and `values`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parameters: Vec<HelmParameter>,
-    /// Single values that are the contents of files, as for helm --set-file.
+    /// Single values that are read from files, as with Helm's `--set-file`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub file_parameters: Vec<HelmFileParameter>,
-    /// Leaves out the chart's crds directory.
+    /// If true, Unmoor leaves out the CRDs in the chart's `crds` directory.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip_crds: bool,
+    /// If true, Helm does not check the values against the chart's JSON schema.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip_schema_validation: bool,
-    /// A chart's tests are not deployed either way.
+    /// Has no effect, because Unmoor never deploys a chart's tests. It is accepted for compatibility with Argo CD.
     #[serde(default, skip_serializing_if = "is_default")]
     pub skip_tests: bool,
-    /// Sends the repository's credentials to whichever host its index names for the chart.
+    /// If true, Unmoor sends the repository's credentials to the host that the repository's index names for the chart,
+    /// even if that is another host.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pass_credentials: bool,
-    /// The release's namespace. The default is the destination's.
+    /// The namespace of the Helm release. The default is the destination namespace.
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: String,
-    /// The default is the cluster's version.
+    /// The Kubernetes version that the chart sees in `.Capabilities.KubeVersion`. The default is the destination
+    /// cluster's version.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kube_version: String,
-    /// The default is what the cluster serves.
+    /// The APIs that the chart sees in `.Capabilities.APIVersions`. The default is the APIs that the destination
+    /// cluster serves.
     #[serde(default, skip_serializing_if = "is_default")]
     pub api_versions: Vec<String>,
-    /// v3 or v4. Either is rendered by the helm that is installed.
+    /// The Helm version, `v3` or `v4`. In both cases, Unmoor renders the chart with the Helm program that is installed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: String,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
 }
 
+/// A single Helm value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HelmParameter {
+    /// The name of the Helm value, such as `image.tag`.
     pub name: String,
+    /// The value to set.
     #[serde(default, skip_serializing_if = "is_default")]
     pub value: String,
-    /// Keeps a value such as 1 or true as text.
+    /// If true, a value such as `1` or `true` stays a string, as with Helm's `--set-string`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub force_string: bool,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
 }
 
+/// A single Helm value that is read from a file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HelmFileParameter {
+    /// The name of the Helm value.
     pub name: String,
+    /// The path of the file that holds the value.
     pub path: String,
 }
 
-/// Edits to a kustomization, which are made before it is built.
+/// Options for Kustomize. Unmoor applies them to the kustomization before it builds it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct KustomizeOptions {
+    /// A prefix to add to the name of each object.
     #[serde(default, skip_serializing_if = "is_default")]
     pub name_prefix: String,
+    /// A suffix to add to the name of each object.
     #[serde(default, skip_serializing_if = "is_default")]
     pub name_suffix: String,
+    /// The namespace to set in the kustomization.
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: String,
-    /// As for kustomize edit set image, such as web=example.com/web:1.2.
+    /// Image overrides in the form that `kustomize edit set image` takes, such as `web=example.com/web:1.2`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub images: Vec<String>,
+    /// Overrides for the number of replicas of workloads.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replicas: Vec<Replicas>,
+    /// Labels to add to each object. By default, they are also added to selectors and Pod templates.
     #[serde(default, skip_serializing_if = "is_default")]
     pub common_labels: BTreeMap<String, String>,
-    /// Lets commonLabels replace the kustomization's own.
+    /// If true, `commonLabels` may replace labels that the kustomization already sets.
     #[serde(default, skip_serializing_if = "is_default")]
     pub force_common_labels: bool,
-    /// Keeps commonLabels out of selectors and Pod templates.
+    /// If true, `commonLabels` are not added to selectors and Pod templates.
     #[serde(default, skip_serializing_if = "is_default")]
     pub label_without_selector: bool,
-    /// With labelWithoutSelector, puts them in Pod templates after all.
+    /// If true, `commonLabels` are added to Pod templates even when `labelWithoutSelector` is true.
     #[serde(default, skip_serializing_if = "is_default")]
     pub label_include_templates: bool,
+    /// Annotations to add to each object.
     #[serde(default, skip_serializing_if = "is_default")]
     pub common_annotations: BTreeMap<String, String>,
-    /// Lets commonAnnotations replace the kustomization's own.
+    /// If true, `commonAnnotations` may replace annotations that the kustomization already sets.
     #[serde(default, skip_serializing_if = "is_default")]
     pub force_common_annotations: bool,
-    /// Fills in variables such as $ARGOCD_APP_NAME in commonAnnotations.
+    /// If true, Unmoor replaces variables such as `$ARGOCD_APP_NAME` in the values of `commonAnnotations`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub common_annotations_envsubst: bool,
-    /// Added to the kustomization's own.
+    /// Patches to add to the kustomization's own patches.
     #[serde(default, skip_serializing_if = "is_default")]
     pub patches: Vec<Patch>,
-    /// Directories, from the kustomization's.
+    /// The directories of Kustomize components to add, relative to the kustomization's directory.
     #[serde(default, skip_serializing_if = "is_default")]
     pub components: Vec<String>,
+    /// If true, Unmoor skips a directory in `components` that does not exist.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_missing_components: bool,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
 }
 
+/// The number of replicas for one workload.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Replicas {
+    /// The name of the workload, such as a Deployment.
     pub name: String,
+    /// The number of replicas.
     pub count: IntOrString,
 }
 
-/// An item of a kustomization's patches. Kustomize checks its fields.
+/// An entry for a kustomization's `patches`. Kustomize checks its fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Patch {
     /// A strategic merge patch or a JSON patch, as text.
     #[serde(default, skip_serializing_if = "is_default")]
     pub patch: String,
-    /// The rest, such as path, target and options.
+    /// The patch's other fields, such as `path`, `target` and `options`.
     #[serde(flatten)]
     pub more: BTreeMap<String, Value>,
 }

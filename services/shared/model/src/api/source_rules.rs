@@ -9,12 +9,12 @@ use crate::{
     },
 };
 
-/// Between the revisions of several sources.
+/// Separates the revisions of several sources when they are written as one string.
 pub const REVISION_SEPARATOR: &str = ",";
 
 const MAX_SOURCES: usize = 20;
 
-/// The commits among the parts of a `revision`, which has one part for each of `sources`.
+/// Returns the commit of each Git source. `revision` has one part for each of `sources`, and charts are skipped.
 pub fn commits(sources: &[Source], revision: &str) -> Vec<Commit> {
     let in_git = sources.iter().zip(revision.split(REVISION_SEPARATOR)).filter(|(source, _)| !source.is_chart());
     in_git.map(|(source, commit)| Commit::new(&source.repo_url, source.revision(), commit)).collect()
@@ -27,52 +27,53 @@ impl ApplicationSpec {
             return self.source.validate("spec.source");
         }
         if self.source != Source::default() {
-            return invalid("spec has both source and sources; keep one".into());
+            return invalid("spec has both source and sources; remove one of them".into());
         }
         if self.sources.len() > MAX_SOURCES {
-            return invalid(format!("spec.sources has more than the limit of {MAX_SOURCES}"));
+            return invalid(format!("spec.sources has more than the limit of {MAX_SOURCES} sources"));
         }
         for (index, source) in self.sources.iter().enumerate() {
             source.validate(&format!("spec.sources[{index}]"))?;
             if !source.r#ref.is_empty() && self.sources[..index].iter().any(|it| it.r#ref == source.r#ref) {
-                return invalid(format!("spec.sources has the ref {:?} twice", source.r#ref));
+                return invalid(format!("spec.sources has the ref {:?} twice; each ref must be unique", source.r#ref));
             }
         }
         Ok(())
     }
 
-    /// Each source with its part of a `revision`.
+    /// Pairs each source with its part of `revision`.
     pub fn revisions<'a>(&'a self, revision: &'a str) -> impl Iterator<Item = (&'a Source, &'a str)> {
         self.sources().iter().zip(revision.split(REVISION_SEPARATOR))
     }
 }
 
 impl Application {
-    /// Each source, with the commit or version that the cluster was last compared with.
+    /// Pairs each source with the commit or version that the cluster was last compared with.
     pub fn compared(&self) -> impl Iterator<Item = (&Source, &str)> {
         self.spec.revisions(self.status.as_ref().map_or("", |status| &status.sync.revision))
     }
 }
 
-/// As in Argo CD, options that say nothing, such as `directory: {recurse: false}`, choose no tool.
+/// Returns the options, unless they are all defaults. As in Argo CD, options such as `directory: {recurse: false}` do
+/// not choose a rendering tool.
 pub(crate) fn given<T: Default + PartialEq>(options: &Option<T>) -> Option<&T> {
     options.as_ref().filter(|it| **it != T::default())
 }
 
 impl Source {
-    /// `field` is where it stands in the spec.
+    /// Checks the source. `field` is its path for error messages, such as `spec.sources[0]`.
     pub fn validate(&self, field: &str) -> Result<(), Problem> {
         let invalid = |message: &str| Err(Reason::InvalidSpec.because(format!("{field}{message}")));
         self.refuse_unknown_fields(field)?;
         if self.repo_url.is_empty() {
             return invalid(".repoURL is missing");
         }
-        // A space would also hide the rest of a password from `without_credentials`.
+        // A space is also refused because `without_credentials` splits at spaces, and would miss part of a password.
         if self.repo_url.starts_with('-') || self.repo_url.contains(|c: char| c.is_control() || c.is_whitespace()) {
-            return invalid(".repoURL is not a repository URL; write a space in one as %20");
+            return invalid(".repoURL is not a valid repository URL; if it has a space, write that as %20");
         }
         if Address::of(&self.repo_url).climbs() {
-            return invalid(".repoURL may not have . or .. in its path");
+            return invalid(".repoURL must not have a . or .. segment in its path");
         }
         if [given(&self.helm).is_some(), given(&self.kustomize).is_some(), given(&self.directory).is_some()]
             .iter()
@@ -80,14 +81,14 @@ impl Source {
             .count()
             > 1
         {
-            return invalid(" has more than one of helm, kustomize and directory; keep one");
+            return invalid(" has more than one of helm, kustomize and directory; keep only one of them");
         }
         let is_plain = |name: &str, more: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c));
         if !is_plain(&self.r#ref, "-_") {
-            return invalid(".ref may hold only letters, digits, - and _");
+            return invalid(".ref may contain only letters, digits, - and _");
         }
         if !is_plain(&self.chart, "-_./") || self.chart.starts_with(['-', '.', '/']) || self.chart.contains("..") {
-            return invalid(".chart is not the name of a chart");
+            return invalid(".chart is not a valid chart name");
         }
         if self.helm.as_ref().is_some_and(|helm| !["", "v3", "3", "v4", "4"].contains(&helm.version.as_str())) {
             return invalid(".helm.version is not supported; use v3 or v4");
@@ -103,7 +104,7 @@ impl Source {
         } else if self.target_revision.is_empty() || !is_plain(revision, ".-+_*<>=!~^|, ") {
             return invalid(".targetRevision must be a chart's version, or a range such as 1.2.* or ^1.2");
         } else if !directory.is_empty() || !self.r#ref.is_empty() {
-            return invalid(" is a chart, and so can have neither path nor ref");
+            return invalid(" is a chart, so it must not have path or ref; remove those fields");
         }
         Ok(())
     }
@@ -113,7 +114,7 @@ impl Source {
         refuse_unknown_fields(kinds::APPLICATION, parts.iter().map(|(path, fields)| (path.as_str(), *fields)))
     }
 
-    /// The unknown fields of each of its parts, with the path of that part.
+    /// The unknown fields of each part of the source, with the path of that part.
     pub(crate) fn unknown_fields(&self) -> impl Iterator<Item = (&'static str, &UnknownFields)> {
         let parameters =
             self.helm.iter().flat_map(|it| &it.parameters).map(|it| (".helm.parameters", &it.unknown_fields));
@@ -123,33 +124,34 @@ impl Source {
             .chain(self.directory.iter().map(|it| (".directory", &it.unknown_fields)))
     }
 
-    /// Whether it is a packaged chart, and not Git.
+    /// Whether the source is a packaged chart, and not a Git repository.
     pub fn is_chart(&self) -> bool {
         !self.chart.is_empty() || self.repo_url.starts_with("oci://")
     }
 
-    /// Whether it only lends its files to other sources.
+    /// Whether the source only provides files to other sources, and has no manifests of its own.
     pub fn is_only_referred_to(&self) -> bool {
         !self.r#ref.is_empty() && self.path.is_empty()
     }
 
+    /// The `targetRevision`, or `HEAD` if that is empty.
     pub fn revision(&self) -> &str {
         if self.target_revision.is_empty() { "HEAD" } else { &self.target_revision }
     }
 
-    /// The path without `.`, `..` or stray slashes. The root is the empty string.
+    /// The source's `path` without `.`, `..` or extra slashes. The repository's root is the empty string.
     pub fn directory(&self) -> Result<String, String> {
         let invalid = |why| format!("{:?} {why}", self.path);
         if self.path.contains(char::is_control) {
-            return Err(invalid("holds a control character"));
+            return Err(invalid("contains a control character"));
         }
         if self.path.starts_with('/') {
-            return Err(invalid("is absolute; write it from the root of the repository"));
+            return Err(invalid("is absolute; write it relative to the root of the repository"));
         }
         crate::base::text::cleaned_path(&self.path).ok_or_else(|| invalid("leaves the repository"))
     }
 
-    /// Whether two sources are one Git repository, however its URL is spelt.
+    /// Whether both sources are in the same Git repository, however its URL is spelt.
     pub fn shares_repository_with(&self, other: &Self) -> bool {
         is_same_repository(&self.repo_url, &other.repo_url) && !self.is_chart() && !other.is_chart()
     }

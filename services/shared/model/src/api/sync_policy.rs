@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::{UnknownFields, is_default, refuse_unknown_fields};
 use crate::{Problem, Reason, base::kinds};
 
-/// Argo CD's options that ask for what Unmoor does anyway. Server-side apply refuses unknown fields whatever
-/// `Validate` says, in Argo CD too.
+/// The sync options of Argo CD that are accepted and change nothing, because Unmoor always behaves that way.
+/// `Validate=false` is among them because server-side apply refuses unknown fields anyway, in Argo CD too.
 pub const STANDING_OPTIONS: [&str; 7] = [
     "ServerSideApply=true",
     "Validate=true",
@@ -17,17 +17,18 @@ pub const STANDING_OPTIONS: [&str; 7] = [
     "PrunePropagationPolicy=background",
     "Replace=false",
 ];
+/// The sync option that makes Unmoor wait for a kind that the cluster does not serve yet.
 pub const AWAIT_KIND_OPTION: &str = "SkipDryRunOnMissingResource=true";
 
-/// When and how changes are applied.
+/// When and how Unmoor applies changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SyncPolicy {
     #[serde(default, skip_serializing_if = "is_default")]
     pub automated: Option<Automated>,
-    /// CreateNamespace=true creates the destination namespace if it is missing. RespectIgnoreDifferences=true
-    /// leaves the ignored fields as they are when an object is applied. SkipDryRunOnMissingResource=true waits for
-    /// kinds that an earlier wave installs.
+    /// Options for every sync. `CreateNamespace=true` creates the destination namespace if it is missing.
+    /// `RespectIgnoreDifferences=true` leaves the fields in `ignoreDifferences` unchanged when an object is applied.
+    /// `SkipDryRunOnMissingResource=true` waits for kinds that an earlier wave installs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sync_options: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -36,52 +37,54 @@ pub struct SyncPolicy {
     pub unknown_fields: UnknownFields,
 }
 
-/// Applies each new commit. Without it, changes wait for `unmoor app sync`.
+/// If set, Unmoor applies each new commit automatically. Without it, changes wait for `unmoor app sync`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Automated {
-    /// False switches automation off and keeps its settings.
+    /// Set this to false to turn automated sync off without removing its settings. The default is true.
     #[serde(default, skip_serializing_if = "is_default")]
     pub enabled: Option<bool>,
-    /// Deletes the objects that have left Git.
+    /// If true, Unmoor deletes the objects that were removed from Git.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prune: bool,
-    /// Repairs the objects that someone deletes or changes.
+    /// If true, Unmoor at once repairs objects that someone changes or deletes on the cluster.
     #[serde(default, skip_serializing_if = "is_default")]
     pub self_heal: bool,
-    /// It must be false: a prune of everything always waits for approval.
+    /// Must be false. A prune that would delete every object always waits for approval.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_empty: bool,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
 }
 
-/// How a sync that has failed is tried again.
+/// How Unmoor retries a failed sync.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Retry {
-    /// How many more times. Below zero, for ever.
+    /// The maximum number of retries. A negative number means that there is no limit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit: i64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub backoff: Backoff,
-    /// A retry of a sync that a person asked for takes the newest commit. An automated one always does.
+    /// If true, a retry of a sync that a user requested uses the newest commit. A retry of an automated sync always
+    /// does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub refresh: bool,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
 }
 
+/// How long Unmoor waits before each retry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Backoff {
-    /// The first pause, such as 30s, or a number of seconds. The default is 5s.
+    /// The wait before the first retry, as a duration such as `30s` or as a number of seconds. The default is `5s`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub duration: Option<String>,
-    /// What each pause is multiplied by. The default is 2.
+    /// The factor by which the wait grows after each retry. The default is 2.
     #[serde(default, skip_serializing_if = "is_default")]
     pub factor: Option<u32>,
-    /// The longest pause. The default is 3m.
+    /// The longest wait between two retries. The default is `3m`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub max_duration: Option<String>,
     #[serde(flatten)]
@@ -89,7 +92,7 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// The pause before a retry, of which the first has the number 0.
+    /// The wait before the retry with this number. The first retry has the number 0.
     pub fn pause(&self, retry: u32) -> Result<Duration, Problem> {
         let read = |field: &str, text: Option<&str>, default: u64| match text.map(|it| (it, it.parse())) {
             None => Ok(Duration::from_secs(default)),
@@ -105,10 +108,12 @@ impl Backoff {
 }
 
 impl SyncPolicy {
+    /// The settings for automated sync, or `None` if it is off.
     pub fn automation(&self) -> Option<&Automated> {
         self.automated.as_ref().filter(|automated| automated.enabled != Some(false))
     }
 
+    /// Whether automated sync is on, and prunes.
     pub fn prunes(&self) -> bool {
         self.automation().is_some_and(|automated| automated.prune)
     }
@@ -125,17 +130,21 @@ impl SyncPolicy {
         self.has("CreateNamespace=true")
     }
 
+    /// Whether a sync waits for a kind that the cluster does not serve yet, instead of failing.
     pub fn awaits_kinds(&self) -> bool {
         self.has(AWAIT_KIND_OPTION)
     }
 
+    /// Fails if automated sync is on, because that would undo a rollback.
     pub fn allow_rollback(&self) -> Result<(), Problem> {
-        let undone = "automation would undo a rollback at once; revert the commit, or set spec.syncPolicy.automated.enabled to false";
+        let undone = "automated sync would undo a rollback at once; revert the commit in Git, or set \
+                      spec.syncPolicy.automated.enabled to false";
         self.automation().map_or(Ok(()), |_| Err(Reason::Refused.because(undone)))
     }
 
-    /// How long after a failure the retry with this number begins, if it does. Without hooks a retry repeats nothing
-    /// but applies, so automation need never give up.
+    /// The wait between a failure and the retry with this number, or `None` if that retry is not made.
+    ///
+    /// By default, an automated sync without hooks is retried forever, because such a retry only repeats applies.
     pub fn pause_before(&self, retry: u32, has_hooks: bool) -> Option<Duration> {
         let seconds = |count: u32| Some(count.to_string());
         let policy = match (&self.retry, self.automation()) {
@@ -150,6 +159,7 @@ impl SyncPolicy {
         policy.backoff.pause(retry).ok().filter(|_| policy.limit < 0 || i64::from(retry) < policy.limit)
     }
 
+    /// Whether this sync option is accepted on an Application.
     pub fn knows_option(option: &str) -> bool {
         const OPTIONS: [&str; 5] = [
             "RespectIgnoreDifferences=true",
@@ -161,7 +171,7 @@ impl SyncPolicy {
         OPTIONS.contains(&option) || STANDING_OPTIONS.contains(&option)
     }
 
-    /// The unknown fields of each of its parts, with the path of that part.
+    /// The unknown fields of each part of the policy, with the path of that part.
     pub(super) fn unknown_fields(&self) -> impl Iterator<Item = (&'static str, &UnknownFields)> {
         ([("spec.syncPolicy", &self.unknown_fields)].into_iter())
             .chain(self.automated.iter().map(|it| ("spec.syncPolicy.automated", &it.unknown_fields)))
@@ -170,7 +180,8 @@ impl SyncPolicy {
     }
 
     pub(super) fn validate(&self) -> Result<(), Problem> {
-        let (automated, retry) = (self.automated.clone().unwrap_or_default(), self.retry.clone().unwrap_or_default());
+        let automated = self.automated.clone().unwrap_or_default();
+        let retry = self.retry.clone().unwrap_or_default();
         refuse_unknown_fields(kinds::APPLICATION, self.unknown_fields())?;
 
         if let Some(option) = self.sync_options.iter().find(|it| !Self::knows_option(it)) {
@@ -180,7 +191,8 @@ impl SyncPolicy {
         }
         if automated.allow_empty {
             return Err(Reason::InvalidSpec.because(
-                "not supported: spec.syncPolicy.automated.allowEmpty; a prune of everything always waits for approval",
+                "not supported: spec.syncPolicy.automated.allowEmpty; remove it, because a prune of every object \
+                 always waits for approval",
             ));
         }
         retry.backoff.pause(0).map(drop)

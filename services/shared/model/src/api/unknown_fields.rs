@@ -1,4 +1,4 @@
-//! Fields that Unmoor does not know are refused by name, with the spelling that was probably meant.
+//! Refuses fields that Unmoor does not know. The error names each field, and suggests the likely spelling.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -6,10 +6,12 @@ use serde_json::{Value, json};
 
 use crate::{Problem, Reason, base::text::some_of};
 
-/// Fields that this release does not honour. The CRDs keep them, so that they are refused by name and not dropped.
+/// The fields that this version of Unmoor does not support. The CRDs preserve such fields, so that Unmoor can report
+/// them. Otherwise the API server would drop them silently.
 pub type UnknownFields = BTreeMap<String, serde_json::Value>;
 
-/// `parts` are the places in a resource of this `kind` that can hold unknown fields, each with its path.
+/// Fails if there is any unknown field. `parts` are the places in a resource of this `kind` that can hold unknown
+/// fields, each with its path.
 pub(crate) fn refuse_unknown_fields<'a, 'b>(
     (_, kind): (&str, &str),
     parts: impl IntoIterator<Item = (&'a str, &'b UnknownFields)>,
@@ -29,7 +31,7 @@ pub(crate) fn refuse_unknown_fields<'a, 'b>(
         .because(format!("not supported: {}; remove it, or correct its spelling", some_of(unknown, ", "))))
 }
 
-/// The field at `path` in the kind's schema that `name` looks like a misspelling of.
+/// The known field at `path` in the kind's schema that `name` is probably a misspelling of.
 fn closest_field(kind: &str, path: &str, name: &str) -> Option<&'static str> {
     const MAX_NAME_BYTES: usize = 64;
     static CRDS: LazyLock<[Value; 5]> = LazyLock::new(|| super::crds().map(|crd| json!(crd)));
