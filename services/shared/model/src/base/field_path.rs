@@ -1,26 +1,28 @@
-//! Places in an object: from JSON pointers, from jq path expressions, and from `managedFields`.
+//! Paths to the fields of an object, parsed from JSON pointers, jq path expressions or `managedFields`.
 
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq)]
 enum Step {
-    /// A field or, in a list, an index.
+    /// A field name or, in a list, an index.
     Name(String),
-    /// Every element in which each of these fields has this value.
+    /// Every element in which each of the given fields has the given value.
     Each(Vec<(Vec<String>, Value)>),
 }
 
+/// A path to one field of an object, or to several fields if it goes through a list.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FieldPath(Vec<Step>);
 
 impl FieldPath {
+    /// Parses a JSON pointer such as `/spec/replicas`. Returns `None` unless it begins with a slash.
     pub fn from_pointer(pointer: &str) -> Option<Self> {
         let names = pointer.strip_prefix('/')?.split('/');
         Some(Self(names.map(|name| Step::Name(name.replace("~1", "/").replace("~0", "~"))).collect()))
     }
 
-    /// The part of jq that names places: `.a.b`, `."a"`, `["a"]`, `[0]`, `[]`, `?`, `|`, and `select(.a == VALUE)` after `[]`.
-    /// The rest of the language can run for ever, and is refused.
+    /// Parses the subset of jq that describes paths: `.a.b`, `."a"`, `["a"]`, `[0]`, `[]`, `?`, `|`, and
+    /// `select(.a == VALUE)` after `[]`. Anything else gives `None`, because a general jq program can run forever.
     pub fn from_jq(expression: &str) -> Option<Self> {
         let (mut steps, mut rest) = (Vec::new(), expression.trim());
         while !rest.is_empty() {
@@ -54,7 +56,7 @@ impl FieldPath {
         (!steps.is_empty()).then_some(Self(steps))
     }
 
-    /// The leaves of a `fieldsV1` set.
+    /// The paths to the leaves of a `fieldsV1` set.
     pub(crate) fn managed(fields: &Value) -> Vec<Self> {
         let (mut leaves, mut open) = (Vec::new(), vec![(Vec::new(), fields)]);
         while let Some((steps, set)) = open.pop() {
@@ -77,13 +79,14 @@ impl FieldPath {
         leaves
     }
 
-    /// Makes `to` agree with `from` at each of these places that `to` has.
+    /// Copies the fields at this path from `from` to `to`, but only those that `to` already has. A field that `from`
+    /// lacks is removed from `to`.
     pub fn copy(&self, from: &Value, to: &mut Value) {
         copy(&self.0, from, to);
     }
 }
 
-/// A JSON value at the start of `text`, and what follows it.
+/// Parses a JSON value at the start of `text`, and returns it with the rest of the text.
 fn literal(text: &str) -> Option<(Value, &str)> {
     let text = text.trim_start();
     if !text.starts_with('"') {

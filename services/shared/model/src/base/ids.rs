@@ -1,4 +1,4 @@
-//! The names and identities that must not be mistaken for one another.
+//! Types for names and identities. Each has its own type, so that the compiler catches a mix-up.
 
 use std::fmt;
 
@@ -28,29 +28,32 @@ macro_rules! text_id {
 }
 
 text_id! {
-    /// A cluster's identity: the UID of its `kube-system` namespace.
+    /// The cluster's identity, which is normally the UID of its `kube-system` namespace.
     ClusterId
 }
 text_id! {
-    /// One incarnation of an object.
+    /// The UID of a Kubernetes object. An object that is deleted and created again gets a new UID.
     Uid
 }
 text_id! {
-    /// One installation of Unmoor.
+    /// The ID of one installation of Unmoor.
     InstallationId
 }
 
 impl InstallationId {
+    /// Computes the ID of the installation that uses this control namespace on this hub.
     pub fn derive(hub: &ClusterId, control_namespace: &str) -> Self {
         Self(digest(&[&hub.0, control_namespace], 8))
     }
 }
 
-/// The first `bytes` of a SHA-256 over `parts`, in hex. Stored names and marks depend on it: never change it.
+/// The first `bytes` bytes of a SHA-256 over `parts`, in hex. Never change this function, because stored names and
+/// marks depend on it.
 pub fn digest(parts: &[&str], bytes: usize) -> String {
     digest_of_bytes(parts.iter().map(|part| part.as_bytes()), bytes)
 }
 
+/// Like [`digest`], for parts that need not be text.
 pub fn digest_of_bytes<'a>(parts: impl IntoIterator<Item = &'a [u8]>, bytes: usize) -> String {
     let mut hasher = Sha256::new();
     for part in parts {
@@ -60,6 +63,7 @@ pub fn digest_of_bytes<'a>(parts: impl IntoIterator<Item = &'a [u8]>, bytes: usi
     hex::encode(&hasher.finalize()[..bytes])
 }
 
+/// A Kubernetes kind and its API group. The core group is the empty string.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupKind {
     pub group: String,
@@ -71,6 +75,7 @@ impl GroupKind {
         Self { group: group.to_owned(), kind: kind.to_owned() }
     }
 
+    /// The key of the object of this kind with this namespace and name.
     pub fn named(&self, namespace: &str, name: &str) -> ObjectKey {
         ObjectKey::new(&self.group, &self.kind, namespace, name)
     }
@@ -90,14 +95,18 @@ pub fn split_api_version(api_version: &str) -> (&str, &str) {
     api_version.split_once('/').unwrap_or(("", api_version))
 }
 
-/// Where an object lives. It has no version, since one object is served under many.
+/// Identifies a Kubernetes object. It has no API version, because one object can be served under several versions.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct ObjectKey {
+    /// The object's API group. Empty for the core group.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub group: String,
+    /// The object's kind, such as Deployment.
     pub kind: String,
+    /// The object's namespace. Empty for a cluster-scoped object.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
+    /// The object's name.
     pub name: String,
 }
 
@@ -110,6 +119,7 @@ impl ObjectKey {
         GroupKind::new(&self.group, &self.kind)
     }
 
+    /// Whether the object has this group and kind.
     pub fn is(&self, (group, kind): (&str, &str)) -> bool {
         self.group == group && self.kind == kind
     }
@@ -124,10 +134,13 @@ impl fmt::Display for ObjectKey {
     }
 }
 
-/// An Application by name. A successor of the same name is the same Application to its Inventory.
+/// A reference to an Application or ApplicationSet by name. It has no UID, so an Application that is created again with
+/// the same name finds the same Inventory.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct AppRef {
+    /// The namespace of the Application or ApplicationSet.
     pub namespace: String,
+    /// The name of the Application or ApplicationSet.
     pub name: String,
 }
 
@@ -141,7 +154,7 @@ impl AppRef {
         crate::base::text::is_dns_name(&self.namespace) && crate::base::text::is_dns_name(&self.name)
     }
 
-    /// Fits a label value, which a name of up to 253 characters would not.
+    /// A hash of the namespace and name that fits in a label value. The name itself can have up to 253 characters.
     pub fn hash(&self) -> String {
         digest(&[&self.namespace, &self.name], 10)
     }

@@ -1,13 +1,13 @@
-//! Reading JSON whose shape is not guaranteed. A missing or mistyped part reads as empty.
+//! Helpers to read JSON whose shape is not guaranteed. A value that is missing or has the wrong type reads as empty.
 
 use serde_json::Value;
 
-/// The elements of a JSON array, or none.
+/// The elements of a JSON array. Any other value has no elements.
 pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
-/// A JSON string, or the empty one.
+/// The text of a JSON string. Any other value gives the empty string.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

@@ -1,9 +1,10 @@
-//! What Unmoor knows about particular kinds, and which kinds a cluster serves.
+//! The kinds that Unmoor treats specially, each as `(group, kind)`, and the catalog of the kinds that a cluster serves.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{GroupKind, ObjectKey};
 
+/// The API group of Unmoor's own resources.
 pub const GROUP: &str = "unmoor.dev";
 
 pub const APPLICATION: (&str, &str) = (GROUP, "Application");
@@ -29,7 +30,8 @@ impl From<(&str, &str)> for GroupKind {
     }
 }
 
-/// The suffix `k8s.io` will not do as a test: Gateway API and volume snapshots are custom resources.
+/// Whether this API group is part of Kubernetes itself. Testing for the suffix `k8s.io` is not enough, because Gateway
+/// API and volume snapshots have that suffix and are custom resources.
 pub fn is_built_in(group: &str) -> bool {
     const DOTTED: [&str; 16] = [
         "admissionregistration",
@@ -52,7 +54,7 @@ pub fn is_built_in(group: &str) -> bool {
     !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|stem| DOTTED.contains(&stem))
 }
 
-/// The order of deletion within a wave. Applies go the other way.
+/// The order in which objects are deleted within a wave. They are applied in the opposite order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tier {
     CustomResource,
@@ -63,6 +65,7 @@ pub enum Tier {
 }
 
 impl ObjectKey {
+    /// The object's place in the order of deletion within its wave.
     pub fn tier(&self) -> Tier {
         match (self.group.as_str(), self.kind.as_str()) {
             (group, _) if !is_built_in(group) => Tier::CustomResource,
@@ -75,7 +78,7 @@ impl ObjectKey {
         }
     }
 
-    /// Whether an object of this kind runs containers to an end.
+    /// Whether an object of this kind can run containers until they finish, as a Job does.
     pub fn runs_to_completion(&self) -> bool {
         self.is(JOB) || self.is(WORKFLOW) || self.is(("", "Pod"))
     }
@@ -84,24 +87,26 @@ impl ObjectKey {
         self.is(MUTATING_WEBHOOKS) || self.is(VALIDATING_WEBHOOKS)
     }
 
-    /// Whether it is an Application or an ApplicationSet. On the hub, deleting one deletes all that is below it.
+    /// Whether the object is an Application or an ApplicationSet. On the hub, deleting one also deletes everything that
+    /// it has deployed.
     pub fn is_child(&self) -> bool {
         self.is(APPLICATION) || self.is(APPLICATION_SET)
     }
 
-    /// Whether applying its manifest again may not bring back what was in it.
+    /// Whether the object may hold data that applying its manifest again would not restore.
     pub fn may_hold_data(&self) -> bool {
         [VOLUME_CLAIM, VOLUME, SECRET, ("apps", "StatefulSet")].into_iter().any(|kind| self.is(kind))
             || !is_built_in(&self.group)
     }
 
-    /// Deleting a container deletes what it holds.
+    /// Whether the object is a Namespace or a CRD. Deleting one of those also deletes all objects in it, or of its
+    /// kind.
     pub fn is_container(&self) -> bool {
         self.is(NAMESPACE) || self.is(CRD)
     }
 }
 
-/// A kind as one version of the API serves it.
+/// One version of a kind that a cluster serves.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Served {
     pub kind: GroupKind,
@@ -109,12 +114,14 @@ pub struct Served {
     pub plural: String,
     pub short_names: Vec<String>,
     pub namespaced: bool,
-    /// It can be listed and deleted, unlike a review or a metric.
+    /// True if objects of this kind can be listed and deleted. That is not so for a TokenReview or a metric, for
+    /// example.
     pub stored: bool,
 }
 
 impl Served {
-    /// Kubernetes' Events are many, and mean nothing. A custom resource of that name is data like any other.
+    /// Whether this is Kubernetes' own kind Event, whose objects are numerous and hold no data worth keeping. A custom
+    /// resource that is also named Event does not count.
     pub fn is_event(&self) -> bool {
         self.kind.kind == "Event" && is_built_in(&self.kind.group)
     }
@@ -127,32 +134,37 @@ impl Served {
     }
 }
 
-/// What discovery said about a cluster.
+/// The result of API discovery on a cluster.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
-    /// Of Kubernetes, such as v1.34.3.
+    /// The Kubernetes version, such as v1.34.3.
     pub version: String,
     /// Each kind's versions, the preferred one first.
     pub kinds: BTreeMap<GroupKind, Vec<Served>>,
-    /// The groups whose server did not answer, each with one such version. Their kinds are unknown, not absent.
+    /// The groups whose API server did not answer, each with one version that failed. The kinds in these groups are
+    /// unknown, and must not be treated as absent.
     pub stale: BTreeMap<String, String>,
 }
 
 impl Catalog {
+    /// Adds one version of a kind. The first version that is added for a kind is its preferred version.
     pub fn add(&mut self, served: Served) {
         let versions = self.kinds.entry(served.kind.clone()).or_default();
         match versions.iter_mut().find(|known| known.version == served.version) {
-            // OpenShift serves Template as `templates`, and as `processedtemplates`, which can only create.
+            // Two resources can have the same kind. OpenShift serves Template as `templates`, and also as
+            // `processedtemplates`, which only supports create. The one that can be listed and deleted wins.
             Some(known) if served.stored && !known.stored => *known = served,
             Some(_) => {}
             None => versions.push(served),
         }
     }
 
+    /// The preferred version of this kind, if the cluster serves the kind.
     pub fn preferred(&self, kind: &GroupKind) -> Option<&Served> {
         self.kinds.get(kind)?.first()
     }
 
+    /// This version of this kind, if the cluster serves it.
     pub fn at(&self, kind: &GroupKind, version: &str) -> Option<&Served> {
         self.kinds.get(kind)?.iter().find(|served| served.version == version)
     }
@@ -160,16 +172,19 @@ impl Catalog {
     /// Each API and each kind in it, as Helm's `.Capabilities.APIVersions` spells them.
     pub fn api_versions(&self) -> Vec<String> {
         let spellings = |it: &Served| [it.api_version(), format!("{}/{}", it.api_version(), it.kind.kind)];
-        // An API whose server is down still exists. Without it, a chart would drop objects, and they would be pruned.
+        // An API whose server is down still exists. If it were left out, a chart could stop rendering some objects, and
+        // Unmoor would prune them.
         let stale = self.stale.iter().map(|(group, version)| format!("{group}/{version}"));
         self.kinds.values().flatten().flat_map(spellings).chain(stale).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
+    /// The preferred version of each kind whose objects can be listed and deleted.
     pub fn stored(&self) -> impl Iterator<Item = &Served> {
         self.kinds.values().filter_map(|versions| versions.first()).filter(|served| served.stored)
     }
 
-    /// The kinds that a person may mean by `deploy`, `Deployment` or `deployments.apps`, built-in ones first.
+    /// The kinds that a user may mean by a name such as `deploy`, `Deployment` or `deployments.apps`. Built-in kinds
+    /// come first.
     pub fn matching(&self, typed: &str) -> Vec<&Served> {
         let typed = typed.to_lowercase();
         let (name, group) = typed.split_once('.').map_or((typed.as_str(), None), |(name, group)| (name, Some(group)));

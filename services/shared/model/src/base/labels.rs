@@ -6,10 +6,11 @@ use kube::core::{Expression, Selector, SelectorExt};
 
 use crate::{Problem, Reason};
 
+/// A parsed label selector.
 pub struct LabelSelector(Selector);
 
 impl LabelSelector {
-    /// The empty selector matches everything.
+    /// Parses a selector such as `env=prod,tier in (a,b),!old`. The empty selector matches everything.
     pub fn parse(text: &str) -> Result<Self, Problem> {
         let mut is_in_set = false;
         let terms = text.split(|c| {

@@ -2,6 +2,7 @@
 
 use globset::{GlobBuilder, GlobSet};
 
+/// A compiled pattern that matches whole strings, or a regular expression.
 #[derive(Clone, Debug)]
 pub enum Pattern {
     Any,
@@ -11,25 +12,26 @@ pub enum Pattern {
 }
 
 impl Pattern {
-    /// A `*` matches slashes too.
+    /// Compiles a pattern in which `*` also matches slashes.
     pub fn new(text: &str) -> Result<Self, String> {
-        // To the library `**/` may also match nothing at all, which it does not in Argo CD.
+        // In globset, `**/` can also match the empty string. In Argo CD it cannot, so `**` is reduced to `*`.
         match with_single_stars(text).as_str() {
             "*" => Ok(Self::Any),
             text => Self::build(text, false),
         }
     }
 
-    /// A `*` stops at a slash, and `**` does not.
+    /// Compiles a pattern in which `*` stops at a slash, and `**` does not.
     pub fn for_paths(text: &str) -> Result<Self, String> {
         Self::build(text, true)
     }
 
-    /// Both `*` and `**` stop at a slash, as in Argo CD's generator of directories.
+    /// Compiles a pattern in which both `*` and `**` stop at a slash, as in Argo CD's Git directory generator.
     pub fn for_one_level(text: &str) -> Result<Self, String> {
         Self::build(&with_single_stars(text), true)
     }
 
+    /// Whether `text` contains a wildcard or an escape character.
     pub fn is_needed_for(text: &str) -> bool {
         text.contains(['*', '?', '[', '{', '\\'])
     }
@@ -39,7 +41,8 @@ impl Pattern {
             return Ok(Self::Exactly(text.to_owned()));
         }
         let glob = GlobBuilder::new(text).literal_separator(stops_at_slash).empty_alternates(true).build();
-        // A set of one, since a lone matcher panics on a pattern that is too large.
+        // This builds a set of one glob, because globset's matcher for a single glob panics if the pattern is too
+        // large.
         glob.and_then(|glob| GlobSet::builder().add(glob).build())
             .map(Self::Glob)
             .map_err(|error| format!("{text:?}: {}", error.kind()))

@@ -1,8 +1,8 @@
-//! Small helpers for the messages that people read.
+//! Small helpers for messages, names, paths and text encodings.
 
 use std::fmt::Display;
 
-/// Joins the first few items and counts the rest, so that a message stays short however much it is about.
+/// Joins the first few items and counts the rest, so that a message stays short however many items there are.
 pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     const SHOWN: usize = 5;
     let mut items = items.into_iter();
@@ -13,17 +13,18 @@ pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) 
     }
 }
 
-/// `1 object`, `2 objects`.
+/// Writes a count with its noun, such as `1 object` or `2 objects`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Cuts `text` to at most `limit` bytes, and a mark that says so.
+/// Cuts `text` to at most `limit` bytes. If anything was cut, an ellipsis is added.
 pub fn clipped(text: &str, limit: usize) -> String {
     if text.len() <= limit { text.to_owned() } else { format!("{}…", &text[..text.floor_char_boundary(limit)]) }
 }
 
-/// JSON for a reader that takes it as YAML, which refuses or folds some characters that JSON leaves bare.
+/// Serialises JSON so that a YAML parser reads it correctly. YAML refuses or changes some characters that JSON does not
+/// escape, so this escapes them.
 pub fn json_for_yaml(value: &serde_json::Value) -> String {
     let is_special =
         |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
@@ -34,7 +35,7 @@ pub fn json_for_yaml(value: &serde_json::Value) -> String {
     json.chars().map(|c| if is_special(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() }).collect()
 }
 
-/// Makes a DNS name of any text, as Argo CD's `normalize` does.
+/// Turns any text into a DNS name, as Argo CD's `normalize` does.
 pub fn normalized(text: &str) -> String {
     let fit = |c: char| if c.is_ascii_alphanumeric() || c == '.' { c.to_ascii_lowercase() } else { '-' };
     text.chars().map(fit).take(253).collect::<String>().trim_matches(['-', '.']).to_owned()
@@ -51,7 +52,7 @@ pub fn is_dns_name(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_label)
 }
 
-/// UTF-8, or UTF-16 with a byte order mark. The error is the first line that is neither.
+/// Decodes UTF-8, or UTF-16 with a byte order mark. The error is the number of the first line that cannot be decoded.
 pub fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, usize> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text),
@@ -61,7 +62,7 @@ pub fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, usize> {
     }
 }
 
-/// The path without `.`, `..` or stray slashes, unless it leaves the root.
+/// Returns the path without `.`, `..` or extra slashes, or `None` if the path leads above its root.
 pub fn cleaned_path(path: &str) -> Option<String> {
     let mut parts = Vec::new();
     for part in path.split('/') {

@@ -1,20 +1,22 @@
-//! Repository URLs in all of their spellings.
+//! Parses and compares repository URLs in all their spellings, and removes credentials from URLs.
 
 use std::fmt;
 
-/// A URL in lower case, without user, password, query or `.git`. It may be a pattern, or only the beginning of one.
+/// A parsed URL, in lower case and without user or password. It is displayed without its query and `.git`. The URL may
+/// also be a pattern, or only the prefix of a URL.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Address {
-    /// `ssh` for `git@host:path` too. Empty for a bare path or registry.
+    /// The scheme. It is `ssh` for `git@host:path` too, and empty for a bare path or registry.
     pub scheme: String,
     pub host: String,
-    /// With its colon. Empty if it is the scheme's own.
+    /// The port, with its colon. Empty if it is the scheme's default port.
     pub port: String,
-    /// With its first slash, if there is one.
+    /// The path, with its leading slash if it has one.
     pub path: String,
 }
 
 impl Address {
+    /// Parses any spelling of a URL, including `git@host:path`. This never fails.
     pub fn of(url: &str) -> Self {
         let url = url.trim().to_lowercase();
         let is_scp = |(user_and_host, _): &(&str, &str)| user_and_host.contains('@') && !user_and_host.contains('/');
@@ -37,7 +39,8 @@ impl Address {
         }
     }
 
-    /// A pattern for URLs, spelt as they are displayed. A `?` in it is a wildcard, and begins no query.
+    /// Normalises a pattern for URLs to the form in which an `Address` is displayed. A `?` in the pattern is a
+    /// wildcard, and does not begin a query.
     pub fn pattern(text: &str) -> String {
         Self::of(&text.replace('?', "\0")).to_string().replace('\0', "?")
     }
@@ -49,24 +52,26 @@ impl Address {
         [format!("{}{}", self.host, self.port)].into_iter().chain(docker_hub).collect()
     }
 
-    /// The path, without a query, `.git` or a last slash.
+    /// The path, without a query, `.git` or a trailing slash.
     pub fn repository(&self) -> &str {
         let path = self.path.split('?').next().unwrap_or_default();
         path.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/')
     }
 
-    /// Whether the path could end up elsewhere than where it seems to, past a rule or a credential's prefix.
+    /// Whether the path has a `.` or `..` segment. Such a URL could match a Project's rule or a credential's prefix,
+    /// and still lead to another repository.
     pub fn climbs(&self) -> bool {
         self.path.split(['/', '\\']).any(|part| part == ".." || part == ".")
     }
 
-    /// Whether both name one repository, by whichever protocol.
+    /// Whether both addresses name the same repository, even if they use different protocols.
     pub fn is_at(&self, other: &Self) -> bool {
         let ports_differ = self.scheme == other.scheme && self.port != other.port;
         self.host == other.host && self.repository() == other.repository() && !ports_differ
     }
 
-    /// As in Argo CD the prefix may end inside a name of the path. Here it may not end inside the host's.
+    /// Whether this address begins with `prefix`. As in Argo CD, the prefix may end in the middle of a path segment.
+    /// The host must match in full.
     pub fn begins_with(&self, prefix: &Self) -> bool {
         let scheme = |it: &Self| if it.scheme == "oci" { String::new() } else { it.scheme.clone() };
         (scheme(self), &self.host, &self.port) == (scheme(prefix), &prefix.host, &prefix.port)
@@ -83,11 +88,11 @@ impl fmt::Display for Address {
     }
 }
 
-/// Drops the user, password and query from every URL in `text`. A token may stand in any of the three.
+/// Removes the user, password and query from every URL in `text`, because any of the three can hold a token.
 pub fn without_credentials(text: &str) -> String {
     let clean = |word: &str| {
         let Some((scheme, rest)) = word.split_once("://") else {
-            // In `user:password@host/path`. A bare `git@host:path` holds no secret.
+            // Without a scheme, only the form `user:password@host/path` holds a secret. `git@host:path` does not.
             return word
                 .rsplit_once('@')
                 .filter(|(user, _)| user.contains(':'))
@@ -101,16 +106,18 @@ pub fn without_credentials(text: &str) -> String {
     text.split(' ').map(clean).collect::<Vec<_>>().join(" ")
 }
 
-/// A repository's URL as it may be stored. In `ssh://git@host` the user is no secret, and is needed.
+/// Returns a repository's URL in a form that is safe to store. An `ssh://` URL is left as it is, because its user is
+/// needed and is not a secret.
 pub fn public_url(url: &str) -> String {
     if url.starts_with("ssh://") { url.to_owned() } else { without_credentials(url) }
 }
 
+/// Whether both URLs name the same repository, however they are spelt.
 pub fn is_same_repository(url: &str, other: &str) -> bool {
     url == other || Address::of(url).is_at(&Address::of(other))
 }
 
-/// One spelling for each address, without credentials.
+/// Normalises the URL of an API server, so that all its spellings are equal. Credentials are removed.
 pub fn normal_server(server: &str) -> String {
     let server = without_credentials(server.trim());
     url::Url::parse(&server).map_or(server, String::from).trim_end_matches('/').to_owned()

@@ -1,4 +1,4 @@
-//! Which cluster a destination means, and whether work can be done there.
+//! Finds the registered cluster that a destination refers to, and says whether Unmoor can work on that cluster.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,7 @@ use crate::{
     api::{ClusterRef, InventorySpec, Selector},
 };
 
+/// The namespace whose UID is a cluster's identity.
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
 
 impl Selector {
@@ -18,23 +19,24 @@ impl Selector {
         }
     }
 
-    /// Finds the one registration that is meant. The caller must not believe `NotFound` from a cache.
+    /// Finds the one registration that this selector refers to. If `fleet` comes from a cache, the caller must confirm
+    /// `NotFound` with a live read.
     pub fn choose(&self, fleet: &[Registration]) -> Lookup {
         let mut matches: Vec<_> = fleet.iter().filter(|cluster| self.matches(cluster)).collect();
-        // Registrations of one identity are one cluster, so any that works will do.
+        // Registrations with the same identity are the same cluster, so prefer any registration that works.
         matches.sort_by_key(|cluster| (cluster.trouble.is_some(), &cluster.name));
         match (self, matches.as_slice()) {
             (_, []) => Lookup::NotFound,
             (_, [only]) | (Self::Identity(_), [only, ..]) => Lookup::Found((*only).clone()),
             (_, several) => {
                 let names = crate::base::text::some_of(several.iter().map(|cluster| &cluster.name), ", ");
-                let message = format!("{self} matches the Clusters {names}; use destination.name");
+                let message = format!("{self} matches the Clusters {names}; choose one with destination.name");
                 Lookup::Unknown(Reason::ClusterAmbiguous.because(message))
             }
         }
     }
 
-    /// The identity that a change in this selector's answer concerns, as far as it can be told.
+    /// The identity of the cluster that this selector refers to, if the selector or `lookup` reveals it.
     pub fn identity<'a>(&'a self, lookup: &'a Lookup) -> Option<&'a ClusterId> {
         match self {
             Self::Identity(identity) => Some(identity),
@@ -42,17 +44,19 @@ impl Selector {
         }
     }
 
+    /// The problem to report when no Cluster matches this selector.
     pub fn not_found(&self) -> Problem {
         Reason::ClusterNotFound.because(format!("no Cluster with {self} is registered"))
     }
 }
 
-/// The registry's answer.
+/// The result of looking for a registered cluster.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(clippy::large_enum_variant, reason = "nearly every one is Found")]
 pub enum Lookup {
     Found(Registration),
     NotFound,
+    /// The lookup has no definite answer, for example because several Clusters match. The cluster may still exist.
     Unknown(Problem),
 }
 
@@ -64,6 +68,7 @@ impl Lookup {
         }
     }
 
+    /// Returns the registration, or else the problem to report.
     pub fn required(self, selector: &Selector) -> Result<Registration, Problem> {
         match self {
             Self::Found(cluster) => Ok(cluster),
@@ -72,33 +77,36 @@ impl Lookup {
         }
     }
 
+    /// Whether the cluster was found, and Unmoor can work on it.
     pub fn answers(&self) -> bool {
         self.found().is_some_and(|cluster| cluster.usable().is_ok())
     }
 }
 
-/// What the registry knows of a Cluster. It holds no credential.
+/// The cluster registry's information about one Cluster. It holds no credentials.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Registration {
     pub name: String,
-    /// Empty until its kubeconfig has been read.
+    /// The URL of the API server. Empty until the kubeconfig has been read.
     pub server: String,
-    /// Pinned on first contact.
+    /// The identity that was recorded at first contact.
     pub identity: Option<ClusterId>,
     pub route: Route,
-    /// `None` while it answers.
+    /// Why Unmoor cannot work on the cluster. `None` while the cluster answers.
     pub trouble: Option<Problem>,
     pub version: String,
-    /// Of the Cluster resource.
+    /// The UID of the Cluster resource.
     pub uid: Uid,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
+    /// True if the Cluster's deletion policy is `Drain`.
     pub drains: bool,
+    /// True if the Cluster is deleted, and its Applications are being torn down.
     pub draining: bool,
     /// Why the Cluster was deleted, if it is draining and that is known.
     pub deletion_cause: Option<String>,
     pub ephemeral: bool,
-    /// The namespaces that its credentials reach. Empty for all.
+    /// The namespaces that the credentials can access. Empty means all namespaces.
     pub namespaces: Vec<String>,
 }
 
@@ -107,18 +115,19 @@ pub struct Registration {
 pub enum Route {
     /// The cluster is the hub, and is reached with the service's own credentials.
     Hub,
-    /// Through the kubeconfig in a Secret.
+    /// The cluster is reached with the kubeconfig in a Secret.
     Kubeconfig(Credentials),
 }
 
-/// A route that was never set leads nowhere. It must not lead to the hub, where Unmoor has the most rights.
+/// The default route names no Secret, and so reaches no cluster. It must not be the hub, where Unmoor has the most
+/// rights.
 impl Default for Route {
     fn default() -> Self {
         Self::Kubeconfig(Credentials::default())
     }
 }
 
-/// Where a kubeconfig is. A new `version` tells clients to read it again.
+/// The Secret and key that hold a kubeconfig. A new `version` tells clients to read the kubeconfig again.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Credentials {
     pub secret: String,
@@ -127,6 +136,7 @@ pub struct Credentials {
 }
 
 impl Registration {
+    /// Returns a reference to the cluster if Unmoor can work on it, or else the problem that prevents that.
     pub fn usable(&self) -> Result<ClusterRef, Problem> {
         match (&self.trouble, &self.identity) {
             (Some(problem), _) => Err(problem.clone()),
@@ -142,8 +152,8 @@ pub fn carries(cluster: &Registration, inventory: &InventorySpec) -> bool {
 }
 
 impl ClusterId {
-    /// A cluster's identity is the UID of `kube-system`. For credentials that may not read that, it is the UID of
-    /// another namespace, followed by a dot and that namespace's name.
+    /// Builds a cluster's identity from a namespace. Normally the identity is the UID of `kube-system`. If the
+    /// credentials may not read that namespace, it is the UID of another namespace, followed by a dot and its name.
     pub fn of_namespace(name: &str, uid: &Uid) -> Self {
         Self(if name == SYSTEM_NAMESPACE { uid.0.clone() } else { format!("{}.{name}", uid.0) })
     }
@@ -154,13 +164,15 @@ impl ClusterId {
     }
 }
 
+/// The problem to report before the first contact with a cluster.
 pub fn connecting(name: &str) -> Problem {
     Reason::ClusterConnecting.because(format!("Cluster {name} has not been contacted yet"))
 }
 
+/// The problem to report when the cluster that answers has another identity than the recorded one.
 pub fn replaced(name: &str, pinned: &ClusterId, found: &ClusterId) -> Problem {
     Reason::ClusterReplaced.because(format!(
-        "a different cluster answers for Cluster {name} (identity {found}, pinned {pinned}); \
+        "a different cluster answers for Cluster {name} (its identity is {found}, but {pinned} was expected); \
          if that is intended, run `unmoor cluster rebind {name}`"
     ))
 }

@@ -1,4 +1,4 @@
-//! Which clusters are registered, how they register themselves, and which replica works on each.
+//! Looks up registered clusters, registers clusters from other tools' resources, and assigns clusters to replicas.
 
 pub mod lookup;
 pub mod registration;

@@ -1,4 +1,5 @@
-//! Clusters that register themselves: what a Cluster API cluster or an Argo CD Secret means as one of ours.
+//! Automatic registration: derives an Unmoor Cluster from a Cluster API cluster or from an Argo CD cluster Secret. In
+//! this module, that original object is called the source.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -18,15 +19,19 @@ use crate::{
     object::metadata::Live,
 };
 
-/// On a Cluster, its [`Provenance`]. An owner reference would dangle after a restore, and delete it.
+/// On a Cluster, this annotation holds its [`Provenance`]. An owner reference would not do: after a restore from backup
+/// its UID would be wrong, and Kubernetes would delete the Cluster.
 pub const PROVENANCE_ANNOTATION: &str = "unmoor.dev/registered-from";
-/// On a source, the name that its Cluster is to have.
+/// On a source, this annotation chooses the name of its Cluster.
 pub const NAME_ANNOTATION: &str = "unmoor.dev/cluster-name";
+/// The name of a cluster's kubeconfig Secret is the cluster's name with this suffix.
 pub const KUBECONFIG_SUFFIX: &str = "-kubeconfig";
+/// The group and kind of Cluster API's clusters.
 pub const CLUSTER_API: (&str, &str) = ("cluster.x-k8s.io", "Cluster");
-/// Tools keep whole copies of a Secret in annotations, and those are long.
+/// Longer annotations are not copied, because some tools store a whole copy of a Secret in an annotation.
 const MAX_ANNOTATION_BYTES: usize = 256;
 
+/// A tool whose clusters Unmoor can register automatically.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Provider {
     ClusterApi,
@@ -48,19 +53,21 @@ impl fmt::Display for Origin {
     }
 }
 
+/// Says which source a Cluster was registered from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Provenance {
     #[serde(flatten)]
     pub origin: Origin,
-    /// The source's, when it was first seen.
+    /// The UID that the source had when Unmoor first saw it.
     pub uid: crate::Uid,
-    /// The Cluster's own name, so that a copy gives itself away.
+    /// The Cluster's own name. It shows whether the annotation was copied to another Cluster.
     pub cluster: String,
-    /// Changes with all that is taken from the source.
+    /// A value that changes whenever anything that is copied from the source changes.
     pub version: String,
 }
 
 impl Provenance {
+    /// Reads the annotation. Returns `None` if it is missing, invalid, or was copied from another Cluster.
     pub fn of(cluster: &Cluster) -> Option<Self> {
         serde_json::from_str(cluster.annotation(PROVENANCE_ANNOTATION)?)
             .ok()
@@ -68,7 +75,8 @@ impl Provenance {
     }
 }
 
-/// A Secret that goes when its Cluster is removed.
+/// Builds a Secret for a kubeconfig. Its annotation names the Cluster, so that the Secret is deleted when that Cluster
+/// is removed.
 pub fn kubeconfig_secret(name: &str, cluster: &str, kubeconfig: &[u8]) -> Value {
     json!({
         "apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "annotations": {SECRET_FOR_ANNOTATION: cluster}},
@@ -76,7 +84,8 @@ pub fn kubeconfig_secret(name: &str, cluster: &str, kubeconfig: &[u8]) -> Value 
     })
 }
 
-/// The labels or annotations that describe a cluster, and not who manages the object that they are on.
+/// Returns the labels or annotations that describe a cluster. It leaves out long values, and the keys that tools use to
+/// manage the object.
 pub fn descriptive(all: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     const OTHERS: [&str; 5] =
         ["unmoor.dev/", "kubectl.kubernetes.io/", "argocd.argoproj.io/", "helm.sh/", "meta.helm.sh/"];
@@ -88,6 +97,7 @@ pub fn descriptive(all: &BTreeMap<String, String>) -> BTreeMap<String, String> {
         .collect()
 }
 
+/// The trimmed text under `key` in a Secret's `stringData` or `data`. Empty if the key is missing or is not text.
 pub fn secret_field(secret: &Value, key: &str) -> String {
     let bytes = secret["stringData"][key].as_str().map(Vec::from);
     let bytes = bytes.unwrap_or_else(|| BASE64_STANDARD.decode(text(&secret["data"][key])).unwrap_or_default());
@@ -95,7 +105,8 @@ pub fn secret_field(secret: &Value, key: &str) -> String {
 }
 
 impl Provider {
-    /// Whether this object stands for a cluster. One that is being deleted has begun to lose its machines.
+    /// Whether a Cluster should be registered for this object. An object that is being deleted does not count, because
+    /// its cluster may already be losing its machines.
     pub fn is_source(self, object: &Value, live: &Live) -> bool {
         let is_remote = || {
             live.label(SECRET_TYPE_LABEL) == Some("cluster")
@@ -104,6 +115,8 @@ impl Provider {
         !live.is_terminating() && (self == Self::ClusterApi || is_remote())
     }
 
+    /// Chooses the Cluster's name: from the annotation, or else from the key `name` of an Argo CD Secret, or else the
+    /// source's own name. Fails if a Cluster cannot have that name.
     pub fn cluster_name(self, object: &Value, live: &Live) -> Result<String, String> {
         let own = Some(normalized(&secret_field(object, "name"))).filter(|it| self == Self::ArgoCd && !it.is_empty());
         let name = live.annotation(NAME_ANNOTATION).map(str::to_owned).or(own).unwrap_or_else(|| live.name.clone());
@@ -119,16 +132,17 @@ impl Provider {
         listed.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
     }
 
-    /// From Cluster API's Secret beside the cluster, or from Argo CD's own. No error quotes a credential.
+    /// Reads the kubeconfig from Cluster API's kubeconfig Secret, or builds one from Argo CD's cluster Secret. The
+    /// errors never quote a credential.
     pub fn kubeconfig(self, secret: &Value) -> Result<String, String> {
         if self == Self::ClusterApi {
             return Some(secret_field(secret, "value"))
                 .filter(|it| !it.is_empty())
-                .ok_or("its Secret has no key \"value\"".into());
+                .ok_or("the kubeconfig Secret has no key \"value\"".into());
         }
         let (server, config) = (secret_field(secret, "server"), secret_field(secret, "config"));
         let config = serde_json::from_str::<Value>(&config).ok().filter(|it| it.is_object() && !server.is_empty());
-        let config = config.ok_or("it needs a server, and a config that is a JSON object")?;
+        let config = config.ok_or("the Secret needs the key \"server\", and the key \"config\" with a JSON object")?;
         let (tls, aws, exec) = (&config["tlsClientConfig"], &config["awsAuthConfig"], &config["execProviderConfig"]);
         let given = |pairs: &[(&str, &Value)]| -> Value {
             pairs

@@ -1,8 +1,10 @@
-//! How replicas share the clusters: each goes to the replica that scores highest for it.
+//! Divides the clusters among replicas by rendezvous hashing: each cluster goes to the replica with the highest hash
+//! for it.
 
 use crate::base::ids::digest;
 
-/// A replica that joins or leaves changes the answer only for the keys that it wins or had won.
+/// Returns the replica that is responsible for `key`. When a replica joins or leaves, only the keys that it gains or
+/// loses change their owner.
 pub fn owner<'a>(key: &str, replicas: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
     replicas.into_iter().max_by_key(|replica| digest(&[key, replica], 8))
 }

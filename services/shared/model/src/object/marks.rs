@@ -1,4 +1,4 @@
-//! The labels and annotations that say whose an object is, and those that ask for it to be kept.
+//! The labels and annotations that say which Application owns an object, and those that ask Unmoor to keep an object.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -9,12 +9,17 @@ use crate::{
     object::metadata::Live,
 };
 
+/// This label holds the ID of the installation that applied the object.
 pub const INSTALLATION_LABEL: &str = "unmoor.dev/installation";
+/// This annotation holds an [`Owner`] as JSON.
 pub const OWNER_ANNOTATION: &str = "unmoor.dev/owner";
+/// This annotation holds sync options for one object, separated by commas.
 pub const SYNC_OPTIONS_ANNOTATION: &str = "argocd.argoproj.io/sync-options";
+/// This annotation holds the object's sync wave.
 pub const WAVE_ANNOTATION: &str = "argocd.argoproj.io/sync-wave";
+/// Helm's hook weight, which is used as the wave if [`WAVE_ANNOTATION`] is absent.
 pub const WEIGHT_ANNOTATION: &str = "helm.sh/hook-weight";
-/// On a hook's object, the run that it was applied for.
+/// On a hook's object, this annotation names the run that the object was applied for.
 pub const RUN_ANNOTATION: &str = "unmoor.dev/hook-run";
 
 /// The value of the owner annotation.
@@ -24,7 +29,7 @@ pub struct Owner {
     pub application: AppRef,
     pub origin: Origin,
     pub epoch: u32,
-    /// The object that the mark was put on, so that a copy gives itself away.
+    /// The object that the annotation was written for. It shows whether the annotation was copied to another object.
     pub object: ObjectKey,
 }
 
@@ -34,17 +39,18 @@ impl Owner {
         Self::written_on(live).filter(|owner| owner.object == *key)
     }
 
-    /// The same for one of Unmoor's own resources.
+    /// Like [`Self::of`], for one of Unmoor's own resources.
     pub fn of_resource(key: &ObjectKey, resource: &impl Stored) -> Option<Self> {
         let owner: Self = serde_json::from_str(resource.annotation(OWNER_ANNOTATION)?).ok()?;
         (owner.object == *key).then_some(owner)
     }
 
-    /// The annotation as it stands, which may have been copied from another object.
+    /// Reads the annotation without checking it. It may have been copied from another object.
     pub fn written_on(live: &Live) -> Option<Self> {
         serde_json::from_str(live.annotation(OWNER_ANNOTATION)?).ok()
     }
 
+    /// Whether the owner is this Application of this installation.
     pub fn is(&self, installation: &InstallationId, application: &AppRef) -> bool {
         self.installation == *installation && self.application == *application
     }
@@ -59,21 +65,23 @@ impl Owner {
 }
 
 impl Lineage {
+    /// Like [`Self::of`], for an Application of which only the metadata was read.
     pub fn of_live(application: &Live) -> Option<Self> {
         Self::parse(&application.name, application.annotation(LINEAGE_ANNOTATION)?)
     }
 }
 
-/// The merge patch that takes our marks off.
+/// The merge patch that removes Unmoor's marks from an object.
 pub fn erasure() -> Value {
     json!({"metadata": {"labels": {INSTALLATION_LABEL: null, APP_LABEL: null}, "annotations": {OWNER_ANNOTATION: null}}})
 }
 
+/// Whether the object has any of Unmoor's marks, even a copied or incomplete one.
 pub fn has_marks(live: &Live) -> bool {
     live.label(INSTALLATION_LABEL).or(live.label(APP_LABEL)).or(live.annotation(OWNER_ANNOTATION)).is_some()
 }
 
-/// The options in the value of Argo CD's per-object annotation.
+/// Splits the value of [`SYNC_OPTIONS_ANNOTATION`] into its options.
 pub fn sync_options(annotation: &str) -> impl Iterator<Item = &str> {
     annotation.split(',').map(str::trim).filter(|option| !option.is_empty())
 }
@@ -84,7 +92,8 @@ pub fn wave(live: &Live) -> i32 {
     wave.and_then(|wave| wave.trim().parse().ok()).unwrap_or(0)
 }
 
-/// The mark that asks for this object to be kept. Case and placement are forgiven: the mistake would cost data.
+/// Returns the object's keep mark, if it has one. The value may be in upper or lower case, and the mark may be a label
+/// or an annotation, because ignoring a slightly wrong mark could lose data.
 pub fn keep_mark(live: &Live) -> Option<String> {
     const SPELLINGS: [(&str, &str); 5] = [
         ("unmoor.dev/keep", "true"),
@@ -105,7 +114,7 @@ mod tests {
     use super::*;
     use crate::fixtures::*;
 
-    /// Objects on users' clusters carry exactly this. A later release must read it.
+    /// Objects on users' clusters carry the marks in exactly this form, so later versions must be able to read it.
     #[test]
     fn the_stored_form_of_the_marks_is_fixed() {
         let key = ObjectKey::new("apps", "Deployment", "shop", "web");

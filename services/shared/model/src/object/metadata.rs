@@ -1,4 +1,4 @@
-//! Facts about objects on a cluster.
+//! The metadata of an object on a cluster, and the possible results of reading an object.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,8 @@ use crate::{
     },
 };
 
-/// The answer to a read. Only the server saying so makes an object `Gone`.
+/// The result of reading an object. It is `Gone` only if the server said that the object does not exist. Any other
+/// failure is `Unknown`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Observed<T> {
     Present(T),
@@ -27,6 +28,7 @@ impl<T> Observed<T> {
         if let Self::Present(found) = self { Some(found) } else { None }
     }
 
+    /// Returns the object, `None` if it is gone, or an error if the read failed.
     pub fn known(self) -> Result<Option<T>, String> {
         match self {
             Self::Present(found) => Ok(Some(found)),
@@ -37,6 +39,7 @@ impl<T> Observed<T> {
 }
 
 impl Observed<Value> {
+    /// Keeps only the object's metadata. A reply without valid metadata becomes `Unknown`.
     pub fn metadata(&self) -> Observed<Live> {
         match self {
             Self::Present(object) => Live::of(object)
@@ -47,7 +50,7 @@ impl Observed<Value> {
     }
 }
 
-/// The metadata that decisions about an object rest on.
+/// The metadata of an object on a cluster, as far as Unmoor's decisions need it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Live {
@@ -63,11 +66,12 @@ pub struct Live {
     /// For a webhook configuration, the names of its webhooks.
     #[serde(skip)]
     pub webhooks: Vec<String>,
-    /// The fingerprint of the fields that we manage.
+    /// The fingerprint of the fields that Unmoor manages.
     #[serde(skip)]
     pub fields: String,
 }
 
+/// An entry of `metadata.ownerReferences`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct OwnerReference {
@@ -78,14 +82,16 @@ pub struct OwnerReference {
 }
 
 impl OwnerReference {
-    /// The owner's key, if it lives in `namespace`. A reference does not say whether its kind is namespaced.
+    /// The owner's key, assuming that the owner is in `namespace`. The caller must supply that, because a reference
+    /// does not say whether its kind is namespaced.
     pub fn key(&self, namespace: &str) -> ObjectKey {
         ObjectKey::new(split_api_version(&self.api_version).0, &self.kind, namespace, &self.name)
     }
 }
 
 impl Live {
-    /// `None` unless `object` is one that a server has stored.
+    /// Reads an object's metadata. Returns `None` if that is invalid or has no UID, as in a manifest that was never
+    /// stored.
     pub fn of(object: &Value) -> Option<Self> {
         let mut live = Self::deserialize(object.get("metadata")?).ok().filter(|live| !live.uid.0.is_empty())?;
         live.webhooks = items(&object["webhooks"]).map(|webhook| text(&webhook["name"]).to_owned()).collect();

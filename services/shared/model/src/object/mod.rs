@@ -1,4 +1,4 @@
-//! What can be told from one object on a cluster: its metadata, its owner and its health.
+//! Reads facts from an object on a cluster: its metadata, its owners and its health.
 
 pub mod graph;
 pub mod health;

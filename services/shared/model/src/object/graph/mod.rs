@@ -1,7 +1,8 @@
-//! Who owns whom on one cluster.
+//! The graph of which objects own which other objects on one cluster.
 //!
-//! Each object *offers* the links by which it can be named as an owner, and *needs* those that name its own owners.
-//! Both are indexed, so a walk costs what it visits and not what the cluster holds. No walk recurses.
+//! Each object *offers* the links by which other objects can name it as their owner, and *needs* the links that name
+//! its own owners. Both are indexed, so the cost of a walk depends on the objects that it visits, and not on the size
+//! of the cluster. No walk uses recursion, so a long chain cannot overflow the stack.
 
 mod summary;
 #[cfg(test)]
@@ -14,6 +15,7 @@ pub use summary::{Network, Summary};
 use self::summary::Link;
 use crate::{GroupKind, Uid};
 
+/// The objects of one cluster, indexed by their ownership links.
 #[derive(Default)]
 pub struct Graph {
     objects: HashMap<Uid, Summary>,
@@ -25,13 +27,14 @@ pub struct Graph {
 #[derive(Debug)]
 pub struct Node<'a> {
     pub summary: &'a Summary,
-    /// All of them, inside the walk or not.
+    /// All owners of the object, including those that the walk did not visit.
     pub parents: Vec<&'a Summary>,
-    /// It is among its own ancestors.
+    /// True if the object is among its own ancestors.
     pub in_cycle: bool,
 }
 
 impl Graph {
+    /// Adds an object, or replaces the object with the same UID.
     pub fn insert(&mut self, summary: Summary) {
         self.remove(&summary.uid);
         for (index, links) in [(&mut self.offered, &summary.offers), (&mut self.needed, &summary.needs)] {
@@ -68,12 +71,13 @@ impl Graph {
         found
     }
 
-    /// The roots and everything under them, each once, nearest first.
+    /// The roots and all objects that they own, directly or indirectly. Each object appears once, nearest first.
     pub fn descendants<'a>(&'a self, roots: impl IntoIterator<Item = &'a Summary>) -> Vec<Node<'a>> {
         self.walk(roots, |summary| self.linked(&summary.offers, &self.needed))
     }
 
-    /// The object and everything above it, each once, nearest first. It need not be in the graph itself.
+    /// The object and all its owners, direct or indirect. Each appears once, nearest first. `object` itself need not be
+    /// in the graph.
     pub fn ancestors<'a>(&'a self, object: &'a Summary) -> Vec<Node<'a>> {
         self.walk([object], |summary| self.linked(&summary.needs, &self.offered))
     }
@@ -83,7 +87,9 @@ impl Graph {
         starts: impl IntoIterator<Item = &'a Summary>,
         next: impl Fn(&Summary) -> Vec<&'a Summary>,
     ) -> Vec<Node<'a>> {
-        let (mut open, mut places, mut nodes) = (VecDeque::from_iter(starts), HashMap::new(), Vec::new());
+        let mut open = VecDeque::from_iter(starts);
+        let mut places = HashMap::new();
+        let mut nodes = Vec::new();
         while let Some(summary) = open.pop_front() {
             if !places.contains_key(&summary.uid) {
                 places.insert(&summary.uid, nodes.len() as u32);

@@ -1,4 +1,4 @@
-//! The little that is kept of each object.
+//! The summary of an object that the graph stores instead of the whole object.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,9 +18,9 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Link {
     Uid(Uid),
-    /// API version, kind, namespace and name.
+    /// The owner's API version, kind, namespace and name.
     Name([String; 4]),
-    /// A namespace, and what the names of a StatefulSet's claims are before their ordinal.
+    /// Links a StatefulSet to its volume claims. It holds the namespace, and the claims' name without the ordinal.
     Claims(String, String),
 }
 
@@ -28,32 +28,36 @@ fn named(parts: [&str; 4]) -> Link {
     Link::Name(parts.map(str::to_owned))
 }
 
+/// How traffic reaches a Pod, Service or Ingress, and where it goes from there.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Network {
-    /// A Pod's labels, which a Service's selector picks from.
+    /// A Pod's labels, which a Service's selector is matched against.
     pub labels: BTreeMap<String, String>,
     pub selector: BTreeMap<String, String>,
-    /// The Services that an Ingress sends to.
+    /// The Services that an Ingress sends traffic to.
     pub targets: BTreeSet<ObjectKey>,
     pub addresses: Vec<String>,
     pub urls: BTreeSet<String>,
 }
 
+/// The parts of an object that are needed to link it to its owners, and to show it in a tree.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
     pub key: ObjectKey,
     pub uid: Uid,
     pub health: Health,
     pub images: BTreeSet<String>,
+    /// Short facts to display, such as a Pod's status and number of restarts.
     pub facts: Vec<(&'static str, String)>,
     pub network: Option<Box<Network>>,
-    /// Its own marks, and not a copy of another object's.
+    /// The owner that Unmoor's marks name. `None` if the object has no marks, or they were copied from another object.
     pub owner: Option<Box<Owner>>,
     pub(super) offers: Vec<Link>,
     pub(super) needs: Vec<Link>,
 }
 
 impl Summary {
+    /// Summarises an object. Returns `None` if its metadata is invalid or has no UID.
     pub fn of(served: &Served, object: &Value) -> Option<Self> {
         let live = Live::of(object)?;
         let key = served.kind.named(&live.namespace, &live.name);
@@ -85,14 +89,14 @@ fn needs(key: &ObjectKey, live: &Live) -> Vec<Link> {
     let mut needs = Vec::new();
     for owner in &live.owner_references {
         match owner.uid.0.as_str() {
-            // A reference does not say whether its owner is namespaced.
+            // An owner reference does not say whether the owner is namespaced, so both possibilities are linked.
             "" => needs.extend(
                 [key.namespace.as_str(), ""].map(|it| named([&owner.api_version, &owner.kind, it, &owner.name])),
             ),
             _ => needs.push(Link::Uid(owner.uid.clone())),
         }
     }
-    // The links that Kubernetes leaves implicit.
+    // Endpoints belong to their Service, and volume claims to their StatefulSet, even without an owner reference.
     if key.is(("", "Endpoints")) {
         needs.push(named(["v1", "Service", &key.namespace, &key.name]));
     }

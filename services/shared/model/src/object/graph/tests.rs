@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::base::kinds::Served;
 
-/// Its UID is its name.
+/// Builds an object whose UID is its name. Endpoints get another UID, because they share their Service's name.
 fn object(kind: &str, namespace: &str, name: &str, owners: Value, spec: Value) -> Summary {
     let (kind, group) = kind.split_once('.').unwrap_or((kind, ""));
     let served = Served { kind: GroupKind::new(group, kind), version: "v1".into(), ..Served::default() };

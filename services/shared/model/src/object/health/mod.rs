@@ -1,4 +1,4 @@
-//! Whether an object does what it is for, in Argo CD's words.
+//! Judges the health of an object from its status. The states are the same as in Argo CD.
 
 #[cfg(test)]
 mod tests;
@@ -24,13 +24,13 @@ fn healthy() -> Health {
     Healthy.because("")
 }
 
-/// False for the kinds that have no status, so that their metadata is all that need be read or watched.
+/// Whether objects of this kind can have a status. If they cannot, it is enough to read and watch their metadata.
 pub fn has_state(kind: &GroupKind) -> bool {
     let is_inert = kind.group.is_empty() && matches!(kind.kind.as_str(), "ConfigMap" | "Secret" | "ServiceAccount");
     !is_inert && kind.group != "rbac.authorization.k8s.io"
 }
 
-/// The StorageClass of a claim that is pending, and that no Pod has asked for yet.
+/// Returns the StorageClass of a volume claim that is pending, and that no Pod has asked for yet.
 pub fn storage_class_awaited_by(claim: &Value) -> Option<ObjectKey> {
     let is_unused = claim["status"]["phase"] == "Pending"
         && claim["spec"]["volumeName"].is_null()
@@ -39,12 +39,14 @@ pub fn storage_class_awaited_by(claim: &Value) -> Option<ObjectKey> {
     Some(ObjectKey::new("storage.k8s.io", "StorageClass", "", name))
 }
 
+/// If the object has a condition of this type and status, returns its message, or else its reason or its type.
 fn said<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a str> {
     let found = condition(object, kind).filter(|condition| condition["status"] == status)?;
     [&found["message"], &found["reason"], &found["type"]].map(text).into_iter().find(|it| !it.is_empty())
 }
 
 impl Health {
+    /// Judges the health of one object. Kinds without a rule of their own follow the conventions of kstatus.
     pub fn of(kind: &GroupKind, object: &Value) -> Self {
         let phase = text(&object["status"]["phase"]);
         match (kind.group.as_str(), kind.kind.as_str()) {
@@ -82,9 +84,10 @@ impl Health {
         }
     }
 
-    /// The health that a sync wave waits for.
+    /// Judges the health of an object for a sync wave that waits for it.
     ///
-    /// A child that waits for a hand-over holds no wave up, since the parent prunes the old owner only after its last wave.
+    /// A child that waits for a hand-over does not block the wave. The parent prunes the old owner only after its last
+    /// wave, so the two would wait for each other.
     pub fn in_a_wave(key: &ObjectKey, object: &Value) -> Self {
         match key.is_child() && is_waiting_for(object, Reason::OwnedByAnother) {
             true if key.is(kinds::APPLICATION) => Self::deserialize(&object["status"]["health"]).unwrap_or_default(),
@@ -93,7 +96,7 @@ impl Health {
         }
     }
 
-    /// The worst of the parts, and which they are.
+    /// Combines the health of several objects. The result has the worst state, and names the objects in that state.
     pub fn of_all<'a>(parts: impl IntoIterator<Item = (&'a ObjectKey, Health)>) -> Self {
         let parts: Vec<_> = parts.into_iter().filter(|(_, health)| health.status != Healthy).collect();
         let status = parts.iter().map(|(_, health)| health.status).max().unwrap_or(Healthy);
@@ -101,7 +104,7 @@ impl Health {
         Self { status, message: some_of(worst.map(|(key, health)| format!("{key}: {}", health.message)), "; ") }
     }
 
-    /// What keeps an Application that is Synced from being Ready.
+    /// The problem that keeps a Synced Application with this health from being Ready, if there is one.
     pub fn problem(&self) -> Option<Problem> {
         let reason = match self.status {
             Healthy => return None,
@@ -114,8 +117,8 @@ impl Health {
     }
 }
 
-/// Argo CD stops at the first condition that is good, which hides an autoscaler that can scale and has no metrics.
-/// Here a failure in any condition counts.
+/// Judges a HorizontalPodAutoscaler. A failure in any condition counts. Argo CD stops at the first good condition, and
+/// so misses an autoscaler that is able to scale but gets no metrics.
 fn autoscaler(object: &Value) -> Health {
     let is_failure = |reason: &str| reason.starts_with("Failed") || reason == "InvalidSelector";
     match items(&object["status"]["conditions"]).find(|it| is_failure(text(&it["reason"]))) {
@@ -129,7 +132,8 @@ fn application(object: &Value) -> Health {
     let own = Health::deserialize(&object["status"]["health"]).unwrap_or_default();
     match by_convention(object) {
         _ if object["status"]["observedGeneration"] != object["metadata"]["generation"] => unobserved(),
-        // Its prune may wait for a sibling in a later wave, which must not in turn wait for it.
+        // A child that is pruning does not count as Progressing. Its prune may wait for a sibling in a later wave, and
+        // that wave would in turn wait for this child.
         _ if is_waiting_for(object, Reason::Pruning) => own,
         health if health.status == Progressing && matches!(own.status, Degraded | Suspended) => {
             own.status.because(own.message)
@@ -138,7 +142,7 @@ fn application(object: &Value) -> Health {
     }
 }
 
-/// Whether one of Unmoor's own resources gives this reason for the spec that it has now.
+/// Whether the Ready condition of an Application or ApplicationSet has this reason, for the current spec.
 fn is_waiting_for(object: &Value, reason: Reason) -> bool {
     object["status"]["observedGeneration"] == object["metadata"]["generation"]
         && condition(object, "Ready").is_some_and(|ready| ready["reason"] == reason.as_str())
@@ -148,12 +152,13 @@ fn unobserved() -> Health {
     Progressing.because("its controller has not seen the latest change")
 }
 
-/// The conventions of kstatus.
+/// Judges an object by the conventions of kstatus: `observedGeneration` and the conditions Ready, Reconciling and
+/// Stalled.
 fn by_convention(object: &Value) -> Health {
     let latest = object["metadata"]["generation"].as_i64();
     let is_old =
         |part: &Value| part["observedGeneration"].as_i64().zip(latest).is_some_and(|(seen, latest)| seen != latest);
-    // Some controllers give the generation only on the condition.
+    // Some controllers set `observedGeneration` only on the condition.
     let is_behind = is_old(&object["status"]) || condition(object, "Ready").is_some_and(is_old);
     let under_way = [("Reconciling", "True"), ("Ready", "False"), ("Ready", "Unknown")];
     match (said(object, "Stalled", "True"), under_way.iter().find_map(|(kind, status)| said(object, kind, status))) {

@@ -1,4 +1,4 @@
-//! The health of what runs Pods.
+//! Judges the health of Pods, and of the workloads that run them.
 
 use serde_json::Value;
 
@@ -17,7 +17,8 @@ fn is_unobserved(object: &Value) -> bool {
     object["metadata"]["generation"].as_i64() > Some(count(object, "observedGeneration"))
 }
 
-/// Progressing until each count in the status has reached what is wanted of it.
+/// Returns Progressing until every goal is reached. A goal is a field of the status, the count that it must reach, and
+/// the words for the message.
 fn rollout(object: &Value, goals: &[(&str, i64, &str)]) -> Health {
     match goals.iter().find(|(field, wanted, _)| count(object, field) < *wanted) {
         _ if is_unobserved(object) => unobserved(),
@@ -79,7 +80,7 @@ pub(super) fn job(object: &Value) -> Health {
 pub(super) fn pod(object: &Value) -> Health {
     let status = &object["status"];
     let containers = || items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
-    // A Pod that is meant to end may fail on its way there, and is judged by how it ends.
+    // A Pod that runs to completion may fail and recover on the way, so only its final phase can make it Degraded.
     let is_lasting = object["spec"]["restartPolicy"] == "Always";
     let is_failure =
         |reason: &&str| reason.starts_with("Err") || reason.ends_with("Error") || reason.ends_with("BackOff");
@@ -95,6 +96,6 @@ pub(super) fn pod(object: &Value) -> Health {
         }
         ("Running", _) => Progressing.because("it is not ready"),
         ("Pending" | "", _) => Progressing.because("it has not started"),
-        _ => Unknown.because("its node does not report"),
+        _ => Unknown.because("its node does not report its state"),
     }
 }

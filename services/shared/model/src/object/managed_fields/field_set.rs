@@ -2,32 +2,34 @@
 
 use serde_json::{Map, Value};
 
-/// The union of several managers' sets, at one place in an object.
+/// The fields that some managers own at one position in an object, and below that position.
 #[derive(Clone, Default)]
 pub struct FieldSet<'a>(Vec<&'a Map<String, Value>>);
 
 impl<'a> FieldSet<'a> {
-    /// The set of these entries of `managedFields`, at the top of the object.
+    /// Combines these entries of `managedFields`, positioned at the root of the object.
     pub fn of(entries: impl Iterator<Item = &'a Value>) -> Self {
         Self(entries.filter_map(|entry| entry["fieldsV1"].as_object()).collect())
     }
 
-    /// Whether a manager owns this place, or anything below it.
+    /// Whether a manager owns the field at this position, or any field below it.
     pub fn is_owned(&self) -> bool {
         !self.0.is_empty()
     }
 
-    /// Whether this place is owned as a whole, as an atomic list or map is.
+    /// Whether the field at this position is owned as a whole, as an atomic list or map is.
     pub fn is_leaf(&self) -> bool {
         self.is_owned() && self.0.iter().all(|set| set.is_empty())
     }
 
+    /// Moves down to the field with this name.
     pub fn field(&self, name: &str) -> Self {
         let member = format!("f:{name}");
         Self(self.0.iter().filter_map(|set| set.get(&member)?.as_object()).collect())
     }
 
-    /// The elements of the list at this place, each with its identity: the map of its keys, or its own value.
+    /// The elements of the list at this position, each with its identity. The identity is the map of the element's key
+    /// fields, or the element's own value.
     pub fn elements(&self) -> Vec<(Value, Self)> {
         let members = self.0.iter().flat_map(|set| set.iter());
         members
@@ -38,7 +40,7 @@ impl<'a> FieldSet<'a> {
             .collect()
     }
 
-    /// The union of those of `elements` that are about `element`.
+    /// Combines the sets in `elements` whose identity matches `element`.
     pub fn of_element(elements: &[(Value, Self)], element: &Value) -> Self {
         let matching = elements.iter().filter(|(identity, _)| is_element_with(identity, element));
         Self(matching.flat_map(|(_, set)| set.0.iter().copied()).collect())

@@ -11,16 +11,18 @@ use crate::{
     object::managed_fields::{FieldSet, is_element_with},
 };
 
-/// The lists whose order has a meaning, and can be changed without taking a field from its manager.
+/// The lists whose order matters. Someone can reorder such a list without changing who manages its fields.
 const ORDERED_LISTS: [&str; 3] = ["initContainers", "containers", "env"];
 
-/// The digest of the fields that Unmoor manages, and of when it last changed them. The time tells a view from before an
-/// apply from one after. A second part, after a dot, covers the order of Unmoor's elements in lists.
+/// Returns a digest of the set of fields that Unmoor manages, and of the time when Unmoor last changed them. The time
+/// distinguishes a copy of the object from before an apply from a copy from after it. A second part, after a dot,
+/// covers the order of Unmoor's elements in lists.
 pub fn fingerprint(object: &Value) -> String {
     let Some(ours) = managers(object).find(is_our_apply) else { return "none".to_owned() };
     let fields = ours["fieldsV1"].to_string();
     let mut parts = vec![fields.as_str(), text(&ours["time"])];
-    // Applying `stringData` overwrites `data` and leaves its owner as it was. Only the resourceVersion shows that.
+    // An apply of `stringData` overwrites `data` without changing who manages `data`. Only the resourceVersion shows
+    // such a change.
     if FieldSet::of(managers(object)).field("stringData").is_owned() {
         parts.push(text(&object["metadata"]["resourceVersion"]));
     }
@@ -33,7 +35,7 @@ pub fn fingerprint(object: &Value) -> String {
     }
 }
 
-/// Whether the live fingerprint is the recorded one. Release 0.1 recorded only the first part.
+/// Whether the live fingerprint matches the recorded one. Unmoor 0.1 recorded only the first part, which also matches.
 pub fn is_unchanged(recorded: &str, live: &str) -> bool {
     recorded == live || live.split_once('.').is_some_and(|(fields, _)| fields == recorded)
 }

@@ -1,4 +1,5 @@
-//! Passes the ownership of fields to Unmoor, so that one which later leaves Git is removed from the object.
+//! Transfers the ownership of fields to Unmoor's field manager, so that a field that is later removed from Git is also
+//! removed from the object.
 
 use serde_json::{Map, Value, json};
 
@@ -9,7 +10,8 @@ use crate::{
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// The part of a managed set that `manifest` has. The rest are defaults, and dropping one could change a Pod template.
+/// Returns the managed fields that `manifest` also has. The other fields are defaults that the server filled in. If
+/// Unmoor owned those, its next apply would remove them, which could change a Pod template.
 fn within(fields: &Value, manifest: &Value) -> Value {
     let keep = |(name, below): (&String, &Value)| {
         let part = match name.split_at_checked(2) {
@@ -37,7 +39,8 @@ fn unite(all: &mut Value, more: &Value) {
     }
 }
 
-/// The merge patch that gives us what Argo CD has applied. For an Application that the import has made, that is its spec.
+/// Returns the merge patch that makes Unmoor the manager of the fields that Argo CD applied. `is_imported` means that
+/// the object is an Application that the import created. The fields to transfer are then those of its spec.
 pub fn transfer(object: &Value, is_imported: bool) -> Value {
     let last_applied = serde_json::from_str(text(&object["metadata"]["annotations"][LAST_APPLIED])).ok();
     let manifest: Option<Value> = if is_imported { Some(json!({"spec": object["spec"]})) } else { last_applied };
