@@ -1,4 +1,4 @@
-//! Requests to one API server, as JSON, with a deadline and a concurrency limit.
+//! Sends JSON requests to one API server, with a timeout and a concurrency limit.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,13 +18,14 @@ use unmoor_model::{
 use crate::{Error, Path};
 
 const READ_DEADLINE: Duration = Duration::from_secs(15);
-/// It is longer than the server's own timeout, so that the server's explanation arrives first.
+/// This is longer than the timeout that a write asks of the server, so that the server's explanation arrives first.
 const WRITE_DEADLINE: Duration = WRITE_WINDOW.saturating_add(Duration::from_secs(3));
-/// Enough to keep a cluster busy from 50 ms away.
+/// The most requests that one client sends at once. This is enough to keep a cluster busy at 50 ms of latency.
 const CONCURRENCY: usize = 48;
-/// The hub is near, and more at once would only make the first of them end later.
+/// The most requests that a [separate lane](Api::separate_lane) sends at once. The hub is near, so a higher limit would
+/// only make the first requests finish later.
 const LANE_WIDTH: usize = 24;
-/// How many writes a pass prepares at once. More would only wait, and take memory.
+/// How many writes a reconcile prepares at once. Any more would only wait for the client, and use memory.
 pub const WRITES_AHEAD: usize = 2 * CONCURRENCY;
 const MAX_REPLY_BYTES: usize = 256 << 20;
 const THROTTLED_TRIES: usize = 3;
@@ -38,36 +39,41 @@ pub enum View {
     Metadata,
 }
 
+/// The ways to send a PATCH request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Patch {
-    /// Server-side apply, which takes the manifest's fields from whoever has them.
+    /// Server-side apply with `force`, which takes over the manifest's fields from any other field manager.
     Apply,
-    /// The same, and nothing is stored: the reply is what the object would become.
+    /// A dry run of `Apply`. Nothing is stored, and the reply is what the object would become.
     DryRunApply,
+    /// A JSON merge patch (RFC 7386).
     Merge,
+    /// A JSON patch (RFC 6902).
     Json,
-    /// A JSON patch that carries a manifest, so that an unknown field is refused.
+    /// A JSON patch that carries a manifest. Validation is strict, so the server rejects unknown fields.
     Replace,
-    /// The same, and nothing is stored.
+    /// A dry run of `Replace`.
     DryRunReplace,
 }
 
+/// A client for one API server. Clones share its connections and its concurrency limit.
 #[derive(Clone)]
 pub struct Api {
     client: Client,
     permits: Arc<Semaphore>,
-    /// Whom to impersonate. Empty for nobody.
+    /// The user to impersonate, or empty for no impersonation.
     user: Arc<str>,
     is_read_only: bool,
-    /// No request to this server begins before then, since it has asked us to wait.
+    /// After a 429 reply, new requests wait until this time.
     quiet_until: Arc<Mutex<Instant>>,
 }
 
 pub(crate) fn connect(config: Config) -> Result<Client, Error> {
     Client::try_from(config).map_err(|error| match Error::unanswered(&error) {
         error if error.to_string().contains("UnsupportedCertVersion") => Error::Unanswered(
-            "its client certificate is X.509 v1, as MicroK8s issues it, and only v3 can be used; use a service account's \
-             token (`kubectl create token`, or a Secret of the type kubernetes.io/service-account-token), or a v3 certificate"
+            "the client certificate is X.509 v1 (MicroK8s issues these), and Unmoor supports only v3; \
+             use a v3 certificate, or a service account's token (from `kubectl create token`, \
+             or from a Secret of the type kubernetes.io/service-account-token)"
                 .into(),
         ),
         error => error,
@@ -75,15 +81,15 @@ pub(crate) fn connect(config: Config) -> Result<Client, Error> {
 }
 
 impl Api {
-    /// For a person, whose credential plugin may ask them questions.
+    /// Creates a client for interactive use, as in the CLI. Its credential plugin may prompt the user.
     pub fn new(config: Config) -> Result<Self, Error> {
         Self::build(config, true)
     }
 
     fn build(mut config: Config, may_prompt: bool) -> Result<Self, Error> {
         config.default_retry = false;
-        // As in kubectl, the environment's proxy is not for this machine's own addresses.
-        let is_inherited = |name| std::env::var(name).is_ok_and(|it| it.parse().ok() == config.proxy_url);
+        // As in kubectl, a proxy that comes from the environment is not used for loopback addresses.
+        let is_inherited = |name| std::env::var(name).is_ok_and(|url| url.parse().ok() == config.proxy_url);
         if matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]"))
             && ["HTTPS_PROXY", "https_proxy"].into_iter().any(is_inherited)
         {
@@ -103,7 +109,8 @@ impl Api {
         })
     }
 
-    /// A client that names `service` to the server, so that an audit log says which of them did what.
+    /// Creates a client for a service. The User-Agent names `service`, so that the audit log shows which service sent
+    /// each request. Its credential plugin cannot prompt.
     pub(crate) fn for_service(mut config: Config, service: &str) -> Result<Self, Error> {
         let agent =
             format!("{service}/{}", env!("CARGO_PKG_VERSION")).parse().map_err(|error| Error::unanswered(&error))?;
@@ -111,7 +118,8 @@ impl Api {
         Self::build(config, false)
     }
 
-    /// The same hub, with a queue of its own.
+    /// Returns a client for the same server with its own concurrency limit and 429 pause, so that its requests do not
+    /// wait behind those of `self`.
     pub fn separate_lane(&self) -> Self {
         Self {
             permits: Arc::new(Semaphore::new(LANE_WIDTH)),
@@ -120,27 +128,28 @@ impl Api {
         }
     }
 
-    /// For a separate lane.
+    /// Whether more than half of the concurrency limit is in use. Call this only on a separate lane.
     pub(crate) fn is_crowded(&self) -> bool {
         self.permits.available_permits() < LANE_WIDTH / 2
     }
 
-    /// The same server and queue, with the rights of `user` unless that is empty.
+    /// Returns a client that impersonates `user`, or nobody if `user` is empty. It shares this concurrency limit.
     pub fn acting_as(&self, user: &str) -> Self {
         Self { user: user.into(), ..self.clone() }
     }
 
-    /// Refuses every write but a dry run, whatever the caller has decided.
+    /// With `true`, the client refuses every write except dry runs. This enforces `--read-only` even if a caller
+    /// forgets to check it.
     pub(crate) fn read_only_if(self, is_read_only: bool) -> Self {
         Self { is_read_only, ..self }
     }
 
-    /// The underlying client, which can do anything. `clippy.toml` keeps the services from calling this.
+    /// The underlying client, which can also delete. `clippy.toml` keeps the services from calling this.
     pub fn client(&self) -> Client {
         self.client.clone()
     }
 
-    /// `None` only if the server says that this object does not exist.
+    /// Reads one object. Returns `None` only if the server says that this exact object does not exist.
     pub async fn get(&self, path: &Path, view: View) -> Result<Option<Value>, Error> {
         let accept = match view {
             View::Whole => JSON,
@@ -152,11 +161,13 @@ impl Api {
         }
     }
 
+    /// Lists all objects at `path` that match the label selector `labels`, page by page.
     pub async fn list(&self, path: &Path, labels: &str, view: View) -> Result<Vec<Value>, Error> {
         self.sift(path, labels, view, Some).await
     }
 
-    /// Lists, and holds no more than a page beside what `keep` makes of each object.
+    /// Like [`list`](Self::list), but keeps only what `keep` returns for each object. At most one page of full objects
+    /// is in memory at a time.
     pub(crate) async fn sift<T>(
         &self,
         path: &Path,
@@ -168,7 +179,8 @@ impl Api {
             View::Whole => JSON,
             View::Metadata => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
         };
-        let (mut all, mut token) = (Vec::new(), String::new());
+        let mut all = Vec::new();
+        let mut token = String::new();
         loop {
             let query = form_urlencoded::Serializer::new(String::new())
                 .extend_pairs([("limit", "250"), ("labelSelector", labels), ("continue", &token)])
@@ -177,7 +189,7 @@ impl Api {
             match page.get_mut("items").map(Value::take) {
                 Some(Value::Array(items)) => all.extend(items.into_iter().filter_map(&keep)),
                 Some(Value::Null) => {}
-                _ => return Err(Error::Unanswered("the reply is not a list".into())),
+                _ => return Err(Error::Unanswered("the API server's reply is not a list".into())),
             }
             token = text(&page["metadata"]["continue"]).to_owned();
             if token.is_empty() {
@@ -186,23 +198,27 @@ impl Api {
         }
     }
 
+    /// The server's Kubernetes version, such as `v1.30.2`.
     pub async fn version(&self) -> Result<String, Error> {
         Ok(text(&self.read("/version", JSON).await?["gitVersion"]).to_owned())
     }
 
-    /// Validates a creation, and stores nothing.
+    /// Asks the server to validate the creation of `object`, without storing it.
     pub async fn dry_run_create(&self, collection: &Path, object: &Value) -> Result<Value, Error> {
         self.write(Method::POST, collection, "&dryRun=All", JSON, object).await
     }
 
+    /// Creates an object with POST, and returns it as stored.
     pub async fn create(&self, collection: &Path, object: &Value) -> Result<Value, Error> {
         self.write(Method::POST, collection, "", JSON, object).await
     }
 
+    /// Replaces an object with PUT, and returns it as stored.
     pub async fn replace(&self, path: &Path, object: &Value) -> Result<Value, Error> {
         self.write(Method::PUT, path, "", JSON, object).await
     }
 
+    /// Patches an object, and returns the result.
     pub async fn patch(&self, path: &Path, patch: Patch, body: &Value) -> Result<Value, Error> {
         let (options, content_type) = match patch {
             Patch::Apply => ("&force=true&fieldValidation=Strict", "application/apply-patch+yaml"),
@@ -215,7 +231,8 @@ impl Api {
         self.write(Method::PATCH, path, options, content_type, body).await
     }
 
-    /// Deletes one incarnation of an object, in the background. The reply is the object, or a Status.
+    /// Deletes the object only if it has this UID and, if given, this resourceVersion. Its dependents are deleted in
+    /// the background. The reply is the object or a Status.
     pub(crate) async fn delete(&self, path: &Path, uid: &Uid, resource_version: Option<&str>) -> Result<Value, Error> {
         let preconditions = json!({"uid": uid, "resourceVersion": resource_version});
         let options = json!({"preconditions": preconditions, "propagationPolicy": "Background"});
@@ -235,7 +252,8 @@ impl Api {
         body: &Value,
     ) -> Result<Value, Error> {
         if self.is_read_only && !options.contains("dryRun") {
-            return Err(Error::Status(Status::failure("Unmoor runs with --read-only", "").with_code(403).boxed()));
+            let message = "the write was not sent, because Unmoor runs with --read-only";
+            return Err(Error::Status(Status::failure(message, "").with_code(403).boxed()));
         }
         let uri = format!("{}?fieldManager={FIELD_MANAGER}&timeout={}s{options}", path.0, WRITE_WINDOW.as_secs());
         let request = || Request::builder().method(&method).uri(&uri).header(header::CONTENT_TYPE, content_type);
@@ -243,7 +261,8 @@ impl Api {
         self.send(WRITE_DEADLINE, || request().header(header::ACCEPT, JSON).body(body.clone().into_bytes())).await
     }
 
-    /// Only a 429 is tried again here, since only that is sure to have done nothing.
+    /// Sends a request within `deadline`. Only a 429 is retried here, because after other failures a write may already
+    /// have taken effect.
     async fn send(
         &self,
         deadline: Duration,
@@ -269,12 +288,12 @@ impl Api {
                 tries += 1;
             }
         };
-        let late = |_| Error::Unanswered(format!("no reply within {} s", deadline.as_secs()));
-        // Boxed only now, so that a request that waits takes next to no memory.
+        let late = |_| Error::Unanswered(format!("the request timed out after {} s", deadline.as_secs()));
+        // The future is boxed only after the permit is held, so that a waiting request uses very little memory.
         tokio::time::timeout(deadline, Box::pin(attempts)).await.map_err(late)?
     }
 
-    /// The reply, and how long it asks us to pause.
+    /// Sends a request once. Returns the reply and its `Retry-After` time, which defaults to one second.
     async fn exchange(&self, mut request: Request<Vec<u8>>) -> Result<(Result<Value, Error>, Duration), Error> {
         if !self.user.is_empty() {
             let user = self.user.parse().map_err(|error| Error::unanswered(&error))?;
@@ -287,7 +306,7 @@ impl Api {
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let reply = if head.status.is_success() {
             let object = serde_json::from_slice(&body).ok().filter(Value::is_object);
-            object.ok_or_else(|| Error::Unanswered("the reply is not a JSON object".into()))
+            object.ok_or_else(|| Error::Unanswered("the API server's reply is not a JSON object".into()))
         } else {
             let status = serde_json::from_slice::<Status>(&body).ok().filter(|status| !status.message.is_empty());
             let mut status =

@@ -1,4 +1,5 @@
-//! Makes an object match a manifest: by server-side apply, with a three-way merge before it where that falls short.
+//! Makes an object match a manifest by server-side apply. Where server-side apply alone cannot remove an old field, a
+//! three-way merge is written first.
 
 use kube::core::Status;
 use serde_json::Value;
@@ -6,9 +7,11 @@ use unmoor_model::sync::apply::{Cause, ThreeWayMerge, explain_unreadable, replac
 
 use crate::{Api, Error, Patch, Path};
 
-/// A refusal usually names all of its causes at once, so more rounds than this would not help.
+/// How often a rejected apply (422) is merged again and retried. The server usually names all invalid fields at once,
+/// so more rounds would not help.
 const COLLISION_ROUNDS: usize = 3;
 
+/// Whether an apply is real or a dry run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Store,
@@ -16,6 +19,7 @@ pub enum Mode {
     DryRun,
 }
 
+/// A request to apply one manifest.
 pub struct Apply<'a> {
     pub path: &'a Path,
     /// The manifest, with its marks and preconditions.
@@ -28,13 +32,15 @@ pub struct Apply<'a> {
 }
 
 impl Apply<'_> {
-    /// Returns the object as it is afterwards.
+    /// Applies the manifest, and returns the resulting object.
     pub async fn send(&self, api: &Api) -> Result<Value, Error> {
         let Some(live) = self.live else { return self.server_side(api, self.body, self.mode).await };
         let merge =
             |causes: &[Cause]| ThreeWayMerge { live, wanted: self.body, previous: self.previous, causes }.result();
 
-        let (mut causes, mut merged, mut rounds) = (Vec::new(), merge(&[]), 0);
+        let mut causes = Vec::new();
+        let mut merged = merge(&[]);
+        let mut rounds = 0;
         loop {
             let reply = match &merged {
                 None => self.server_side(api, self.body, self.mode).await,
@@ -50,14 +56,15 @@ impl Apply<'_> {
             if next == merged {
                 return Err(error);
             }
-            (merged, rounds) = (next, rounds + 1);
+            merged = next;
+            rounds += 1;
         }
     }
 
     async fn server_side(&self, api: &Api, body: &Value, mode: Mode) -> Result<Value, Error> {
         let patch = if mode == Mode::Store { Patch::Apply } else { Patch::DryRunApply };
         api.patch(self.path, patch, body).await.map_err(|error| match &error {
-            // The server reports a manifest that it cannot read as its own failure, though nothing was written.
+            // The server answers 500 to a manifest that it cannot parse. Nothing was written, so report a 400.
             Error::Status(status) if status.code == 500 => {
                 explain_unreadable(&status.message, body).map_or(error, refusal)
             }
@@ -65,14 +72,16 @@ impl Apply<'_> {
         })
     }
 
-    /// A crash between the two writes is harmless: the first has already removed what only it could remove.
+    /// Writes the merged object, and then applies the manifest. A crash between the two writes is harmless: the first
+    /// write has already removed the old fields, so a later apply finishes the job.
     async fn replace_and_apply(&self, api: &Api, live: &Value, merged: &Value) -> Result<Value, Error> {
         let patch = if self.mode == Mode::Store { Patch::Replace } else { Patch::DryRunReplace };
         let replaced = match api.patch(self.path, patch, &replacement_patch(live, merged)).await {
-            // This refusal quotes the whole object, a Secret's values included. A dry run names only the field.
+            // This error quotes the whole object, including a Secret's values, so it must not be shown. A dry-run apply
+            // reports the same mistake and names only the field.
             Err(error) if error.causes().any(|(field, _)| field == "patch") => {
                 self.server_side(api, self.body, Mode::DryRun).await?;
-                return Err(refusal("the cluster cannot read the manifest; check the types of its fields".into()));
+                return Err(refusal("the cluster cannot parse the manifest; check the types of its fields".into()));
             }
             reply => reply?,
         };

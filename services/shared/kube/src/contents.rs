@@ -1,4 +1,4 @@
-//! Lists across kinds: what a container holds, and what carries a label.
+//! Lists objects of many kinds at once: the contents of a Namespace or CRD, or all objects with a label.
 
 use std::collections::BTreeMap;
 
@@ -16,8 +16,8 @@ use unmoor_model::{
 use crate::{Error, Path, Target, View};
 
 impl Target {
-    /// What `keep` makes of the objects with these labels, of every kind that `wanted` accepts, and why some kinds
-    /// could not be listed.
+    /// Lists the objects that match `labels`, of every kind that `wanted` accepts. Returns what `keep` returns for each
+    /// object, and a message for each kind or API group that could not be listed.
     pub async fn list_across<T>(
         &self,
         namespace: &str,
@@ -28,8 +28,9 @@ impl Target {
         self.list_in(&[namespace], labels, wanted, keep, |_| true).await
     }
 
-    /// The same for every kind, wherever the credentials reach. For credentials that are limited to namespaces, a kind
-    /// that they may not list is no gap: such credentials never may list all kinds.
+    /// Like [`list_across`](Self::list_across), for every kind and every namespace that the credentials can access.
+    ///
+    /// Credentials that are limited to namespaces can never list all kinds, so for them a 403 is not reported.
     pub async fn list_within_reach<T>(
         &self,
         labels: &str,
@@ -42,7 +43,7 @@ impl Target {
         self.list_in(&namespaces, labels, |_| true, keep, |error| error.code() != Some(403)).await
     }
 
-    /// The empty namespace stands for the whole cluster.
+    /// An empty name in `namespaces` means the whole cluster. `is_gap` chooses the errors that are reported.
     async fn list_in<T>(
         &self,
         namespaces: &[&str],
@@ -53,7 +54,7 @@ impl Target {
     ) -> (BTreeMap<ObjectKey, T>, Vec<String>) {
         let catalog = match self.current_catalog().await {
             Ok(catalog) => catalog,
-            Err(error) => return (BTreeMap::new(), vec![format!("discovery failed: {error}")]),
+            Err(error) => return (BTreeMap::new(), vec![format!("API discovery failed: {error}")]),
         };
         let mut kinds = Vec::new();
         for served in catalog.stored().filter(|served| !served.is_event() && wanted(&served.kind)) {
@@ -71,7 +72,7 @@ impl Target {
         let mut lists = stream::iter(kinds).map(list).buffer_unordered(8);
         let stale = catalog.stale.iter().filter(|(group, _)| wanted(&GroupKind::new(group, "")));
         let mut unlisted: Vec<_> =
-            stale.map(|(group, it)| format!("the APIService {it}.{group} does not answer")).collect();
+            stale.map(|(group, version)| format!("the APIService {version}.{group} does not answer")).collect();
         let mut found = BTreeMap::new();
         while let Some((list, kind)) = lists.next().await {
             match list {
@@ -84,7 +85,7 @@ impl Target {
         (found, unlisted)
     }
 
-    /// What deleting this Namespace or CRD would take along.
+    /// Lists the objects that Kubernetes would delete together with this Namespace or CRD.
     pub async fn contents(&self, container: &ObjectKey) -> Contents {
         let mut contents = Contents::default();
         if container.is(kinds::NAMESPACE) {
@@ -100,17 +101,18 @@ impl Target {
     async fn list_instances(&self, crd: &ObjectKey, contents: &mut Contents) -> Result<(), String> {
         let Some(crd) = self.read(crd, View::Whole).await.known()? else { return Ok(()) };
         let kind = GroupKind::new(text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"]));
-        // A CRD whose names were never accepted has no instances, and the kind may be another CRD's.
+        // A CRD whose names were never accepted has no instances. Objects of that kind may belong to another CRD.
         if text(&crd["status"]["acceptedNames"]["kind"]).is_empty() {
             return Ok(());
         }
         (contents.occupants, contents.unlisted) =
-            self.list_across("", "", |it| *it == kind, &|_, live| Some(live)).await;
+            self.list_across("", "", |listed| *listed == kind, &|_, live| Some(live)).await;
         let is_served = self.catalog().await.map_err(|error| error.to_string())?.preferred(&kind).is_some();
         contents.defines = Some(kind.clone());
         if is_served { Ok(()) } else { Err(format!("{kind} cannot be listed: no version of it is served")) }
     }
 
+    /// Checks whether the owners that are outside the Namespace or CRD still exist.
     async fn find_outside_owners(&self, contents: &mut Contents) {
         let inside: std::collections::HashSet<_> = contents.occupants.values().map(|live| &live.uid).collect();
         let outside: BTreeMap<_, _> = (contents.occupants.values())

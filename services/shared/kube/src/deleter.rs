@@ -1,7 +1,8 @@
-//! Who may send a DELETE, and for what.
+//! Controls which code may send a DELETE.
 //!
-//! An [`Api`] can read and apply. Deleting an object on a target cluster takes a [`Deleter`], and only the pruner is given
-//! the [`DeleteRights`] that make one. Other services delete only Unmoor's own resources, and the two things below.
+//! An [`Api`] can read and apply. Deleting an object on a destination needs a [`Deleter`], and only the pruner gets the
+//! [`DeleteRights`] that create one. Other services can delete only Unmoor's own resources, Secrets in the control
+//! namespace, and Argo CD Applications.
 
 use serde_json::Value;
 use unmoor_model::{ObjectKey, Uid, object::metadata::Live};
@@ -17,7 +18,7 @@ impl DeleteRights {
         Self(())
     }
 
-    /// A client that deletes through `api`, as the user that `api` acts as.
+    /// Returns a client that deletes through `api`, as the user that `api` impersonates.
     pub fn deleter<'a>(&self, api: &'a Api) -> Deleter<'a> {
         Deleter(api)
     }
@@ -40,7 +41,8 @@ impl Hub {
         self.api.delete(&path, &secret.uid, Some(&secret.resource_version)).await.map(drop)
     }
 
-    /// Deletes an Application of Argo CD's, unless it has changed since it was read. Read it again to learn which.
+    /// Deletes an Argo CD Application, unless it has changed since it was read. Both cases return `Ok`, so read the
+    /// Application again to learn whether it was deleted.
     pub async fn delete_argocd_application(&self, key: &ObjectKey, live: &Live) -> Result<(), Error> {
         let path = Path::of_argocd("applications", &key.namespace).join(&key.name);
         match self.target.api.delete(&path, &live.uid, Some(&live.resource_version)).await {

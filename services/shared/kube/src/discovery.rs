@@ -1,4 +1,4 @@
-//! Which kinds a cluster serves.
+//! Finds out which kinds a cluster serves, through aggregated discovery.
 
 use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2;
 use serde_json::Value;
@@ -18,7 +18,8 @@ pub(crate) async fn discover(api: &Api) -> Result<Catalog, Error> {
     let mut catalog = Catalog { version, ..Catalog::default() };
     for list in [core, groups] {
         if list["kind"] != "APIGroupDiscoveryList" {
-            return Err(Error::Unanswered("it has no aggregated discovery; Kubernetes 1.30 or later is needed".into()));
+            let message = "the API server has no aggregated discovery; Unmoor needs Kubernetes 1.30 or later";
+            return Err(Error::Unanswered(message.into()));
         }
         for group in items(&list["items"]) {
             items(&group["versions"]).for_each(|version| add(&mut catalog, text(&group["metadata"]["name"]), version));
@@ -33,7 +34,7 @@ fn add(catalog: &mut Catalog, group: &str, version: &Value) {
         catalog.stale.insert(group.to_owned(), name.to_owned());
     }
     for resource in items(&version["resources"]) {
-        let allows = |verb: &str| items(&resource["verbs"]).any(|it| it == verb);
+        let allows = |verb: &str| items(&resource["verbs"]).any(|allowed| allowed == verb);
         catalog.add(Served {
             kind: GroupKind::new(group, text(&resource["responseKind"]["kind"])),
             version: name.to_owned(),

@@ -1,4 +1,5 @@
-//! Reading and writing other tools' objects. Each write rests on a fresh read, and names the version that was read.
+//! Reads and writes the objects of other tools, such as Argo CD and Flux. Each write follows a live read and carries
+//! that resourceVersion, so it cannot overwrite a concurrent change.
 
 use std::time::Duration;
 
@@ -14,23 +15,25 @@ use unmoor_model::{
 
 use crate::{Api, Error, Patch, Path, Target, View, WatchEvent, watch_kind, writes::CONFLICT_TRIES};
 
-/// What to do to an object as it was read.
+/// The next step of [`Api::settle`]: stop, or send this patch.
 pub enum Step {
     Nothing,
     Write(Patch, Value),
 }
 
-/// What has become of the cluster that an object of Argo CD's or Flux's deploys to.
+/// The state of the cluster that an Argo CD or Flux object deploys to.
 pub enum ClusterPresence {
+    /// The object deploys to the cluster that it is stored on.
     Local,
-    /// With its name, and how that shows.
+    /// The cluster is gone. Holds its name, and a sentence that gives the evidence.
     Gone(String, String),
-    /// With its name, and its kubeconfig if that can be read.
+    /// Nothing shows that the cluster is gone. Holds its name, and its kubeconfig if that can be read.
     Known(String, Option<String>),
 }
 
 impl Api {
-    /// Takes steps until `decide` has none left. Returns the object as it then is.
+    /// Reads the object and sends the patch that `decide` returns, until `decide` returns [`Step::Nothing`]. Returns
+    /// the final object, or `None` if it does not exist.
     pub async fn settle(
         &self,
         path: &Path,
@@ -41,20 +44,23 @@ impl Api {
             let live = object.as_ref().and_then(Live::of);
             let written = match (decide(object.as_ref().zip(live.as_ref())), live) {
                 (Step::Write(patch, mut body), live) => {
-                    // No object has the version 1, so that can only create.
-                    body["metadata"]["resourceVersion"] = json!(live.as_ref().map_or("1", |it| &it.resource_version));
+                    // No real object has resourceVersion 1. A write with that version can create the object, but fails
+                    // if someone else created it first.
+                    body["metadata"]["resourceVersion"] =
+                        json!(live.as_ref().map_or("1", |live| &live.resource_version));
                     self.patch(path, patch, &body).await.map(Some)
                 }
                 _ => return Ok(object),
             };
             object = match written {
-                // The reply to the removal of the last finalizer is the object, although it has gone.
+                // Removing the last finalizer deletes the object, but the reply still shows it. So a terminating object
+                // is read again.
                 Ok(Some(written)) if written["metadata"]["deletionTimestamp"].is_null() => Some(written),
                 Err(error) if !error.is_conflict() && !error.says_gone(path) => return Err(error),
                 _ => self.get(path, View::Whole).await?,
             };
         }
-        Err(Error::Unanswered("it keeps changing".into()))
+        Err(Error::Unanswered("the object keeps changing, so it could not be written".into()))
     }
 }
 
@@ -73,15 +79,18 @@ impl Target {
                 continue;
             };
             let is_outdated = async {
-                while self.served(kind, None).await.ok().is_none_or(|it| it.as_ref() == Some(&served)) {
+                while self.served(kind, None).await.ok().is_none_or(|now| now.as_ref() == Some(&served)) {
                     tokio::time::sleep(Duration::from_mins(1)).await;
                 }
             };
-            tokio::select! { () = watch_kind(&self.api, &served, scope, &convert, &mut see) => {}, () = is_outdated => {} }
+            tokio::select! {
+                () = watch_kind(&self.api, &served, scope, &convert, &mut see) => {}
+                () = is_outdated => {}
+            }
         }
     }
 
-    /// By live reads.
+    /// Finds out, by live reads, whether the cluster that an Argo CD or Flux object deploys to still exists.
     pub async fn cluster_presence(&self, key: &ObjectKey, object: &Value) -> Result<ClusterPresence, Error> {
         match Reference::of(key, object) {
             Reference::Local => Ok(ClusterPresence::Local),
@@ -90,12 +99,13 @@ impl Target {
                     .api
                     .list(&Path::secrets(&namespace), &format!("{SECRET_TYPE_LABEL}=cluster"), View::Whole)
                     .await?;
-                let (found, name) = (all.iter().find(|it| is_secret_for(it, &name, &server)), name + &server);
+                let found = all.iter().find(|secret| is_secret_for(secret, &name, &server));
+                let name = name + &server;
                 Ok(match found {
                     Some(secret) => ClusterPresence::Known(name, Provider::ArgoCd.kubeconfig(secret).ok()),
                     None => ClusterPresence::Gone(
                         name,
-                        format!("Argo CD has no Secret for it in the namespace {namespace}"),
+                        format!("Argo CD has no Secret for that cluster in the namespace {namespace}"),
                     ),
                 })
             }
@@ -108,15 +118,16 @@ impl Target {
                 if let Some((cluster, served)) = cluster.zip(self.served(&CLUSTER_API.into(), None).await?) {
                     let found =
                         self.api.get(&Path::of_kind(&served, &key.namespace).join(cluster), View::Metadata).await?;
-                    // A Secret that Cluster API does not own may be a copy, whose Cluster is in another namespace.
+                    // A Secret that Cluster API does not own may be a copy, with its Cluster in another namespace. A
+                    // missing Cluster then proves nothing.
                     let is_original = |secret: &Value| {
                         items(&secret["metadata"]["ownerReferences"])
-                            .any(|it| text(&it["apiVersion"]).contains(CLUSTER_API.0))
+                            .any(|owner| text(&owner["apiVersion"]).contains(CLUSTER_API.0))
                     };
                     if found
                         .as_ref()
                         .and_then(Live::of)
-                        .map_or(secret.as_ref().is_none_or(is_original), |it| it.is_terminating())
+                        .map_or(secret.as_ref().is_none_or(is_original), |live| live.is_terminating())
                     {
                         return Ok(ClusterPresence::Gone(
                             cluster.to_owned(),

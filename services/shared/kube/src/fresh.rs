@@ -1,13 +1,14 @@
-//! One answer for many askers.
+//! Lets many concurrent callers share one load, such as an API request, without getting a result that is too old.
 
 use std::time::Duration;
 
 use tokio::{sync::Mutex, time::Instant};
 
-/// A failure is not repeated to askers for longer than this.
+/// A failed load is cached for at most this long.
 const FAILURE_AGE: Duration = Duration::from_secs(2);
 
-/// The latest result of a load. Loads run one at a time, and those who wait share the next one.
+/// Caches the latest result of a load. Loads run one at a time. Callers that arrive during a load, and need a newer
+/// result, share the next load.
 pub struct Fresh<T, E> {
     latest: Mutex<Option<(Instant, Result<T, E>)>>,
     pace: Duration,
@@ -20,26 +21,27 @@ impl<T, E> Default for Fresh<T, E> {
 }
 
 impl<T, E> Fresh<T, E> {
-    /// While askers queue, loads begin no more often than this, so that each serves more of them.
+    /// While callers are waiting, loads start at least `pace` apart, so that each load serves more callers.
     pub fn paced(pace: Duration) -> Self {
         Self { latest: Mutex::new(None), pace }
     }
 }
 
 impl<T: Clone, E: Clone> Fresh<T, E> {
-    /// The result of a load that began at most `max_age` before this call. With zero, it is as good as a live read.
+    /// Returns the result of a load that began at most `max_age` before this call. With a `max_age` of zero, the result
+    /// is as fresh as a live read.
     pub async fn get(&self, max_age: Duration, load: impl Future<Output = Result<T, E>>) -> Result<T, E> {
         self.since(Instant::now(), max_age, load).await
     }
 
-    /// The result of a load that began after `moment`, or without one the latest.
+    /// Returns the result of a load that began after `moment`. With `None`, the cached result may be of any age.
     pub async fn after(&self, moment: Option<Instant>, load: impl Future<Output = Result<T, E>>) -> Result<T, E> {
         let (asked, max_age) =
-            moment.map_or((Instant::now(), Duration::from_hours(365 * 24)), |it| (it, Duration::ZERO));
+            moment.map_or((Instant::now(), Duration::from_hours(365 * 24)), |moment| (moment, Duration::ZERO));
         self.since(asked, max_age, load).await
     }
 
-    /// The same, as if the call had been made at `asked`.
+    /// Like [`get`](Self::get), as if the call had been made at `asked`.
     async fn since(&self, asked: Instant, max_age: Duration, load: impl Future<Output = Result<T, E>>) -> Result<T, E> {
         let (mut latest, has_waited) = match self.latest.try_lock() {
             Ok(latest) => (latest, false),

@@ -1,4 +1,4 @@
-//! The cluster that holds Unmoor's own resources.
+//! The connection to the hub, which is the cluster that stores Unmoor's own resources.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,47 +13,56 @@ use unmoor_model::{
 
 use crate::{AllowedPlugins, Api, Error, Fresh, Path, Target, View, kubeconfig};
 
-/// The longest that a sync gives way to releases, at each of its steps.
+/// The longest time that each step of a sync waits for finalizer removals.
 const COURTESY: Duration = Duration::from_secs(2);
 
+/// The settings of a process that concern the hub.
 pub struct HubOptions {
-    /// What this process calls itself to API servers.
+    /// The name of this process, which is sent as the User-Agent.
     pub service: String,
     pub control_namespace: String,
-    /// Leaves Applications in other namespaces to other installations.
+    /// Handle only the Applications in the control namespace. Other installations may handle the rest.
     pub control_namespace_only: bool,
+    /// With `None`, the ID is derived from the hub's identity and the control namespace.
     pub installation: Option<InstallationId>,
     pub plugins: AllowedPlugins,
     pub is_read_only: bool,
 }
 
+/// The clients for the hub, and the facts about this installation.
 pub struct Hub {
     pub api: Api,
-    /// For releases, which must not queue behind other work.
+    /// The client for removing finalizers. It has its own concurrency limit, so that deletions do not wait behind
+    /// syncs.
     pub priority_client: Api,
     /// The hub as the destination `in-cluster`.
     pub target: Arc<Target>,
+    /// The URL of the hub's API server.
     pub server: String,
     pub identity: ClusterId,
     pub installation: InstallationId,
+    /// The control namespace.
     pub namespace: String,
-    /// The namespace whose Applications are ours. Empty for all.
+    /// The namespace whose Applications this installation handles. Empty means all namespaces.
     pub application_scope: String,
     pub service: String,
-    /// Nothing may be written to any destination.
+    /// Whether `--read-only` is set. If so, nothing may be written to any destination.
     pub is_read_only: bool,
     plugins: AllowedPlugins,
     uninstalling: Fresh<bool, Problem>,
 }
 
 impl Hub {
+    /// Connects to the hub, and reads its identity.
     pub async fn new(config: Config, options: &HubOptions) -> Result<Self, Problem> {
         let server = normal_server(&config.cluster_url.to_string());
         let api =
             Api::for_service(config, &options.service).map_err(|error| Reason::InvalidKubeconfig.because(error))?;
         let target = Arc::new(Target::new(api.separate_lane().read_only_if(options.is_read_only)));
-        let identity =
-            target.identity().await.map_err(|error| error.on_hub(format_args!("read kube-system at {server}")))?;
+        let identity = target
+            .identity()
+            .await
+            .map_err(|error| error.on_hub(format_args!("read Namespace kube-system at {server}")))?;
         let namespace = options.control_namespace.clone();
         Ok(Self {
             installation: options.installation.clone().unwrap_or_else(|| InstallationId::derive(&identity, &namespace)),
@@ -72,7 +81,8 @@ impl Hub {
         })
     }
 
-    /// Lets a mass of releases have the hub to themselves. Nothing that has a deadline to keep may call it.
+    /// Waits briefly while many finalizers are being removed, so that those requests get the hub's capacity. Do not
+    /// call this from work that has a deadline.
     pub async fn yield_to_finalizers(&self) {
         let began = Instant::now();
         while self.priority_client.is_crowded() && began.elapsed() < COURTESY {
@@ -80,13 +90,16 @@ impl Hub {
         }
     }
 
-    /// Whether our CRDs or the control namespace are being deleted. Both delete every Application, and neither
-    /// is a wish to delete workloads. Always a live read: the deletion may be a moment old.
+    /// Whether Unmoor's CRDs or the control namespace are being deleted, or are gone. Kubernetes then deletes the
+    /// Applications, but that does not mean that the user wants the workloads deleted.
+    ///
+    /// This is always a live read, because a cache may not show a deletion that has just begun.
     pub async fn is_uninstalling(&self) -> Result<bool, Problem> {
         self.was_uninstalling_at(Instant::now()).await
     }
 
-    /// The same, by a read that began after `moment`. So the deletions that were seen before one read all share it.
+    /// Like [`is_uninstalling`](Self::is_uninstalling), but accepts any read that began after `moment`. All deletions
+    /// that were seen before a read began can share that read.
     pub async fn was_uninstalling_at(&self, moment: Instant) -> Result<bool, Problem> {
         let read = async {
             let crds = api::crd_names().map(|name| Path::crds().join(name));
@@ -96,23 +109,24 @@ impl Hub {
             };
             let paths = crds.into_iter().chain([Path::namespaces().join(&self.namespace)]);
             let going = futures::future::try_join_all(paths.map(is_going)).await;
-            Ok(going.map_err(|error| error.on_hub("check Unmoor's own installation"))?.contains(&true))
+            Ok(going.map_err(|error| error.on_hub("check for an uninstall of Unmoor"))?.contains(&true))
         };
         self.uninstalling.after(Some(moment), read).await
     }
 
-    /// A client for the kubeconfig in a Secret, its server, and the Secret's version.
+    /// Builds a client from the kubeconfig under `key` in a Secret of the control namespace. Returns the client, the
+    /// server's URL and the [`secret_version`].
     pub async fn connect(&self, secret: &str, key: &str) -> Result<(Api, String, String), Problem> {
         let name = format!("Secret {}/{secret}", self.namespace);
         let invalid = |why: String| Reason::InvalidKubeconfig.because(why);
         if !unmoor_model::base::text::is_dns_name(secret) {
-            return Err(invalid(format!("{secret:?} is not a name that a Secret can have")));
+            return Err(invalid(format!("{secret:?} is not a valid Secret name")));
         }
         let found = self.api.get(&Path::secrets(&self.namespace).join(secret), View::Whole).await;
         let found = found.map_err(|error| error.on_hub(format_args!("read {name}")))?;
-        let found = found.ok_or_else(|| invalid(format!("its kubeconfig is missing: there is no {name}")))?;
+        let found = found.ok_or_else(|| invalid(format!("the kubeconfig is missing: there is no {name}")))?;
         let bytes = found["data"][key].as_str().and_then(|data| BASE64_STANDARD.decode(data).ok());
-        let bytes = bytes.ok_or_else(|| invalid(format!("its kubeconfig is missing: {name} has no key {key:?}")))?;
+        let bytes = bytes.ok_or_else(|| invalid(format!("the kubeconfig is missing: {name} has no key {key:?}")))?;
         let connected = kubeconfig::untrusted(&bytes, &self.service, &self.plugins).await;
         let (api, server) =
             connected.map_err(|why| invalid(format!("the kubeconfig in {name} cannot be used: {why}")))?;
@@ -120,7 +134,7 @@ impl Hub {
     }
 }
 
-/// Changes whenever the Secret does.
+/// A short digest that changes whenever the Secret is changed or created again.
 pub fn secret_version(secret: &Live) -> String {
     digest(&[&secret.uid.0, &secret.resource_version], 8)
 }

@@ -1,4 +1,4 @@
-//! Gathers what the model's tree of Applications is built from.
+//! Collects the [`HubState`], from which the model builds the tree of parents and children.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use unmoor_model::{
@@ -10,7 +10,7 @@ use unmoor_model::{
 use crate::{Hub, Store};
 
 impl Hub {
-    /// The state of a hub that holds nothing.
+    /// The state of this hub without any resources.
     pub fn empty_state(&self) -> HubState {
         HubState {
             installation: self.installation.clone(),
@@ -20,15 +20,16 @@ impl Hub {
         }
     }
 
-    /// What the mirrors hold, with a live read of each child or claimant that they lack. The caller adds the Projects
-    /// and the Clusters.
+    /// Collects the cached resources. An Application or ApplicationSet that is referred to but not cached is read live.
+    /// The caller must add the Projects and the Clusters.
     pub async fn state(
         &self,
         applications: &Store<Application>,
         sets: &Store<ApplicationSet>,
         inventories: &Store<Inventory>,
     ) -> Result<HubState, Problem> {
-        // An Application writes its status after its Inventory. In this order, no status is newer than its Inventory.
+        // The reconciler writes an Inventory before the Application's status. The Inventories are read last here, so
+        // that no status is newer than its Inventory.
         let mut state = HubState { applications: applications.all(), sets: sets.all(), ..self.empty_state() };
         state.inventories = inventories.all();
         let mut missing = state.missing_nodes();

@@ -1,4 +1,4 @@
-//! The resources of one cache, by name and by what they refer to.
+//! Holds the resources of one cache, indexed by name and by the things that they refer to.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},

@@ -1,4 +1,4 @@
-//! Unmoor's own CRDs on the hub.
+//! Installs Unmoor's CRDs on the hub, and checks that they are up to date.
 
 use std::time::Duration;
 
@@ -20,7 +20,11 @@ pub async fn install(hub: &Hub) -> Result<(), Problem> {
         for (crd, name) in api::crds().into_iter().zip(api::crd_names()) {
             let path = Path::crds().join(name);
             let mut stored = Some(hub.api.patch(&path, Patch::Apply, &json!(crd)).await?);
-            while stored.as_ref().and_then(|it| condition(it, "Established")).is_none_or(|it| it["status"] != "True") {
+            while stored
+                .as_ref()
+                .and_then(|crd| condition(crd, "Established"))
+                .is_none_or(|found| found["status"] != "True")
+            {
                 tokio::time::sleep(Duration::from_millis(20)).await;
                 stored = hub.api.get(&path, View::Whole).await?;
             }
@@ -29,13 +33,13 @@ pub async fn install(hub: &Hub) -> Result<(), Problem> {
         let project = json!(Project::new(DEFAULT_PROJECT, ProjectSpec::default()));
         if_missing(hub.api.create(&Path::of::<Project>(&hub.namespace), &project).await)
     };
-    let late = |_| Error::Unanswered("the CRDs were not established within a minute".into());
+    let late = |_| Error::Unanswered("timed out after 1 minute waiting for the CRDs to be established".into());
     let done = tokio::time::timeout(Duration::from_mins(1), steps).await.map_err(late).flatten();
     done.map_err(|error| error.on_hub("install Unmoor's resources"))
 }
 
-/// Fails if a CRD on the hub is an earlier release's. The API server would silently drop the newer fields, and some of
-/// those hold deletions back.
+/// Fails if a CRD on the hub is from an older version of Unmoor. The API server would silently drop the newer fields,
+/// and some of those fields prevent deletions.
 pub async fn check_crds(hub: &Hub) -> Result<(), Problem> {
     const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
     for (crd, name) in api::crds().into_iter().zip(api::crd_names()) {
@@ -46,7 +50,7 @@ pub async fn check_crds(hub: &Hub) -> Result<(), Problem> {
             crd.pointer(SCHEMA).zip(installed).and_then(|(own, installed)| missing_field(own, installed))
         {
             return Err(Reason::InvalidSpec.because(format!(
-                "the CRD {name} on the hub is from an earlier release, and lacks the field {field}; \
+                "the CRD {name} on the hub is from an older version of Unmoor, and lacks the field {field}; \
                  run `unmoor crds | kubectl apply --server-side --force-conflicts -f -`"
             )));
         }
@@ -54,6 +58,7 @@ pub async fn check_crds(hub: &Hub) -> Result<(), Problem> {
     Ok(())
 }
 
+/// Returns the path of the first field that the schema `own` has and the schema `installed` lacks.
 fn missing_field(own: &Value, installed: &Value) -> Option<String> {
     if let Some(items) = own.get("items") {
         return missing_field(items, &installed["items"]);

@@ -1,4 +1,5 @@
-//! Kubeconfigs: the operator's own, and those in Secrets, which read no file and run only the allowed plugins.
+//! Loads kubeconfigs. The kubeconfig of the user who runs Unmoor is trusted. A kubeconfig from a Secret is not: it may
+//! not read files, and may run only the allowed credential plugins.
 
 use std::path::Path;
 
@@ -19,35 +20,40 @@ fn invalid(why: impl std::fmt::Display) -> Problem {
 }
 
 fn missing() -> Problem {
-    invalid("found no usable kubeconfig; pass --kubeconfig, or set KUBECONFIG")
+    invalid("no usable kubeconfig was found; pass --kubeconfig, or set KUBECONFIG")
 }
 
-/// The parser's own message is dropped, since it may quote a credential.
+/// Parses a kubeconfig. An error gives only the line, because the parser's own message may quote a credential.
 fn parse(bytes: &[u8]) -> Result<Kubeconfig, Problem> {
     let text = decode(bytes).map_err(|line| invalid(format!("line {line} is not UTF-8")))?;
     Kubeconfig::from_yaml(&text).map_err(|_| {
         let line = serde_saphyr::from_str::<Kubeconfig>(&text).err().and_then(|error| error.location());
-        invalid(line.map_or("it is not a kubeconfig".into(), |at| format!("it does not parse at line {}", at.line())))
+        invalid(
+            line.map_or("the content is not a kubeconfig".into(), |at| format!("line {} cannot be parsed", at.line())),
+        )
     })
 }
 
-/// Only `context`, or else the current or the only one, with its cluster and user.
+/// Reduces a kubeconfig to one context with its cluster and user. That is `context` if given, else the current context,
+/// else the only context.
 fn narrow(mut kubeconfig: Kubeconfig, context: Option<&str>) -> Result<Kubeconfig, Problem> {
     let current = kubeconfig.current_context.as_deref().filter(|name| !name.is_empty());
     let name = match (context.or(current), kubeconfig.contexts.as_slice()) {
         (Some(name), _) => name.to_owned(),
         (None, [only]) => only.name.clone(),
-        (None, _) => return Err(invalid("it has no current-context")),
+        (None, _) => return Err(invalid("the kubeconfig has no current-context")),
     };
-    kubeconfig.contexts.retain(|it| it.name == name);
+    kubeconfig.contexts.retain(|context| context.name == name);
     let chosen = kubeconfig.contexts.first().and_then(|it| it.context.clone());
-    let chosen = chosen.ok_or_else(|| invalid(format!("it has no context {name:?}")))?;
-    kubeconfig.clusters.retain(|it| it.name == chosen.cluster);
-    kubeconfig.auth_infos.retain(|it| Some(&it.name) == chosen.user.as_ref());
+    let chosen = chosen.ok_or_else(|| invalid(format!("the kubeconfig has no context {name:?}")))?;
+    kubeconfig.clusters.retain(|cluster| cluster.name == chosen.cluster);
+    kubeconfig.auth_infos.retain(|user| Some(&user.name) == chosen.user.as_ref());
     kubeconfig.current_context = Some(name);
     Ok(kubeconfig)
 }
 
+/// Rejects the fields that read a file or run a command. Otherwise anyone who can write the Secret could use the files
+/// of Unmoor's Pod. `exec` is checked separately, by [`AllowedPlugins`].
 fn refuse_reach(kubeconfig: &Kubeconfig) -> Result<(), Problem> {
     let clusters = kubeconfig.clusters.iter().filter_map(|it| it.cluster.as_ref());
     let users = kubeconfig.auth_infos.iter().filter_map(|it| it.auth_info.as_ref());
@@ -62,7 +68,8 @@ fn refuse_reach(kubeconfig: &Kubeconfig) -> Result<(), Problem> {
         }));
     match fields.find(|(_, is_set)| *is_set) {
         Some((field, _)) => Err(invalid(format!(
-            "it sets {field}, and a kubeconfig in a Secret may not run commands or read files; use a token or inline data"
+            "it sets {field}, but a kubeconfig in a Secret may not run commands or read files; \
+             use a token or inline data instead"
         ))),
         None => Ok(()),
     }
@@ -72,7 +79,7 @@ async fn configure(kubeconfig: Kubeconfig) -> Result<Config, Problem> {
     Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.map_err(invalid)
 }
 
-/// A client for a kubeconfig from a Secret, and its server's URL.
+/// Builds a client from a kubeconfig that came from a Secret. Also returns the server's URL.
 pub async fn untrusted(bytes: &[u8], service: &str, plugins: &AllowedPlugins) -> Result<(Api, String), Problem> {
     let kubeconfig = narrow(parse(bytes)?, None)?;
     refuse_reach(&kubeconfig)?;
@@ -85,11 +92,12 @@ pub async fn untrusted(bytes: &[u8], service: &str, plugins: &AllowedPlugins) ->
 fn read(file: &Path) -> Result<Kubeconfig, Problem> {
     let named = |why: &dyn std::fmt::Display| invalid(format!("cannot use the kubeconfig {}: {why}", file.display()));
     parse(&std::fs::read(file).map_err(|error| named(&error))?).map_err(|problem| named(&problem))?;
-    // Read again by the library, which resolves relative paths.
+    // The library reads the file again, because that also resolves the relative paths in it.
     Kubeconfig::read_from(file).map_err(|error| named(&error))
 }
 
-/// The operator's own: `file`, or else `KUBECONFIG`, `~/.kube/config` or the pod's service account.
+/// Loads the kubeconfig of the user who runs Unmoor: `file` if given, else `KUBECONFIG`, `~/.kube/config` or the Pod's
+/// service account.
 pub async fn trusted(file: Option<&Path>, context: Option<&str>) -> Result<Config, Problem> {
     match (file, context) {
         (Some(file), _) => configure(narrow(read(file)?, context)?).await,
@@ -98,7 +106,7 @@ pub async fn trusted(file: Option<&Path>, context: Option<&str>) -> Result<Confi
     }
 }
 
-/// The `authorization` header that kubectl would send, unless the user has only a certificate.
+/// Returns the `authorization` header that kubectl would send, or `None` if the user has only a certificate.
 pub async fn authorization(config: &Config) -> Result<Option<http::HeaderValue>, Problem> {
     let Some(layer) = config.auth_layer().map_err(invalid)? else { return Ok(None) };
     let echo = tower::service_fn(|request: http::Request<kube::client::Body>| {
@@ -107,11 +115,11 @@ pub async fn authorization(config: &Config) -> Result<Option<http::HeaderValue>,
     });
     let echoed = layer.layer(echo).oneshot(http::Request::new(kube::client::Body::empty()));
     let header = echoed.map(|reply| reply.ok().map(http::Response::into_body)).boxed();
-    header.await.ok_or_else(|| invalid("the kubeconfig's user gave no token"))
+    header.await.ok_or_else(|| invalid("cannot get a token for the user in the kubeconfig"))
 }
 
-/// One context of the operator's kubeconfig, with the files that it names written into it, fit for a Secret.
-/// A `token` takes the place of its user.
+/// Exports one context of a local kubeconfig for storage in a Secret. The files that it names are inlined. If `token`
+/// is given, it replaces the user's credentials.
 pub fn flatten(file: Option<&Path>, context: Option<&str>, token: Option<&str>) -> Result<Vec<u8>, Problem> {
     let mut kubeconfig = narrow(file.map_or_else(|| Kubeconfig::read().map_err(|_| missing()), read)?, context)?;
     for (user, token) in kubeconfig.auth_infos.iter_mut().zip(token) {

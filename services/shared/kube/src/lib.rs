@@ -1,4 +1,5 @@
-//! How Unmoor talks to Kubernetes: every call has a deadline, and no error is mistaken for an absence.
+//! Unmoor's access to Kubernetes API servers: clients, discovery, watches, caches and conflict-safe writes. Every
+//! request has a timeout, and an error is never mistaken for "the object does not exist".
 
 mod api;
 pub mod apply;

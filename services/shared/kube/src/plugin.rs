@@ -1,4 +1,5 @@
-//! Credential plugins, as EKS, GKE and AKS use them. Only the commands that the operator lists are run.
+//! Runs the `exec` credential plugins of kubeconfigs, which EKS, GKE and AKS use. A kubeconfig from a Secret may run
+//! only the commands that the administrator allows with `--exec-plugin`.
 
 use std::{process::Stdio, sync::Arc, time::Duration};
 
@@ -14,17 +15,18 @@ use crate::{Error, api::connect};
 
 const DEADLINE: Duration = Duration::from_secs(14);
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
-/// A credential is renewed this long before it expires, or half way there if that is later.
+/// A credential is renewed this long before it expires, or after half of its lifetime if that is later.
 const MARGIN: SignedDuration = SignedDuration::from_secs(30);
-/// Neither a failure nor a refused credential runs the plugin more often than this.
+/// After the plugin fails or its credential is rejected, the plugin runs at most once in this time.
 const PAUSE: Duration = Duration::from_secs(2);
 
-/// What a kubeconfig in a Secret may run.
+/// The credential plugins that a kubeconfig in a Secret may run.
 #[derive(Clone, Default)]
 pub struct AllowedPlugins {
-    /// Each may go on with the arguments that must come first.
+    /// The allowed commands. An entry may include arguments, and the plugin's arguments must then start with those.
     pub commands: Vec<String>,
-    /// Patterns for the variables that it may set. One such as `LD_PRELOAD` would run anything.
+    /// Patterns for the environment variables that the kubeconfig may set. These are restricted because a variable such
+    /// as `LD_PRELOAD` could run any code.
     pub variables: Vec<String>,
 }
 
@@ -32,15 +34,23 @@ impl AllowedPlugins {
     pub(crate) fn check(&self, exec: &ExecConfig) -> Result<(), String> {
         let command = exec.command.as_deref().unwrap_or_default();
         let line: Vec<_> = [command].into_iter().chain(exec.args.iter().flatten().map(String::as_str)).collect();
-        if !self.commands.iter().any(|it| !it.is_empty() && line.starts_with(&it.split(' ').collect::<Vec<_>>())) {
+        if !self
+            .commands
+            .iter()
+            .any(|allowed| !allowed.is_empty() && line.starts_with(&allowed.split(' ').collect::<Vec<_>>()))
+        {
             return Err(format!(
-                "it sets exec with the command {command:?}, which --exec-plugin does not list with these arguments"
+                "it sets exec to run {command:?}, but that command is not allowed with these arguments; \
+                 allow it with --exec-plugin, or use a token"
             ));
         }
         let is_allowed = |name: &str| self.variables.iter().any(|it| Pattern::new(it).is_ok_and(|it| it.matches(name)));
         let refused = variables(exec).find(|(name, _)| !is_allowed(name));
         refused.map_or(Ok(()), |(name, _)| {
-            Err(format!("its plugin sets the variable {name:?}, which --exec-variable does not list"))
+            Err(format!(
+                "it sets the variable {name:?} for its credential plugin, which is not allowed; \
+                 remove the variable, or allow it with --exec-variable"
+            ))
         })
     }
 }
@@ -66,7 +76,7 @@ struct Credential {
 struct Session {
     client: Result<Client, Error>,
     began: Instant,
-    /// `None` while it is good until the server refuses it.
+    /// When to run the plugin again. With `None`, the credential is used until the server rejects it.
     renew_at: Option<Timestamp>,
 }
 
@@ -76,10 +86,11 @@ struct Plugin {
     session: Mutex<Option<Session>>,
 }
 
-/// A client that runs the plugin whenever it lacks a valid credential. The library's own would block, and has no deadline.
+/// Returns a client that runs the plugin whenever it has no valid credential. The plugin support in `kube` is not used,
+/// because it blocks the thread and has no timeout.
 pub(crate) fn client(config: Config, exec: ExecConfig) -> Client {
     let plugin = Arc::new(Plugin { config, exec, session: Mutex::default() });
-    // In a task of its own, so that a caller who gives up does not waste a slow plugin's run.
+    // The plugin runs in its own task. If a caller times out, a slow plugin still finishes and serves the next one.
     let send = move |request| {
         let plugin = plugin.clone();
         async move {
@@ -98,13 +109,13 @@ pub(crate) fn client(config: Config, exec: ExecConfig) -> Client {
 impl Plugin {
     async fn client(self: Arc<Self>) -> Result<Client, Error> {
         let mut session = self.session.lock().await;
-        let is_good = |it: &&Session| it.renew_at.is_none_or(|at| Timestamp::now() < at);
+        let is_good = |session: &&Session| session.renew_at.is_none_or(|at| Timestamp::now() < at);
         if let Some(session) = session.as_ref().filter(is_good) {
             return session.client.clone();
         }
         let command = self.exec.command.as_deref().unwrap_or_default();
         let ran = tokio::time::timeout(DEADLINE, self.run(command)).await;
-        let ran = ran.unwrap_or_else(|_| Err(format!("gave no answer within {} s", DEADLINE.as_secs())));
+        let ran = ran.unwrap_or_else(|_| Err(format!("timed out after {} s", DEADLINE.as_secs())));
         let now = Timestamp::now();
         let (client, renew_at) = match ran {
             Ok(credential) => {
@@ -119,29 +130,31 @@ impl Plugin {
         session.insert(Session { client, began: Instant::now(), renew_at }).client.clone()
     }
 
-    /// What it prints is never quoted, since that may hold a credential.
+    /// Runs the plugin once. Errors never quote the plugin's output, because it may contain a credential.
     async fn run(&self, program: &str) -> Result<Credential, String> {
         let mut spec = json!({"interactive": false});
         if self.exec.provide_cluster_info {
             spec["cluster"] = json!(self.exec.cluster);
         }
         let info = json!({"apiVersion": self.exec.api_version, "kind": "ExecCredential", "spec": spec});
-        let is_ours =
-            |name: &std::ffi::OsStr| ["UNMOOR_", "OTEL_"].iter().any(|it| name.to_string_lossy().starts_with(it));
+        let is_unmoor_setting = |name: &std::ffi::OsStr| {
+            ["UNMOOR_", "OTEL_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix))
+        };
         let mut command = Command::new(program);
         command.args(self.exec.args.iter().flatten()).env_clear();
-        command.envs(std::env::vars_os().filter(|(name, _)| !is_ours(name))).envs(variables(&self.exec));
+        command.envs(std::env::vars_os().filter(|(name, _)| !is_unmoor_setting(name))).envs(variables(&self.exec));
         command.env("KUBERNETES_EXEC_INFO", info.to_string()).kill_on_drop(true);
         let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
-        let (mut child, mut output) = (child.map_err(|error| format!("cannot be run: {error}"))?, Vec::new());
+        let mut child = child.map_err(|error| format!("cannot be started: {error}"))?;
+        let mut output = Vec::new();
         if let Some(stdout) = child.stdout.take() {
             stdout.take(MAX_OUTPUT_BYTES).read_to_end(&mut output).await.map_err(|error| error.to_string())?;
         }
         match child.wait().await.map_err(|error| error.to_string())? {
             status if status.success() => serde_json::from_slice(&output)
-                .map(|it: Answer| it.status)
-                .map_err(|_| "printed no ExecCredential".into()),
-            status => Err(format!("has failed with {status}")),
+                .map(|answer: Answer| answer.status)
+                .map_err(|_| "did not print a valid ExecCredential".into()),
+            status => Err(format!("failed with {status}")),
         }
     }
 

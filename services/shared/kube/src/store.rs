@@ -1,7 +1,7 @@
-//! A mirror of one kind on the hub.
+//! A cache of one kind on the hub, kept up to date by a watch.
 //!
-//! It never goes back behind a write or a live read that was made through it. It may lag behind anyone else's, so
-//! it nominates: what rests on an absence needs [`Store::fetch`] first.
+//! The cache is never older than a write or a live read that was made through it, but it may lag behind other writers.
+//! So it may trigger work, but a decision that depends on a resource being absent needs [`Store::fetch`].
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -33,16 +33,18 @@ use crate::{
 const ORPHAN_FINALIZER: &str = "orphan";
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(5);
 
+/// A change to a cached resource. `before` is `None` for a new resource, and `after` is `None` for a deleted one.
 pub struct Change<K> {
     pub before: Option<Arc<K>>,
     pub after: Option<Arc<K>>,
-    /// We wrote it, and it differs from `before` by nothing else.
+    /// Whether this store made the write, and nobody else changed the resource since `before`.
     pub is_own: bool,
-    /// It has been told before, as our own.
+    /// Whether this change was already reported with `is_own`, and then turned out to be another writer's.
     pub is_repeat: bool,
 }
 
 impl<K> Change<K> {
+    /// The newest known version: `after`, or `before` if the resource was deleted.
     pub fn latest(&self) -> Option<&Arc<K>> {
         self.after.as_ref().or(self.before.as_ref())
     }
@@ -50,17 +52,21 @@ impl<K> Change<K> {
 
 struct Mirror<K> {
     objects: Indexed<K>,
-    /// Written or read live since the list in progress began, and so perhaps newer than it.
+    /// While a list is in progress, the resources that were written or read live since it began. The cache may hold
+    /// newer versions of these than the list does.
     touched: Option<BTreeSet<Key>>,
-    /// The versions that a write of ours is about to replace. The watch can show its result before the reply does.
+    /// The resourceVersions that this store's running writes will replace. The watch can deliver the result of a write
+    /// before the reply arrives, and the change must still count as `is_own`.
     replacing: Vec<u64>,
-    /// Those deleted with `--cascade=orphan`. The garbage collector takes that finalizer off within moments.
+    /// The resources that were deleted with `--cascade=orphan`. They are remembered here because the garbage collector
+    /// removes the `orphan` finalizer within moments.
     orphaning: HashSet<Uid>,
 }
 
+/// A cache of the resources of kind `K`, with methods to read them live and to write them.
 pub struct Store<K> {
     pub(crate) api: Api,
-    /// Empty for all namespaces.
+    /// The namespace to watch. Empty means all namespaces.
     namespace: String,
     selection: watcher::Config,
     mirror: Mutex<Mirror<K>>,
@@ -75,19 +81,21 @@ fn version_of<K: Stored>(object: &K) -> u64 {
     object.meta().resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or(0)
 }
 
-/// A malformed resource becomes its stand-in, if its kind has one, and stops no other.
+/// Parses a resource. A malformed resource is replaced by its [`Stored::stand_in`], if the kind has one, so that it can
+/// still be reported on and deleted.
 pub(crate) fn parse<K: Stored>(mut object: Value) -> Result<K, Problem> {
     object.get_mut("metadata").and_then(Value::as_object_mut).and_then(|metadata| metadata.remove("managedFields"));
     K::deserialize(&object).or_else(|error| {
-        let stand_in =
-            serde_json::from_value(object["metadata"].clone()).ok().and_then(|it| K::stand_in(it, error.to_string()));
+        let stand_in = serde_json::from_value(object["metadata"].clone())
+            .ok()
+            .and_then(|metadata| K::stand_in(metadata, error.to_string()));
         let name = &object["metadata"]["name"];
         stand_in.ok_or_else(|| Reason::InvalidSpec.because(format!("{} {name} cannot be read: {error}", K::kind(&()))))
     })
 }
 
 impl<K: Stored> Store<K> {
-    /// It stays empty until [`run`](Self::run) is polled.
+    /// Creates a store that calls `on_change` for each change. Its watch starts when [`run`](Self::run) is polled.
     pub fn new(api: &Api, namespace: &str, on_change: impl Fn(Change<K>) + Send + Sync + 'static) -> Self {
         Self {
             api: api.clone(),
@@ -115,6 +123,7 @@ impl<K: Stored> Store<K> {
         Self { selection: self.selection.fields(&format!("metadata.name={name}")), ..self }
     }
 
+    /// Watches the hub and updates the cache. Runs until the future is dropped.
     pub async fn run(&self) {
         let convert = |object: DynamicObject| {
             let parsed = parse::<K>(serde_json::to_value(object).ok()?);
@@ -134,7 +143,7 @@ impl<K: Stored> Store<K> {
         .await;
     }
 
-    /// False before the first list, and while the watch is broken.
+    /// Whether the watch is working. This is false before the first list, and while the watch is broken.
     pub fn is_current(&self) -> bool {
         self.is_current.load(Ordering::Relaxed)
     }
@@ -144,19 +153,22 @@ impl<K: Stored> Store<K> {
         let _ = self.progress.subscribe().wait_for(Option::is_some).await;
     }
 
-    /// Waits until the mirror holds every write to this kind that came before the last one to `object`.
+    /// Waits until the watch has reached the resourceVersion of `object`. The cache then holds every earlier write to
+    /// this kind. Fails after five seconds.
     pub async fn catch_up_with(&self, object: &K) -> Result<(), Problem> {
         let mut progress = self.progress.subscribe();
         let caught_up = progress.wait_for(|progress| *progress >= Some(version_of(object)));
-        let behind =
-            |_| Reason::HubUnavailable.because(format!("the watch of {} on the hub is behind", K::plural(&())));
+        let behind = |_| {
+            Reason::HubUnavailable
+                .because(format!("timed out waiting for the watch of {} on the hub to catch up", K::plural(&())))
+        };
         tokio::time::timeout(CATCH_UP_DEADLINE, caught_up).await.map(drop).map_err(behind)
     }
 
     /// Whether a terminating resource was deleted with `--cascade=orphan`.
     ///
-    /// Kubernetes keeps no trace of that, so only a watch that was open at the time can tell. A live read may be ahead
-    /// of the watch, which is why this waits for it.
+    /// Kubernetes keeps no record of that, so only a watch that was open at the time can tell. `object` may come from a
+    /// live read that is ahead of the watch, so this first waits for the watch to catch up.
     pub async fn was_deleted_as_orphan(&self, object: &K) -> Result<bool, Problem> {
         if object.has_finalizer(ORPHAN_FINALIZER) {
             return Ok(true);
@@ -165,10 +177,12 @@ impl<K: Stored> Store<K> {
         Ok(self.mirror.lock().orphaning.contains(&object.uid()))
     }
 
+    /// Returns a resource from the cache. `None` does not prove that the resource is absent from the hub.
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<K>> {
         self.mirror.lock().objects.by_name().get(&(namespace.to_owned(), name.to_owned())).cloned()
     }
 
+    /// Returns all cached resources, sorted by namespace and name.
     pub fn all(&self) -> Vec<Arc<K>> {
         self.mirror.lock().objects.by_name().values().cloned().collect()
     }
@@ -178,23 +192,26 @@ impl<K: Stored> Store<K> {
         self.mirror.lock().objects.referring_to(reference)
     }
 
-    /// What `pick` makes of everything that any resource refers to.
+    /// Calls `pick` for each thing that some cached resource refers to, and collects the results.
     pub fn references<T>(&self, pick: impl Fn(&IndexKey) -> Option<T>) -> Vec<T> {
         self.mirror.lock().objects.references().filter_map(pick).collect()
     }
 
-    /// Scans all resources. Prefer [`referring_to`](Self::referring_to) for what happens at each event.
+    /// Scans all cached resources. In code that runs for every event, prefer [`referring_to`](Self::referring_to).
     pub fn select(&self, is_wanted: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
-        self.mirror.lock().objects.by_name().values().filter(|it| is_wanted(it)).cloned().collect()
+        self.mirror.lock().objects.by_name().values().filter(|object| is_wanted(object)).cloned().collect()
     }
 
+    /// Returns the cached resources in `namespace` whose names start with `prefix`.
     pub fn with_prefix(&self, namespace: &str, prefix: &str) -> Vec<Arc<K>> {
         let mirror = self.mirror.lock();
         let from = mirror.objects.by_name().range((namespace.to_owned(), prefix.to_owned())..);
-        from.take_while(|(key, _)| key.0 == namespace && key.1.starts_with(prefix)).map(|(_, it)| it.clone()).collect()
+        from.take_while(|(key, _)| key.0 == namespace && key.1.starts_with(prefix))
+            .map(|(_, object)| object.clone())
+            .collect()
     }
 
-    /// A live read.
+    /// Reads one resource live from the hub, and updates the cache with the result.
     pub async fn fetch(&self, namespace: &str, name: &str) -> Result<Option<Arc<K>>, Problem> {
         let before = self.get(namespace, name);
         let found = self.api.get(&Path::of::<K>(namespace).join(name), View::Whole).await;
@@ -207,20 +224,21 @@ impl<K: Stored> Store<K> {
         }
     }
 
-    /// A live list. Like the mirror, it leaves out a malformed resource that has no stand-in.
+    /// Lists live from the hub. Like the cache, the list leaves out a malformed resource that has no stand-in.
     pub async fn fetch_all(&self) -> Result<Vec<Arc<K>>, Problem> {
-        let (path, labels) =
-            (Path::of::<K>(&self.namespace), self.selection.label_selector.as_deref().unwrap_or_default());
+        let path = Path::of::<K>(&self.namespace);
+        let labels = self.selection.label_selector.as_deref().unwrap_or_default();
         let list = self.api.sift(&path, labels, View::Whole, |object| self.learned(object, false).ok()).await;
         list.map_err(|error| error.on_hub(format_args!("list {}", K::plural(&()))))
     }
 
-    /// Takes in the server's reply to a read or a write.
+    /// Updates the cache from the server's reply to a read or a write.
     pub(crate) fn learned(&self, object: Value, is_own: bool) -> Result<Arc<K>, Problem> {
         let object = Arc::new(parse::<K>(object)?);
         let mut mirror = self.mirror.lock();
         let in_scope = self.namespace.is_empty() || self.namespace == object.namespace();
-        // If the watch is past it, the mirror has this version or what followed, which may be its deletion.
+        // If the watch has passed this version, the cache already has it or a later state. That state may be a
+        // deletion, and storing the reply would then bring the resource back.
         let is_news = mirror.touched.is_some() || *self.progress.borrow() < Some(version_of(&*object));
         let change = (in_scope && is_news).then(|| mirror.advance(&object, true, is_own)).flatten();
         drop(mirror);
@@ -228,13 +246,13 @@ impl<K: Stored> Store<K> {
         Ok(object)
     }
 
-    /// Until the guard is dropped, the change that follows `object` counts as ours.
+    /// Until the returned value is dropped, the next change to `object` is reported with `is_own`.
     pub(crate) fn replacing(&self, object: &K) -> Replacing<'_, K> {
         self.mirror.lock().replacing.push(version_of(object));
         Replacing(self, version_of(object))
     }
 
-    /// Says that a change which counted as ours was someone else's after all.
+    /// Reports a change again after a write conflict, because it may wrongly have been reported with `is_own`.
     pub(crate) fn overtaken(&self, before: &Arc<K>, after: &Arc<K>) {
         (self.on_change)(Change {
             before: Some(before.clone()),
@@ -244,6 +262,7 @@ impl<K: Stored> Store<K> {
         });
     }
 
+    /// Removes a resource that is known to be gone, unless the cache holds a newer version.
     pub(crate) fn vanished(&self, object: &Arc<K>) {
         let change = self.mirror.lock().advance(object, false, false);
         change.into_iter().for_each(&self.on_change);
@@ -257,6 +276,7 @@ impl<K: Stored> Store<K> {
         change.into_iter().for_each(&self.on_change);
     }
 
+    /// Replaces the cache with a new list, and reports each difference as a change.
     fn relisted(&self, objects: Vec<Arc<K>>) {
         let newest = objects.iter().map(|object| version_of(&**object)).max().unwrap_or(0);
         let mut mirror = self.mirror.lock();
@@ -298,6 +318,7 @@ impl<K> Drop for Replacing<'_, K> {
 }
 
 impl<K: Stored> Mirror<K> {
+    /// Stores or removes `object`, unless the cache holds a newer version. Returns the change, if there is one.
     fn advance(&mut self, object: &Arc<K>, exists: bool, is_own: bool) -> Option<Change<K>> {
         let key = key_of(&**object);
         if let Some(touched) = &mut self.touched {

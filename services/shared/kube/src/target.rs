@@ -1,4 +1,5 @@
-//! A cluster that Unmoor works on, and what can be learned of it by reading.
+//! Reads from one cluster: its identity, the kinds that it serves, and its objects. A read distinguishes "the object
+//! does not exist" from "the answer is unknown".
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -19,9 +20,10 @@ use crate::{Api, Error, Fresh, Path, View, discovery::discover};
 
 const CATALOG_AGE: Duration = Duration::from_mins(5);
 
+/// A cluster that Unmoor works on: its client, and its cached discovery results.
 pub struct Target {
     pub api: Api,
-    /// The namespaces that the credentials reach. Empty for all.
+    /// The namespaces that the credentials are limited to. Empty means that they are not limited.
     pub namespaces: Vec<String>,
     catalog: Fresh<Arc<Catalog>, Error>,
     identity: Fresh<ClusterId, Error>,
@@ -32,32 +34,36 @@ impl Target {
         Self::limited_to(api, Vec::new())
     }
 
+    /// Creates a target whose credentials can access only `namespaces`.
     pub fn limited_to(api: Api, namespaces: Vec<String>) -> Self {
         Self { api, namespaces, catalog: Fresh::default(), identity: Fresh::default() }
     }
 
-    /// A catalog that may be some minutes old: good for finding a kind, and no proof that one is absent.
+    /// Returns the served kinds from a cache that may be five minutes old. Use it to find a kind, but not to prove that
+    /// a kind does not exist.
     pub async fn catalog(&self) -> Result<Arc<Catalog>, Error> {
         self.catalog.get(CATALOG_AGE, async { discover(&self.api).await.map(Arc::new) }).await
     }
 
+    /// Returns the served kinds from a discovery that began after this call.
     pub async fn current_catalog(&self) -> Result<Arc<Catalog>, Error> {
         self.catalog.get(Duration::ZERO, async { discover(&self.api).await.map(Arc::new) }).await
     }
 
-    /// Who answers at this address now.
+    /// Reads the identity of the cluster that answers at this address now.
     pub async fn identity(&self) -> Result<ClusterId, Error> {
         self.identity_like(None).await
     }
 
-    /// The same, read from the namespace that `pinned` was read from if that is still possible.
+    /// Like [`identity`](Self::identity), but first tries the Namespace that `pinned` was read from, so that the two
+    /// identities can be compared.
     pub async fn identity_like(&self, pinned: Option<&ClusterId>) -> Result<ClusterId, Error> {
         let read = async {
             let mut names: Vec<_> = pinned.map(ClusterId::namespace).into_iter().chain([SYSTEM_NAMESPACE]).collect();
             names.dedup();
             names.extend(self.namespaces.iter().map(String::as_str));
 
-            let mut failure = Error::Unanswered("it has no kube-system namespace".into());
+            let mut failure = Error::Unanswered("the cluster has no kube-system namespace".into());
             for name in names {
                 match self.api.get(&Path::namespaces().join(name), View::Metadata).await {
                     Ok(found) => {
@@ -74,6 +80,7 @@ impl Target {
         self.identity.get(Duration::ZERO, read).await
     }
 
+    /// Fails unless the cluster at this address still has the identity in `cluster`.
     pub async fn confirm(&self, cluster: &ClusterRef) -> Result<(), Problem> {
         match self.identity_like(Some(&cluster.identity)).await.map_err(|error| error.on_cluster(&cluster.name))? {
             found if found == cluster.identity => Ok(()),
@@ -81,22 +88,25 @@ impl Target {
         }
     }
 
-    /// How a kind is served, at `version` or else at the preferred one. Asks again before saying that it is not.
+    /// Looks up a kind at `version`, or else at its preferred version. If the cache lacks the kind, discovery runs
+    /// again before this returns `None`.
     pub async fn served(&self, kind: &GroupKind, version: Option<&str>) -> Result<Option<Served>, Error> {
-        let find = |catalog: Arc<Catalog>| version.map_or(catalog.preferred(kind), |it| catalog.at(kind, it)).cloned();
+        let find = |catalog: Arc<Catalog>| {
+            version.map_or(catalog.preferred(kind), |version| catalog.at(kind, version)).cloned()
+        };
         match find(self.catalog().await?) {
             None => Ok(find(self.current_catalog().await?)),
             found => Ok(found),
         }
     }
 
-    /// The object that a person names as for kubectl, unless it is known not to exist.
+    /// Resolves a kind and a name, typed as for kubectl, to an object key. Fails if the object is known not to exist.
     pub async fn find(&self, kind: &str, namespace: &str, name: &str) -> Result<(Served, ObjectKey), Problem> {
-        let unknown = |error| Reason::ReadFailed.because(format!("cannot ask the cluster: {error}"));
+        let unknown = |error| Reason::ReadFailed.because(format!("cannot discover the cluster's kinds: {error}"));
         let served = match self.current_catalog().await.map_err(unknown)?.matching(kind).as_slice() {
-            [] => return Err(Reason::NotFound.because(format!("the cluster serves no kind {kind:?}"))),
+            [] => return Err(Reason::NotFound.because(format!("the cluster does not serve the kind {kind:?}"))),
             [first, second, ..] if !is_built_in(&first.kind.group) => {
-                let message = format!("{kind:?} could mean {} or {}; name the group", first.kind, second.kind);
+                let message = format!("{kind:?} could mean {} or {}; write it as KIND.GROUP", first.kind, second.kind);
                 return Err(Reason::InvalidRequest.because(message));
             }
             [first, ..] => (*first).clone(),
@@ -109,6 +119,7 @@ impl Target {
         Ok((served, key))
     }
 
+    /// The path of an object, at the preferred version of its kind. Fails if the kind is not served.
     pub async fn path(&self, key: &ObjectKey) -> Result<Path, Error> {
         let served = self.served(&key.group_kind(), None).await?;
         let served =
@@ -116,13 +127,14 @@ impl Target {
         Ok(Path::of_object(&served, key))
     }
 
+    /// Reads one object live. Any failure gives `Unknown`, and never `Gone`.
     pub async fn read(&self, key: &ObjectKey, view: View) -> Observed<Value> {
         let attempt = async || match self.served(&key.group_kind(), None).await? {
             Some(served) => self.api.get(&Path::of_object(&served, key), view).await,
             None => self.confirm_undefined(&key.group_kind()).await.map(|()| None),
         };
         let mut result = attempt().await;
-        // The kind, or that version of it, may have gone since the catalog was read.
+        // The kind or its version may have been removed since the catalog was cached, so discover and retry.
         if result.as_ref().is_err_and(|error| error.code() == Some(404)) && self.current_catalog().await.is_ok() {
             result = attempt().await;
         }
@@ -132,11 +144,13 @@ impl Target {
         }
     }
 
+    /// Reads the metadata of one object live. A webhook configuration is read in full.
     pub async fn observe(&self, key: &ObjectKey) -> Observed<Live> {
         let view = if key.is_webhook_configuration() { View::Whole } else { View::Metadata };
         self.read(key, view).await.metadata()
     }
 
+    /// Reads several objects in full, concurrently.
     pub async fn read_all(&self, keys: Vec<ObjectKey>) -> BTreeMap<ObjectKey, Observed<Value>> {
         let read = |key| async move {
             let observed = self.read(&key, View::Whole).await;
@@ -145,6 +159,7 @@ impl Target {
         stream::iter(keys).map(read).buffer_unordered(16).collect().await
     }
 
+    /// Calls [`observe`](Self::observe) for several objects, concurrently.
     pub async fn observe_all(&self, keys: Vec<ObjectKey>) -> BTreeMap<ObjectKey, Observed<Live>> {
         let observe = |key| async move {
             let observed = self.observe(&key).await;
@@ -153,7 +168,8 @@ impl Target {
         stream::iter(keys).map(observe).buffer_unordered(16).collect().await
     }
 
-    /// Succeeds only if no object of this unserved kind can exist: no CRD defines it, and no server is down.
+    /// Succeeds only if no object of this unserved kind can exist. That requires that the kind is not built in, that no
+    /// CRD defines it, and that the APIService of its group is not down.
     async fn confirm_undefined(&self, kind: &GroupKind) -> Result<(), Error> {
         let unknown = |why: String| Err(Error::Unanswered(why));
         if let Some(version) = self.catalog().await?.stale.get(&kind.group) {

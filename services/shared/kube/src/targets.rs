@@ -1,4 +1,4 @@
-//! The clients of the registered clusters.
+//! Caches one client for each registered cluster.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -11,13 +11,14 @@ use unmoor_model::{
 
 use crate::{Fresh, Hub, Target};
 
+/// A client that has not been used for this long is dropped.
 const UNUSED_AGE: Duration = Duration::from_mins(10);
 
 /// The credentials, and the namespaces that they are limited to.
 type Reach = (Credentials, Vec<String>);
 type Slot = Arc<Fresh<Arc<Target>, Problem>>;
 
-/// A client for each registered cluster, made again when its credentials change.
+/// The clients of the registered clusters. A client is rebuilt when its credentials change.
 pub struct Targets {
     hub: Arc<Hub>,
     clients: Mutex<HashMap<String, (Reach, Instant, Slot)>>,
@@ -28,15 +29,17 @@ impl Targets {
         Self { hub, clients: Mutex::default() }
     }
 
+    /// The names of the Clusters that have a cached client.
     pub fn names(&self) -> Vec<String> {
         self.clients.lock().keys().cloned().collect()
     }
 
-    /// Lets the connections to a Cluster that is no longer registered close.
+    /// Drops the client of a Cluster that is no longer registered, so that its connections close.
     pub fn forget(&self, name: &str) {
         self.clients.lock().remove(name);
     }
 
+    /// Returns the client for `cluster`, and builds it from the Cluster's Secret if necessary.
     pub async fn get(&self, cluster: &Registration) -> Result<Arc<Target>, Problem> {
         let credentials = match &cluster.route {
             Route::Hub => return Ok(self.hub.target.clone()),

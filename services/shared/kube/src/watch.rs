@@ -1,4 +1,5 @@
-//! A watch that says when it is current. After any error it lists again, so its reader never has to guess.
+//! Watches that tell their consumer whether they are up to date. After any error a watch reports that it is broken and
+//! lists again, so the consumer never misses a change without knowing.
 
 use std::{fmt::Debug, pin::pin, time::Duration};
 
@@ -23,18 +24,19 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
+/// An event of a watch.
 pub enum WatchEvent<T> {
     /// A list is about to begin.
     Listing,
-    /// Everything that exists. What is missing from it has gone, with no event of its own.
+    /// The complete list. An object that is missing from it is gone, and gets no `Deleted` event.
     Listed(Vec<T>),
     Changed(T),
     Deleted(T),
-    /// Until the next list, nothing is known.
+    /// The watch has failed. The state of all objects is unknown until the next `Listed`.
     Broken(Error),
 }
 
-/// Runs until it is dropped.
+/// Lists and watches, and starts again with backoff after each error. Runs until the future is dropped.
 pub(crate) async fn watch<K, T>(
     api: kube::Api<K>,
     selection: watcher::Config,
@@ -65,7 +67,7 @@ pub(crate) async fn watch<K, T>(
                     convert(object).map(WatchEvent::Deleted).into_iter().for_each(&mut see)
                 }
                 Ok(Some(Err(error))) => break Error::unanswered(&error),
-                Ok(None) | Err(_) => break Error::Unanswered("the list did not arrive".into()),
+                Ok(None) | Err(_) => break Error::Unanswered("timed out waiting for the list of objects".into()),
             }
         };
         see(WatchEvent::Broken(error));
@@ -85,8 +87,10 @@ where
     }
 }
 
-/// Watches one kind, in one namespace or in all, and keeps of each object what `convert` makes of it. A kind without
-/// a status is watched as metadata, so that no Secret's data is read. Runs until it is dropped.
+/// Watches one kind in one namespace, or in all if `namespace` is empty. Events carry what `convert` returns for each
+/// object. Runs until the future is dropped.
+///
+/// For a kind without a status only the metadata is watched, so the data of Secrets is never read.
 pub async fn watch_kind<T>(
     api: &Api,
     served: &Served,
@@ -103,19 +107,20 @@ pub async fn watch_kind<T>(
     };
     let labels = watcher::Config::default().labels(labels);
     if has_state(&served.kind) {
-        watch(scoped(api, namespace, &resource), labels, |it: DynamicObject| convert(&json!(it)), see).await;
+        watch(scoped(api, namespace, &resource), labels, |object: DynamicObject| convert(&json!(object)), see).await;
     } else {
         watch(
             scoped(api, namespace, &resource),
             labels,
-            |it: PartialObjectMeta<DynamicObject>| convert(&json!(it)),
+            |object: PartialObjectMeta<DynamicObject>| convert(&json!(object)),
             see,
         )
         .await;
     }
 }
 
-/// Watches one kind in each of `namespaces`, or in all if there are none, and reports as one watch would.
+/// Watches one kind in each of `namespaces`, or in all if the slice is empty. The events look like those of a single
+/// watch.
 pub async fn watch_kind_in<T>(
     api: &Api,
     served: &Served,
@@ -139,7 +144,7 @@ pub async fn watch_kind_in<T>(
             joint.lock().take(seen);
         };
         let watches = namespaces.iter().map(|namespace| watch_kind(api, served, (namespace, labels), &convert, &take));
-        // After one watch has broken the reader knows nothing, so all of them must list again.
+        // After `Broken` the consumer discards the objects of all namespaces, so every watch must list again.
         tokio::select! { _ = join_all(watches) => {}, () = broken.notified() => {} }
         sleep(LONGEST_PAUSE).await;
     }

@@ -1,4 +1,5 @@
-//! Writes to our own kinds. Each names the UID that it means, and none overwrites a change that it has not seen.
+//! Writes to Unmoor's own resources. Each update and deletion names a UID, so it cannot hit a new resource with the
+//! same name. Edits also name a resourceVersion, and are retried after a conflict.
 
 use std::sync::Arc;
 
@@ -14,7 +15,8 @@ use unmoor_model::{
 
 use crate::{Api, Error, Patch, Path, Store};
 
-/// Someone who patches without pause can win this many times in a row before the write is left to a later pass.
+/// How many conflicts in a row a write accepts before it fails and is left to a later reconcile. The limit matters when
+/// another client patches the resource in a loop.
 pub(crate) const CONFLICT_TRIES: usize = 50;
 
 fn path_of<K: Stored>(object: &K) -> Path {
@@ -26,7 +28,7 @@ fn failed<K: Stored>(verb: &str, object: &K, error: &Error) -> Problem {
 }
 
 impl<K: Stored> Store<K> {
-    /// Returns the existing resource if there is one.
+    /// Creates a resource. If one with that name already exists, returns the existing resource unchanged.
     pub async fn create(&self, object: &K) -> Result<Arc<K>, Problem> {
         match self.api.create(&Path::of::<K>(object.namespace()), &json!(object)).await {
             Ok(created) => self.learned(created, true),
@@ -37,7 +39,8 @@ impl<K: Stored> Store<K> {
         }
     }
 
-    /// Writes the edited resource, if it differs. On a conflict `edit` decides afresh. `None` if the resource is gone.
+    /// Applies `edit` and writes the result, if it differs. After a conflict, `edit` is called again on the newer
+    /// version. Returns `None` if the resource is gone.
     pub async fn edit(
         &self,
         current: &Arc<K>,
@@ -62,14 +65,18 @@ impl<K: Stored> Store<K> {
             let mut edited = current.clone();
             edit(&mut edited)?;
             let mut body = (edited != *current).then(|| json!(edited));
-            // This makes the server stop tracking who owns which field, which is much of the cost of a write.
-            body.iter_mut().filter(|_| K::IS_OURS_ALONE).for_each(|it| it["metadata"]["managedFields"] = json!([{}]));
+            // `managedFields: [{}]` makes the server stop tracking field owners, which is much of the cost of a write.
+            // That is safe for a kind that only Unmoor writes.
+            body.iter_mut()
+                .filter(|_| K::IS_OURS_ALONE)
+                .for_each(|body| body["metadata"]["managedFields"] = json!([{}]));
             Ok(body)
         };
         self.compare_and_swap(&self.api, current, None, body).await
     }
 
-    /// Merges what `patch` returns into the metadata, through `api`. On a conflict it decides afresh.
+    /// Merges the result of `patch` into the metadata, using the client `api`. After a conflict, `patch` is called
+    /// again on the newer version. Returns `None` if the resource is gone.
     pub async fn edit_metadata(
         &self,
         api: &Api,
@@ -79,7 +86,7 @@ impl<K: Stored> Store<K> {
         self.merge(api, current, |current| Some(json!({"metadata": patch(current)?}))).await
     }
 
-    /// The same for a patch of any part of the resource.
+    /// Like [`edit_metadata`](Self::edit_metadata), for a merge patch of any part of the resource.
     pub async fn merge(
         &self,
         api: &Api,
@@ -96,32 +103,33 @@ impl<K: Stored> Store<K> {
         self.compare_and_swap(api, current, Some(Patch::Merge), body).await
     }
 
-    /// Adds one finalizer, unless it is too late for that.
+    /// Adds a finalizer, unless the resource already has it or is being deleted.
     pub async fn add_finalizer(&self, current: &Arc<K>, finalizer: &str) -> Result<Option<Arc<K>>, Problem> {
-        self.edit_metadata(&self.api, current, |it| {
-            let finalizers = it.meta().finalizers.iter().flatten().map(String::as_str).chain([finalizer]);
-            let is_due = !it.has_finalizer(finalizer) && !it.is_terminating();
+        self.edit_metadata(&self.api, current, |object| {
+            let finalizers = object.meta().finalizers.iter().flatten().map(String::as_str).chain([finalizer]);
+            let is_due = !object.has_finalizer(finalizer) && !object.is_terminating();
             is_due.then(|| json!({"finalizers": finalizers.collect::<Vec<_>>()}))
         })
         .await
     }
 
-    /// Removes the finalizers that `goes` picks, and no other.
+    /// Removes the finalizers for which `goes` returns true, and keeps all others.
     pub async fn remove_finalizers(
         &self,
         api: &Api,
         current: &Arc<K>,
         goes: impl Fn(&K, &str) -> bool,
     ) -> Result<Option<Arc<K>>, Problem> {
-        self.edit_metadata(api, current, |it| {
+        self.edit_metadata(api, current, |object| {
             let (going, staying): (Vec<_>, Vec<_>) =
-                it.meta().finalizers.iter().flatten().partition(|name| goes(it, name));
+                object.meta().finalizers.iter().flatten().partition(|name| goes(object, name));
             (!going.is_empty()).then(|| json!({"finalizers": staying}))
         })
         .await
     }
 
-    /// The status has one writer, so it needs no resourceVersion. The UID keeps it off a successor.
+    /// Replaces the status. The status has only one writer, so no resourceVersion is needed. The UID check keeps the
+    /// status from being written to a new resource with the same name.
     pub async fn set_status(&self, current: &K, status: &(impl Serialize + Sync)) -> Result<(), Problem> {
         let patch = json!([
             {"op": "test", "path": "/metadata/uid", "value": current.meta().uid},
@@ -134,19 +142,21 @@ impl<K: Stored> Store<K> {
         }
     }
 
-    /// Notes why a resource is about to be deleted, for the events of all that goes with it.
+    /// Records in an annotation why a resource is about to be deleted. The events of the deletions that follow from it
+    /// name this cause.
     pub async fn note_deletion_cause(&self, current: &Arc<K>, cause: &str) -> Result<Option<Arc<K>>, Problem> {
         let note = cause::note(&current.uid(), cause, jiff::Timestamp::now());
-        let annotate = |it: &K| (!it.is_terminating()).then(|| json!({"annotations": {CAUSE_ANNOTATION: note}}));
+        let annotate =
+            |object: &K| (!object.is_terminating()).then(|| json!({"annotations": {CAUSE_ANNOTATION: note}}));
         self.edit_metadata(&self.api, current, annotate).await
     }
 
-    /// Deletes this incarnation, whatever has become of it.
+    /// Deletes the resource with this UID, even if it has changed since it was read.
     pub async fn delete(&self, current: &K) -> Result<(), Problem> {
         self.delete_at(current, None).await.map(drop)
     }
 
-    /// Returns false, and deletes nothing, if it has changed since it was read.
+    /// Deletes the resource only if it is unchanged since it was read. Returns false if it has changed or is gone.
     pub async fn delete_unchanged(&self, current: &K) -> Result<bool, Problem> {
         self.delete_at(current, current.meta().resource_version.as_deref()).await
     }
@@ -191,15 +201,18 @@ impl<K: Stored> Store<K> {
             }
         }
         let name = first.name();
-        Err(Reason::HubUnavailable
-            .because(format!("{} {name} keeps changing, and could not be written", K::kind(&())))
-            .into())
+        Err(Reason::HubUnavailable.because(format!(
+            "cannot write {} {name} on the hub, because another client keeps changing it",
+            K::kind(&())
+        )).into())
     }
 
-    /// The write that removes the last finalizer deletes the resource, and is answered with no new version.
+    /// Updates the cache after a write. Removing the last finalizer deletes the resource, but the reply still shows it
+    /// and has no new resourceVersion. In that case this removes it from the cache and returns `None`.
     fn written(&self, reply: Value, before: &Arc<K>) -> Result<Option<Arc<K>>, Problem> {
         let after = self.learned(reply, true)?;
-        let is_last = |it: &K| it.is_terminating() && it.meta().finalizers.as_ref().is_none_or(Vec::is_empty);
+        let is_last =
+            |object: &K| object.is_terminating() && object.meta().finalizers.as_ref().is_none_or(Vec::is_empty);
         if is_last(&after) {
             self.vanished(before);
             return Ok(None);
