@@ -1,4 +1,5 @@
-//! Events over NATS. Publishing never waits, and a lost event costs only time.
+//! Publishes and receives events over NATS. Publishing never blocks. A lost event only delays work, because the
+//! services also read their state again periodically.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -15,11 +16,12 @@ use unmoor_proto::{SUBJECT_PREFIX, v1::Event};
 use crate::{REREAD, telemetry};
 
 pub(crate) const STREAM: &str = "UNMOOR";
-/// Enough for the report of the largest teardown.
+/// How many events may wait to be sent. This is enough for the report of the largest teardown.
 const OUTBOX: usize = 16_384;
 const STORED_FOR: Duration = Duration::from_hours(7 * 24);
 const STORED_BYTES: i64 = 256 << 20;
 
+/// A connection to NATS. Clones share the connection.
 #[derive(Clone)]
 pub struct Bus {
     pub(crate) client: Client,
@@ -28,13 +30,16 @@ pub struct Bus {
 }
 
 impl Bus {
-    /// Returns at once, and keeps connecting for as long as it takes.
+    /// Returns at once, and keeps trying to connect in the background.
     ///
-    /// `tls` is a directory with `ca.crt`, and perhaps `tls.crt` and `tls.key`. They are read at each connection.
+    /// `tls` is a directory with `ca.crt`, and optionally `tls.crt` and `tls.key`. The files are read again for each
+    /// connection.
     pub async fn connect(url: &str, tls: Option<&std::path::Path>) -> anyhow::Result<Self> {
-        let server: ServerAddr = url.parse().map_err(|_| anyhow::anyhow!("--nats-url is not a NATS URL"))?;
+        let server: ServerAddr =
+            url.parse().map_err(|_| anyhow::anyhow!("--nats-url is not a valid NATS URL, such as nats://HOST:4222"))?;
         let (connected, connections) = watch::channel(());
-        let (address, has_warned) = (format!("{}:{}", server.host(), server.port()), AtomicBool::new(false));
+        let address = format!("{}:{}", server.host(), server.port());
+        let has_warned = AtomicBool::new(false);
         let on_event = move |event| {
             match event {
                 async_nats::Event::Connected => {
@@ -43,7 +48,9 @@ impl Bus {
                 }
                 async_nats::Event::Draining | async_nats::Event::Closed => {}
                 trouble if !has_warned.swap(true, Ordering::Relaxed) => {
-                    tracing::warn!("NATS at {address}: {trouble}; meanwhile changes are noticed by re-reading");
+                    tracing::warn!(
+                        "NATS at {address}: {trouble}; until NATS works again, Unmoor notices changes more slowly"
+                    );
                 }
                 _ => {}
             }
@@ -72,16 +79,17 @@ impl Bus {
         Ok(Self { client, outbox, connections })
     }
 
+    /// Queues an event for sending, with the current trace context. If the queue is full, the event is dropped.
     pub fn publish(&self, event: Event) {
         let mut headers = HeaderMap::new();
         telemetry::trace_headers().for_each(|(name, value)| headers.insert(name, value));
         if self.outbox.try_send((event, headers)).is_err() {
-            tracing::debug!("an event was dropped, since the bus is behind");
+            tracing::debug!("an event was dropped, because the queue of events for NATS is full");
         }
     }
 
-    /// Calls `hear` with each event under `filter`, in its sender's trace, and with `None` whenever some may have
-    /// been missed. Runs until it is dropped.
+    /// Calls `hear` for each event whose subject matches `filter`, within the sender's trace. After each new connection
+    /// it calls `hear` with `None`, because events may have been missed. Runs until the future is dropped.
     pub async fn listen<F: Future<Output = ()>>(&self, service: &str, filter: &str, hear: impl Fn(Option<Event>) -> F) {
         let Ok(mut messages) = self.client.subscribe(format!("{SUBJECT_PREFIX}{filter}")).await else { return };
         let mut connections = self.connections.clone();
@@ -90,7 +98,9 @@ impl Bus {
                 Ok(()) = connections.changed() => hear(None).await,
                 Some(message) = messages.next() => {
                     let Ok(event) = Event::decode(message.payload) else { continue };
-                    let span = tracing::info_span!(parent: None, "receive", service, subject = %message.subject, otel.kind = "consumer");
+                    let span = tracing::info_span!(
+                        parent: None, "receive", service, subject = %message.subject, otel.kind = "consumer"
+                    );
                     let span = telemetry::continued(span, |name| Some(message.headers.as_ref()?.get(name)?.as_str()));
                     async { hear(Some(event)).await }.instrument(span).await;
                 }
@@ -99,6 +109,7 @@ impl Bus {
         }
     }
 
+    /// Waits up to half a second for the queued events to be sent.
     pub async fn flush(&self) {
         let drained = async {
             let _ = self.outbox.reserve_many(OUTBOX).await;
@@ -108,7 +119,8 @@ impl Bus {
     }
 }
 
-/// Makes the stream before the first event of each connection, since the server may have lost its store.
+/// Sends the queued events. After each new connection it first creates the JetStream stream if that is missing, because
+/// the server may have lost its storage.
 async fn send(client: Client, mut connections: watch::Receiver<()>, mut unsent: mpsc::Receiver<(Event, HeaderMap)>) {
     let mut streams = jetstream::new(client.clone());
     streams.set_timeout(REREAD / 10);
@@ -126,7 +138,7 @@ async fn send(client: Client, mut connections: watch::Receiver<()>, mut unsent: 
             Ok(()) = connections.changed() => {
                 is_connected = true;
                 if let Err(error) = streams.get_or_create_stream(config.clone()).await {
-                    tracing::warn!("events are not stored for replay: cannot make the stream {STREAM}: {error}");
+                    tracing::warn!("events are not stored for replay: cannot create the NATS stream {STREAM}: {error}");
                 }
             }
             Some((event, headers)) = unsent.recv(), if is_connected => {

@@ -1,4 +1,4 @@
-//! A service's view of the registry: one lookup serves all of a cluster's Applications.
+//! Caches the cluster-registry's answers inside a service, so that one lookup serves all Applications of a cluster.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -21,26 +21,28 @@ use crate::{Bus, REREAD, RESYNC, Runtime, grpc};
 
 const REGISTRY: &str = "cluster-registry";
 const DEADLINE: Duration = Duration::from_secs(5);
-/// A little under the re-read, so that what follows from a read is done within it too.
+/// How often the cache is refreshed. This is a little less than `REREAD`, so that the work that a refresh triggers also
+/// finishes within `REREAD`.
 const PERIOD: Duration = REREAD.saturating_sub(Duration::from_secs(1));
 const RETRY: Duration = Duration::from_millis(500);
 
 type OnChange = Box<dyn Fn(HashMap<Selector, Lookup>) + Send + Sync>;
 
+/// A caching client of the cluster-registry.
 pub struct Fleet {
     registry: ClusterServiceClient<grpc::Channel>,
     bus: Bus,
     targets: Arc<Targets>,
     service: &'static str,
-    /// Each answer, and when it was last asked for.
+    /// The cached lookups, each with the time of its last use.
     known: Mutex<HashMap<Selector, (Lookup, Instant)>>,
-    /// One call at a time, so that an older answer never replaces a newer one.
+    /// This lock allows one call at a time, so that an older answer never replaces a newer one.
     calling: tokio::sync::Mutex<()>,
     on_change: OnChange,
 }
 
 impl Fleet {
-    /// `on_change` gets the answers that differ from what was last said.
+    /// Creates an empty cache. `on_change` is called with the lookups whose cached result has changed.
     pub fn new(
         runtime: &Runtime,
         service: &'static str,
@@ -58,9 +60,9 @@ impl Fleet {
         }
     }
 
-    /// Keeps the answers current. Runs until it is dropped.
+    /// Refreshes the cache after each cluster event, and periodically. Runs until the future is dropped.
     pub async fn run(&self) {
-        // However many events come during a refresh, one more refresh answers them all.
+        // All events that arrive during a refresh cause only one more refresh.
         let (heard, mut due) = tokio::sync::watch::channel(Span::none());
         let refreshing = async {
             let mut refreshed = Instant::now();
@@ -81,6 +83,7 @@ impl Fleet {
         tokio::join!(refreshing, listening);
     }
 
+    /// Looks up a cluster in the cache, and asks the registry only if it is not cached.
     pub async fn resolve(&self, selector: &Selector) -> Lookup {
         if let Some(lookup) = self.cached(selector) {
             return lookup;
@@ -92,26 +95,28 @@ impl Fleet {
         }
     }
 
-    /// Asks the registry now.
+    /// Asks the registry now, even if the lookup is cached.
     pub async fn confirm(&self, selector: &Selector) -> Lookup {
         let _turn = self.calling.lock().await;
         self.ask_about(selector).await
     }
 
-    /// The way to an Inventory's cluster: the registration that it was deployed through, or any other of that identity.
+    /// Finds a registration for an Inventory's cluster. It prefers the Cluster that the objects were deployed through,
+    /// and otherwise takes any Cluster with the same identity.
     pub async fn locate(&self, cluster: &ClusterRef) -> Lookup {
         let named = self.resolve(&Selector::Name(cluster.name.clone())).await;
-        if named.found().is_some_and(|found| found.usable().is_ok_and(|it| it == *cluster)) {
+        if named.found().is_some_and(|found| found.usable().is_ok_and(|usable| usable == *cluster)) {
             return named;
         }
         self.resolve(&Selector::Identity(cluster.identity.clone())).await
     }
 
-    /// From the registry's mirror, so an absence proves nothing.
+    /// Lists the clusters from the registry's cache. A cluster that is missing from the list may still exist.
     pub async fn list(&self) -> Result<Vec<Registration>, Problem> {
         self.pages(ListClustersRequest::default()).await
     }
 
+    /// Lists the clusters from a live read of the hub.
     pub async fn list_live(&self) -> Result<Vec<Registration>, Problem> {
         self.pages(ListClustersRequest { live: true, ..Default::default() }).await
     }
@@ -135,6 +140,7 @@ impl Fleet {
         Some(lookup.clone())
     }
 
+    /// Whether a cached lookup failed because the registry or the hub was down. Such lookups are retried sooner.
     fn awaits_registry(&self) -> bool {
         let is_failure =
             |problem: &Problem| matches!(problem.reason, Reason::ServiceUnavailable | Reason::HubUnavailable);
@@ -180,7 +186,7 @@ impl Fleet {
     }
 }
 
-/// Takes the span out, so that it ends with the refresh and not with the next event.
+/// Takes the event's span out of the channel, so that the span ends with the refresh and not at the next event.
 fn take_span(heard: &tokio::sync::watch::Sender<Span>) -> Span {
     let mut taken = Span::none();
     heard.send_if_modified(|span| {

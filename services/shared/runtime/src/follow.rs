@@ -1,5 +1,6 @@
-//! Streams that follow a list. Each reader is sent the difference from what it last had, when it is ready for more, so a
-//! slow one holds up nobody and needs no queue. All readers share the list's items.
+//! Streams the changes of a list to gRPC clients. When a reader is ready for more, it gets the difference from what it
+//! last received. So a slow reader delays no other reader and needs no growing queue, and all readers share the list's
+//! items in memory.
 
 use std::{
     collections::BTreeMap,
@@ -13,17 +14,21 @@ use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 use unmoor_model::{Problem, Reason};
 
-/// Changes that come closer together than this are looked at together.
+/// The pause after a change, so that a burst of changes is sent as one difference.
 const BREATH: Duration = Duration::from_millis(50);
 const MAX_STREAMS: usize = 256;
-/// A reader that takes no message for this long is ended, since it keeps old versions of the items in memory.
+/// A stream that is not read for this long is closed, because it keeps old versions of the items in memory.
 const MAX_STALL: Duration = Duration::from_mins(2);
 const MESSAGES_AHEAD: usize = 16;
 
+/// One message of a stream.
 #[derive(Debug, PartialEq)]
 pub enum News<T> {
+    /// The item is new or has changed.
     Changed(T),
+    /// The item is gone, or no longer matches the stream's filter.
     Removed(T),
+    /// The initial list has been sent in full.
     CaughtUp,
 }
 
@@ -33,6 +38,7 @@ type Snapshot<K, T> = Vec<Arc<(K, T)>>;
 /// The newest snapshot and its version. The snapshot lives only as long as a stream holds it.
 type Latest<K, T> = Mutex<(u64, Weak<Snapshot<K, T>>)>;
 
+/// The source of all streams that follow one list.
 pub struct Feed<K, T> {
     /// Counts the changes of the list.
     version: watch::Sender<u64>,
@@ -47,16 +53,20 @@ impl<K, T> Default for Feed<K, T> {
 }
 
 impl<K: Ord + Send + Sync + 'static, T: Clone + PartialEq + Send + Sync + 'static> Feed<K, T> {
-    /// Call it after each change of the list.
+    /// Wakes the streams. Call this after each change of the list.
     pub fn signal(&self) {
         self.version.send_modify(|version| *version += 1);
     }
 
+    /// Returns a receiver that is notified at each [`signal`](Self::signal).
     pub fn changes(&self) -> watch::Receiver<u64> {
         self.version.subscribe()
     }
 
-    /// `list` must give the whole list, the same for every stream. `is_wanted` picks the items of this stream.
+    /// Opens a stream that sends the current items and then their changes.
+    ///
+    /// Streams share snapshots, so `list` must return the same complete list for every stream. `is_wanted` selects the
+    /// items for this stream.
     pub fn follow<L, W>(
         &self,
         list: L,
@@ -67,14 +77,16 @@ impl<K: Ord + Send + Sync + 'static, T: Clone + PartialEq + Send + Sync + 'stati
         W: Fn(&T) -> bool + Send + Sync + 'static,
     {
         let full = |_| {
-            Reason::ServiceUnavailable
-                .because(format!("the limit of {MAX_STREAMS} open watches is reached; close some"))
+            Reason::ServiceUnavailable.because(format!(
+                "the limit of {MAX_STREAMS} open watches is reached; close another watch and try again"
+            ))
         };
         let seat = self.seats.clone().try_acquire_owned().map_err(full)?;
         let (sender, receiver) = mpsc::channel(MESSAGES_AHEAD);
-        let (mut changes, latest) = (self.changes(), self.latest.clone());
+        let mut changes = self.changes();
+        let latest = self.latest.clone();
 
-        // A stream that nobody reads is never polled, so only a task can end it.
+        // A stream that nobody reads is never polled, so it cannot time out by itself. A separate task can.
         let task = tokio::spawn(async move {
             let (_seat, mut sent) = (seat, None::<Arc<Snapshot<K, T>>>);
             loop {
@@ -97,8 +109,10 @@ impl<K: Ord + Send + Sync + 'static, T: Clone + PartialEq + Send + Sync + 'stati
         let next = |(mut receiver, task): (mpsc::Receiver<_>, _)| async {
             Some((Ok(receiver.recv().await?), (receiver, task)))
         };
-        let stalled =
-            format!("the watch was ended, since it was not read for {} s; open it again", MAX_STALL.as_secs());
+        let stalled = format!(
+            "the watch was closed, because the client did not read it for {} s; open it again",
+            MAX_STALL.as_secs()
+        );
         let end = stream::iter([Err(Reason::ServiceUnavailable.because(stalled))]);
         Ok(stream::unfold((receiver, AbortOnDropHandle::new(task)), next).chain(end))
     }

@@ -1,4 +1,5 @@
-//! Who may do what. The hub says who a token is and what they may do, so its RBAC is the only policy.
+//! Authenticates and authorizes API callers with TokenReviews and SubjectAccessReviews. The hub's RBAC is the only
+//! access policy.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -16,26 +17,27 @@ use unmoor_model::{
     base::{ids::digest, json::text, kinds::GROUP},
 };
 
-/// A right that is revoked still works for this long.
+/// How long the result of a review is cached. A revoked permission still works for this long.
 const ANSWER_AGE: Duration = Duration::from_secs(10);
 const MAX_ANSWERS: usize = 10_000;
-/// On a call that the reconciler passes on. Its certificate then vouches for nothing.
+/// The header on a call that the reconciler forwards for a client. Such a call needs the client's token, because the
+/// reconciler's certificate would otherwise give the client full access.
 pub(crate) const FORWARDED: &str = "unmoor-forwarded";
 
 pub(crate) struct Gate {
     hub: Api,
-    /// By a digest of the question, so that no token is kept.
+    /// The cached review results. The key is a digest of the request, so that the cache holds no token.
     answers: Mutex<HashMap<String, (Instant, Value)>>,
 }
 
-/// Who is calling. Every request has one among its extensions.
+/// The caller of a gRPC method. The server adds one to the extensions of every request to Unmoor's services.
 #[derive(Clone)]
 pub struct Caller(Option<Arc<User>>);
 
 struct User {
     gate: Arc<Gate>,
     name: String,
-    /// Reviewed again for each question, so that a stream does not outlive it.
+    /// The token is reviewed again for each permission check, so that a stream loses access when the token expires.
     token: String,
 }
 
@@ -51,7 +53,8 @@ impl Gate {
         }
         let reviewed =
             self.hub.create(&Path::collection(&format!("{group}.k8s.io/v1"), plural, ""), &json!({"spec": spec})).await;
-        let answer = reviewed.map_err(|error| error.on_hub("review the caller"))?["status"].take();
+        let answer =
+            reviewed.map_err(|error| error.on_hub("check the caller's token and permissions"))?["status"].take();
         let mut answers = self.answers.lock();
         if answers.len() >= MAX_ANSWERS {
             answers.clear();
@@ -63,49 +66,58 @@ impl Gate {
     async fn user(&self, token: &str) -> Result<Value, Problem> {
         match self.review("authentication", "tokenreviews", json!({"token": token})).await? {
             mut answer if answer["authenticated"] == true => Ok(answer["user"].take()),
-            _ => Err(Reason::Unauthenticated.because("the hub does not accept this token")),
+            _ => Err(Reason::Unauthenticated.because("the hub does not accept this token; it may have expired")),
         }
     }
 
-    /// By its token, or else by a service's certificate.
+    /// Identifies the caller by its bearer token or, if it sent none, by the client certificate of an Unmoor service.
     pub async fn identify(self: &Arc<Self>, request: &http::request::Parts) -> Result<Caller, Problem> {
-        let missing = || Reason::Unauthenticated.because("send a token of the hub's, as `authorization: Bearer TOKEN`");
+        let missing =
+            || Reason::Unauthenticated.because("send a token that the hub accepts, as `authorization: Bearer TOKEN`");
         let Some(header) = request.headers.get(http::header::AUTHORIZATION) else {
             let chain = request.extensions.get::<TlsConnectInfo<TcpConnectInfo>>().and_then(TlsConnectInfo::peer_certs);
-            let is_service = chain.is_some_and(|it| it.first().is_some_and(crate::tls::is_of_a_service));
+            let is_service = chain.is_some_and(|chain| chain.first().is_some_and(crate::tls::is_of_a_service));
             return (is_service && !request.headers.contains_key(FORWARDED))
                 .then_some(Caller::TRUSTED)
                 .ok_or_else(missing);
         };
+        let token = header
+            .to_str()
+            .ok()
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let token =
-            header.to_str().ok().and_then(|it| it.split_once(' ')).filter(|(it, _)| it.eq_ignore_ascii_case("bearer"));
-        let token = token.map(|(_, token)| token.trim().to_owned()).filter(|it| !it.is_empty()).ok_or_else(missing)?;
+            token.map(|(_, token)| token.trim().to_owned()).filter(|token| !token.is_empty()).ok_or_else(missing)?;
         let name = text(&self.user(&token).await?["username"]).to_owned();
         Ok(Caller(Some(Arc::new(User { gate: self.clone(), name, token }))))
     }
 }
 
 impl Caller {
-    /// Another service, or anyone where there is no authentication.
+    /// A caller that may do everything: another Unmoor service, or any caller if authentication is off.
     pub(crate) const TRUSTED: Self = Self(None);
 
+    /// Splits a request into its caller and its message.
     pub fn and<T>(request: tonic::Request<T>) -> Result<(Self, T), tonic::Status> {
         let caller = request.extensions().get().cloned();
         Ok((caller.ok_or_else(|| tonic::Status::unauthenticated("the caller is unknown"))?, request.into_inner()))
     }
 
-    /// Empty for one that is trusted.
+    /// The caller's user name. It is empty for another service, and if authentication is off.
     pub fn name(&self) -> &str {
         self.0.as_ref().map_or("", |user| &user.name)
     }
 
-    /// Fails unless they may do this to the resource, or with an empty name to all in the namespace.
+    /// Fails unless the caller may use `verb` on this resource. An empty `name` means all resources in the namespace.
     pub async fn may<K: Stored>(&self, verb: &str, namespace: &str, name: &str) -> Result<(), Problem> {
         let Some(User { gate, token, name: who }) = self.0.as_deref() else { return Ok(()) };
-        let (user, plural) = (gate.user(token).await?, K::plural(&()));
+        let user = gate.user(token).await?;
+        let plural = K::plural(&());
         let spec = json!({
             "user": user["username"], "uid": user["uid"], "groups": user["groups"], "extra": user["extra"],
-            "resourceAttributes": {"group": GROUP, "resource": plural, "verb": verb, "namespace": namespace, "name": name},
+            "resourceAttributes": {
+                "group": GROUP, "resource": plural, "verb": verb, "namespace": namespace, "name": name,
+            },
         });
         if gate.review("authorization", "subjectaccessreviews", spec).await?["allowed"] == true {
             return Ok(());
@@ -113,11 +125,13 @@ impl Caller {
         Err(Reason::Forbidden.because(format!("{who} may not {verb} {plural}.{GROUP} {namespace}/{name}")))
     }
 
+    /// Fails unless the caller may use `verb` on this Application.
     pub async fn may_on(&self, verb: &str, application: &AppRef) -> Result<(), Problem> {
         self.may::<Application>(verb, &application.namespace, &application.name).await
     }
 
-    /// Whether they may list the kind in this namespace. An error is not a no.
+    /// Whether the caller may list the kind in this namespace. If the check itself fails, the result is an error and
+    /// not `false`.
     pub async fn sees<K: Stored>(&self, namespace: &str) -> Result<bool, Problem> {
         for namespace in ["", namespace] {
             match self.may::<K>("list", namespace, "").await {
@@ -128,29 +142,29 @@ impl Caller {
         Ok(false)
     }
 
-    /// The items in namespaces where they may list the kind.
+    /// Keeps only the items in namespaces where the caller may list the kind.
     pub async fn visible<K: Stored, T>(
         &self,
         mut items: Vec<T>,
         namespace: impl Fn(&T) -> &str,
     ) -> Result<Vec<T>, Problem> {
         let mut hidden = HashSet::new();
-        for namespace in items.iter().map(|it| namespace(it).to_owned()).collect::<HashSet<_>>() {
+        for namespace in items.iter().map(|item| namespace(item).to_owned()).collect::<HashSet<_>>() {
             if !self.sees::<K>(&namespace).await? {
                 hidden.insert(namespace);
             }
         }
-        items.retain(|it| !hidden.contains(namespace(it)));
+        items.retain(|item| !hidden.contains(namespace(item)));
         Ok(items)
     }
 }
 
-/// The verb to ask for. A dry run only reads.
+/// Returns the RBAC verb to check: `verb`, or `get` for a dry run, which only reads.
 pub fn unless_dry(verb: &str, dry_run: bool) -> &str {
     if dry_run { "get" } else { verb }
 }
 
-/// The namespace of an Application in a message.
+/// The namespace of an Application reference in a gRPC message, or the empty string if the reference is unset.
 pub fn namespace_of(application: &Option<unmoor_proto::v1::ApplicationRef>) -> &str {
     application.as_ref().map_or("", |it| &it.namespace)
 }

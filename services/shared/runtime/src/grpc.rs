@@ -1,4 +1,4 @@
-//! gRPC clients, which carry trace context.
+//! Builds gRPC clients that pass on the trace context, and converts between `Problem` and gRPC statuses.
 
 use std::time::Duration;
 
@@ -17,20 +17,24 @@ use crate::{
     tls::{Identity, Trust},
 };
 
-/// A report on 5,000 objects, each with its reason, passes tonic's default of 4 MiB.
+/// The size limit of a gRPC message. A report on 5,000 objects with their reasons exceeds tonic's default of 4 MiB.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
+/// A gRPC connection that adds [`Headers`] to each call.
 pub type Channel = InterceptedService<transport::Channel, Headers>;
+/// The response stream of a server-streaming method.
 pub type Streamed<T> = futures::stream::BoxStream<'static, Result<T, Status>>;
+/// The result of a gRPC method.
 pub type Reply<T> = Result<Response<T>, Status>;
 
-/// Adds the trace context, and a person's token, to each call.
+/// Adds the trace context to each call, and the user's token if there is one.
 #[derive(Clone, Default)]
 pub struct Headers {
     pub authorization: Option<http::HeaderValue>,
 }
 
-/// Connects on first use, and again after any failure. `trust` is for an https:// URL.
+/// Creates a channel that connects on first use, and again after any failure. The URL must start with `https://` if
+/// `trust` is given, and with `http://` otherwise.
 pub fn channel(url: &str, trust: Option<Trust>, headers: Headers) -> anyhow::Result<Channel> {
     let scheme = if trust.is_some() { "https://" } else { "http://" };
     anyhow::ensure!(
@@ -38,7 +42,8 @@ pub fn channel(url: &str, trust: Option<Trust>, headers: Headers) -> anyhow::Res
         "{} is not an {scheme} URL",
         unmoor_model::base::url::without_credentials(url)
     );
-    // The handshake is ours, which reads the certificates anew each time. So tonic must not see https.
+    // `Trust` does the TLS handshake, so that the certificates are read again for each connection. tonic gets an http
+    // URL, so that it does not try TLS too.
     let endpoint = Endpoint::from_shared(url.replacen("https://", "http://", 1))?
         .origin(url.parse()?)
         .connect_timeout(Duration::from_secs(3))
@@ -52,7 +57,7 @@ pub fn channel(url: &str, trust: Option<Trust>, headers: Headers) -> anyhow::Res
     Ok(InterceptedService::new(channel, headers))
 }
 
-/// From one service to another.
+/// Creates a channel from one Unmoor service to another, with mutual TLS if `identity` is set.
 pub fn peer(url: &str, identity: &Option<Identity>) -> anyhow::Result<Channel> {
     channel(url, identity.clone().map(Trust::Service), Headers::default())
 }
@@ -75,10 +80,11 @@ impl Interceptor for Headers {
 pub async fn call<T>(service: &str, deadline: Duration, call: impl Future<Output = Reply<T>>) -> Result<T, Problem> {
     match tokio::time::timeout(deadline, call).await {
         Ok(reply) => reply.map(Response::into_inner).map_err(|status| unmoor_proto::problem_of(service, &status)),
-        Err(_) => Err(Reason::ServiceUnavailable.because(format!("the {service} did not answer in time"))),
+        Err(_) => Err(Reason::ServiceUnavailable.because(format!("timed out waiting for the {service} to answer"))),
     }
 }
 
+/// Converts a result into the reply of a gRPC method.
 pub fn reply<T>(result: Result<T, Problem>) -> Reply<T> {
     result.map(Response::new).map_err(unmoor_proto::status_of)
 }

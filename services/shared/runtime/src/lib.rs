@@ -1,7 +1,7 @@
-//! The process shell, written once for the four services.
+//! The runtime that all four services share: the event bus, gRPC, work queues, sharding and telemetry.
 //!
-//! A service may be killed at any instant and rebuilds from the hub, so shutdown has nothing to drain: it stops the
-//! work, and flushes the events and spans that are on their way.
+//! A service may be killed at any moment, and rebuilds its state from the hub. So shutdown does not wait for work to
+//! finish. It stops the work, and flushes the remaining events and spans.
 
 mod bus;
 mod fleet;
@@ -31,7 +31,7 @@ pub use replicas::Replicas;
 pub use runtime::{Runtime, interrupted, weak_callback};
 pub use server::serve;
 
-/// How often the cluster list and pending deletions are read again, events or not.
+/// How often the list of clusters and the pending deletions are read again, even if no event arrives.
 pub const REREAD: Duration = Duration::from_secs(10);
-/// How often everything else is.
+/// How often everything else is reconciled again, even if no event arrives.
 pub const RESYNC: Duration = Duration::from_mins(3);

@@ -1,4 +1,5 @@
-//! Prometheus metrics. A label's values come from an enum, and never from a name that a user chose.
+//! Prometheus metrics. Label values come from enums and never from names that users choose, so the number of series is
+//! bounded.
 
 use std::sync::atomic::AtomicU64;
 
@@ -10,11 +11,14 @@ use prometheus_client::{
     registry::Registry,
 };
 
+/// The label names and values of one series.
 pub type Labels = Vec<(&'static str, String)>;
+/// A metric with one counter for each set of labels.
 pub type Counters = Family<Labels, Counter>;
 type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
 type Reading = Box<dyn Fn() -> Vec<(Labels, f64)> + Send>;
 
+/// The metrics of one process.
 #[derive(Default)]
 pub struct Metrics {
     registry: Mutex<Registry>,
@@ -22,12 +26,12 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// A gauge that is read from the service's state at each scrape, and so cannot drift from it.
+    /// Registers a gauge. `read` is called at each scrape, so the value always matches the service's state.
     pub fn gauge(&self, name: &str, help: &str, read: impl Fn() -> f64 + Send + 'static) {
         self.register(name, help, Box::new(move || vec![(Vec::new(), read())]));
     }
 
-    /// The same, as a count for each value of one label.
+    /// Like [`gauge`](Self::gauge), but `read` returns one count for each value of `label`.
     pub fn counts(
         &self,
         name: &str,
@@ -39,13 +43,14 @@ impl Metrics {
         self.register(name, help, Box::new(move || read().into_iter().map(labelled).collect()));
     }
 
+    /// Registers a counter with labels.
     pub fn counters(&self, name: &str, help: &str) -> Counters {
         let counters = Counters::default();
         self.registry.lock().register(name, help, counters.clone());
         counters
     }
 
-    /// Of seconds, from 10 ms to an hour.
+    /// Registers a histogram of durations in seconds, with buckets from 10 ms to one hour.
     pub fn histogram(&self, name: &str, help: &str) -> Histogram {
         let histogram = Histogram::new([0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3600.0]);
         self.registry.lock().register(name, help, histogram.clone());
@@ -59,7 +64,8 @@ impl Metrics {
     }
 
     pub(crate) fn scrape(&self) -> String {
-        let (readings, mut text) = (self.readings.lock(), String::new());
+        let readings = self.readings.lock();
+        let mut text = String::new();
         for (gauges, read) in readings.iter() {
             gauges.clear();
             read().into_iter().for_each(|(labels, value)| _ = gauges.get_or_create(&labels).set(value));

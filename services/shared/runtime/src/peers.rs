@@ -1,4 +1,4 @@
-//! The other services.
+//! Connections to Unmoor's other services, and the forwarding of calls to them.
 
 use std::{
     convert::Infallible,
@@ -22,6 +22,7 @@ use crate::{
     grpc::{self, Channel, MAX_MESSAGE_BYTES},
 };
 
+/// Calls the watcher's `ListObjects`, with a timeout of two seconds.
 pub async fn list_objects(
     watcher: Channel,
     request: impl IntoRequest<ListObjectsRequest>,
@@ -30,7 +31,7 @@ pub async fn list_objects(
     grpc::call("watcher", Duration::from_secs(2), watcher.list_objects(request)).await
 }
 
-/// Under `unmoor run` they are all the process's own port.
+/// The channels to the other services. Under `unmoor run`, they all lead to this process's own port.
 #[derive(Clone)]
 pub struct Peers {
     pub registry: Channel,
@@ -39,7 +40,8 @@ pub struct Peers {
 }
 
 impl Peers {
-    /// What the watcher shows of an Inventory's objects. Without the watcher, nothing: each is then read from the cluster.
+    /// Returns the watcher's view of an Inventory's objects. If the watcher does not answer, the list is empty, and the
+    /// caller must read each object from the cluster.
     pub async fn watched(&self, inventory: &InventorySpec) -> Vec<WatchedObject> {
         if inventory.entries.is_empty() {
             return Vec::new();
@@ -49,7 +51,7 @@ impl Peers {
         list_objects(self.watcher.clone(), request).await.map(|reply| reply.objects).unwrap_or_default()
     }
 
-    /// Routes that pass the other services' calls on, so that a client needs one address.
+    /// Returns routes that forward calls to the other services, so that a client needs only one address.
     pub fn forwarded(&self) -> RoutesBuilder {
         let mut routes = RoutesBuilder::default();
         routes.add_service(Forward::<ClusterServiceServer<()>>::to(&self.registry));
@@ -88,7 +90,8 @@ impl<S: NamedService> Service<http::Request<Body>> for Forward<S> {
     }
 
     fn call(&mut self, mut request: http::Request<Body>) -> Self::Future {
-        // The client drops each header that this one names.
+        // The HTTP client drops every header that `Connection` names. A caller could use that to remove `FORWARDED`,
+        // and would then be trusted as a service.
         request.headers_mut().remove(http::header::CONNECTION);
         request.headers_mut().insert(FORWARDED, http::HeaderValue::from_static("true"));
         let unreachable = |error| {

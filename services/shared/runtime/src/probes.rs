@@ -1,4 +1,4 @@
-//! Liveness, readiness and metrics, over HTTP on the gRPC port.
+//! Serves `/healthz`, `/readyz` and `/metrics` over HTTP on the gRPC port.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use http::{StatusCode, header::CONTENT_TYPE};
 use crate::Runtime;
 
 pub(crate) fn routes(runtime: &Arc<Runtime>) -> Router {
-    // A process whose work has stopped exits, so one that answers is alive.
+    // The process exits when an essential task stops, so any reply proves that it is alive.
     let router = Router::new().route("/healthz", get(async || "ok\n"));
     router.route("/readyz", get(readiness)).route("/metrics", get(metrics)).with_state(runtime.clone())
 }

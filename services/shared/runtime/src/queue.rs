@@ -1,7 +1,7 @@
-//! One pass at a time for each key, and no key waits for another.
+//! A work queue that runs at most one reconcile, or "pass", at a time for each key. No key waits for another.
 //!
-//! The queue holds one slot for each key with work to do, so callers add only the keys of things that exist.
-//! Limits on concurrency belong to what a pass uses: each cluster's client has its own.
+//! The queue keeps an entry for each key that has work to do, so callers should add only keys of things that exist. The
+//! queue does not limit concurrency, because each cluster's client has its own limit.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -21,30 +21,33 @@ use tokio::{
 use tracing::{Instrument, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-/// The jitter keeps the Applications of a cluster that has failed from all coming back at the same instant.
+/// The backoff after a failed pass. The jitter keeps all Applications of a failed cluster from retrying at once.
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(35))
     .with_max_delay(crate::RESYNC)
     .without_max_times()
     .with_jitter();
 
-/// When a key wants its next pass, unless it is added before that.
+/// When to run the next pass for a key. [`Queue::add`] starts a pass sooner in every case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
+    /// Run no more passes until the key is added again.
     AwaitChange,
+    /// Run again after this pause.
     RequeueAfter(Duration),
-    /// After a pause that doubles each time, up to this.
+    /// Run again after a pause that doubles with each retry, up to this limit.
     RetryWithBackoff(Duration),
 }
 
 #[derive(Default)]
 struct Slot {
-    /// Set while a pass is due, to the trace that asked for it.
+    /// If another pass has been requested, the trace context of that request.
     due: Option<Context>,
     wake: Arc<Notify>,
     running: Option<AbortHandle>,
 }
 
+/// A work queue with keys of type `K`.
 pub struct Queue<K> {
     slots: Mutex<HashMap<K, Slot>>,
     arrivals: mpsc::UnboundedSender<K>,
@@ -57,7 +60,7 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
         Arc::new(Self { slots: Mutex::default(), arrivals, arrived: arrived.into() })
     }
 
-    /// Asks for a pass that begins after this call. It continues the caller's trace.
+    /// Requests a pass that begins after this call. The pass continues the caller's trace.
     pub fn add(&self, key: K) {
         let trace = Span::current().context();
         let mut slots = self.slots.lock();
@@ -74,14 +77,14 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
         slot.wake.notify_waiters();
     }
 
-    /// Like `add`, and cancels the pass that is running. A pass must be safe to stop at any `await`.
+    /// Like [`add`](Self::add), but also cancels the running pass. So a pass must be safe to stop at any `await`.
     pub fn interrupt(&self, key: K) {
         let running = self.slots.lock().get_mut(&key).and_then(|slot| slot.running.take());
         self.add(key);
         running.inspect(|pass| pass.abort());
     }
 
-    /// Calls `pass` on `service` for each key that is due, in a span of its own. Runs until it is dropped.
+    /// Calls `pass` on `service` for each key that is due, in a new span. Runs until the future is dropped.
     pub fn run<S, F>(
         self: &Arc<Self>,
         service: &Arc<S>,
@@ -100,7 +103,8 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
     where
         F: Future<Output = Action> + Send + 'static,
     {
-        let (mut arrived, mut workers) = (self.arrived.lock().await, JoinSet::new());
+        let mut arrived = self.arrived.lock().await;
+        let mut workers = JoinSet::new();
         while let Some(key) = arrived.recv().await {
             while workers.try_join_next().is_some() {}
             workers.spawn(self.clone().work(key, span, pass.clone()));
@@ -111,7 +115,8 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
     where
         F: Future<Output = Action> + Send + 'static,
     {
-        let (mut backoff, mut running) = (RETRIES.build(), JoinSet::new());
+        let mut backoff = RETRIES.build();
+        let mut running = JoinSet::new();
         loop {
             let wake = {
                 let mut slots = self.slots.lock();

@@ -1,4 +1,4 @@
-//! Stored events, read back from the stream. Each reader has its own consumer, so a slow one holds up nobody.
+//! Reads stored events back from JetStream. Each reader has its own consumer, so a slow reader delays no other.
 
 use std::time::SystemTime;
 
@@ -25,6 +25,8 @@ fn is_filter(filter: &str) -> bool {
 }
 
 impl Bus {
+    /// Streams the stored events that match `filter`, from `start` or else from the oldest. With `follow`, the stream
+    /// continues with new events.
     pub async fn replay(
         &self,
         filter: &str,

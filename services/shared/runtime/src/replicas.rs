@@ -1,6 +1,6 @@
-//! The replicas of one service. Each holds a Lease, and works on its share of the clusters.
+//! Shards the clusters among the replicas of one service. Each replica holds a Lease, and works on its own shard.
 //!
-//! A share only saves work. Two replicas can believe that they own one cluster, so no guard rests on it.
+//! Sharding only saves work. Two replicas can both believe that they own a cluster, so no guard may depend on it.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -21,38 +21,41 @@ use unmoor_model::{
 use crate::weak_callback;
 
 const RENEWAL: Duration = Duration::from_secs(5);
-/// By the observer's own clock, so that clocks need not agree.
+/// A Lease has expired when it has not changed for this long. Each replica measures that with its own clock, so the
+/// clocks need not agree.
 const DURATION: Duration = Duration::from_secs(20);
-/// A replica stops a little before the others take over.
+/// A replica that cannot renew its Lease stops working after this time, a little before the others take over.
 const OWN_DURATION: Duration = Duration::from_secs(17);
 const SERVICE_LABEL: &str = "unmoor.dev/service";
 
+/// This replica's view of the replicas of its service, and of which one owns each key.
 pub struct Replicas(Option<Arc<Membership>>);
 
 pub(crate) struct Membership {
     hub: Arc<Hub>,
     service: String,
-    /// Of its Lease.
+    /// The name of this replica's Lease.
     name: String,
     url: String,
     pub leases: Store<Lease>,
     /// When each Lease was last seen to change.
     heard: Mutex<HashMap<String, Instant>>,
-    /// When its own last renewal was sent.
+    /// When this replica sent its last successful renewal.
     renewed: Mutex<Option<Instant>>,
     /// The URL of each live replica, by name.
     members: watch::Sender<BTreeMap<String, String>>,
 }
 
 impl Replicas {
-    /// `url` is where the others reach this replica. Without one it is alone, and holds no Lease.
+    /// `url` is the address at which the other replicas reach this one. Without a URL, this is the only replica: it
+    /// owns every key and holds no Lease.
     pub fn new(hub: &Arc<Hub>, url: Option<&str>) -> Self {
         let service = &hub.service;
         Self(url.map(|url| {
             Arc::new_cyclic(|this| Membership {
                 leases: Store::new(&hub.api, &hub.namespace, weak_callback(this, Membership::hear))
                     .labelled(&format!("{SERVICE_LABEL}={service}")),
-                // A restarted replica takes its own Lease back.
+                // The name depends only on the service and the URL, so a restarted replica reuses its Lease.
                 name: format!("{service}-{}", unmoor_model::base::ids::digest(&[url], 5)),
                 hub: hub.clone(),
                 service: service.clone(),
@@ -68,28 +71,32 @@ impl Replicas {
         self.0.as_ref()
     }
 
+    /// Whether sharding is on, so that other replicas may exist.
     pub fn may_be_several(&self) -> bool {
         self.0.is_some()
     }
 
+    /// Whether `key` is in this replica's shard. A replica whose Lease has expired owns nothing.
     pub fn owns(&self, key: &str) -> bool {
         self.0
             .as_ref()
-            .is_none_or(|it| it.is_current() && shard::owner(key, it.members.borrow().keys()) == Some(&it.name))
+            .is_none_or(|own| own.is_current() && shard::owner(key, own.members.borrow().keys()) == Some(&own.name))
     }
 
-    /// The URL of the replica that owns this key, if that is another.
+    /// The URL of the replica that owns `key`, or `None` if no other replica owns it.
     pub fn other_owner(&self, key: &str) -> Option<String> {
         let (own, members) = self.0.as_ref().map(|it| (&it.name, it.members.borrow()))?;
         shard::owner(key, members.keys()).filter(|owner| *owner != own).map(|owner| members[owner].clone())
     }
 
+    /// Waits until the set of replicas changes. Without sharding, this never returns.
     pub async fn changed(&self) {
-        let Some(it) = &self.0 else { return std::future::pending().await };
-        let _ = it.members.subscribe().changed().await;
+        let Some(membership) = &self.0 else { return std::future::pending().await };
+        let _ = membership.members.subscribe().changed().await;
     }
 
-    /// Calls `changed` whenever the shares may have. Runs until it is dropped.
+    /// If sharding is on, calls `changed` now and whenever the shards may have changed. Runs until the future is
+    /// dropped.
     pub async fn follow(&self, changed: impl Fn()) {
         let Some(mut members) = self.0.as_ref().map(|it| it.members.subscribe()) else {
             return std::future::pending().await;
@@ -100,13 +107,13 @@ impl Replicas {
         }
     }
 
-    /// Hands its share over now, and not when the Lease runs out.
+    /// Deletes this replica's Lease, so that the others take over its shard without waiting for the Lease to expire.
     pub async fn leave(&self) {
-        let Some(it) = &self.0 else { return };
-        it.members.send_replace(BTreeMap::new());
-        *it.renewed.lock() = None;
-        if let Some(lease) = it.leases.get(&it.hub.namespace, &it.name) {
-            let _ = tokio::time::timeout(Duration::from_secs(2), it.leases.delete(&lease)).await;
+        let Some(membership) = &self.0 else { return };
+        membership.members.send_replace(BTreeMap::new());
+        *membership.renewed.lock() = None;
+        if let Some(lease) = membership.leases.get(&membership.hub.namespace, &membership.name) {
+            let _ = tokio::time::timeout(Duration::from_secs(2), membership.leases.delete(&lease)).await;
         }
     }
 }
@@ -128,14 +135,16 @@ impl Membership {
         self.heard.lock().get(lease.name()).is_some_and(|at| at.elapsed() > DURATION)
     }
 
+    /// Recomputes the live replicas. The set is empty while this replica's own Lease is not current.
     fn count(&self) {
-        let live = self.leases.all().into_iter().filter(|it| self.is_current() && !self.has_lapsed(it));
-        let now =
-            live.filter_map(|it| Some((it.name().to_owned(), it.spec.as_ref()?.holder_identity.clone()?))).collect();
+        let live = self.leases.all().into_iter().filter(|lease| self.is_current() && !self.has_lapsed(lease));
+        let now = live
+            .filter_map(|lease| Some((lease.name().to_owned(), lease.spec.as_ref()?.holder_identity.clone()?)))
+            .collect();
         self.members.send_if_modified(|members| std::mem::replace(members, now) != *members);
     }
 
-    /// Runs until it is dropped.
+    /// Renews this replica's Lease, and notices when others expire. Runs until the future is dropped.
     pub async fn keep(&self) {
         let renewing = async {
             loop {
@@ -153,13 +162,19 @@ impl Membership {
     }
 
     async fn renew(&self) -> bool {
-        let (began, path) = (Instant::now(), Path::of::<Lease>(&self.hub.namespace).join(&self.name));
+        let began = Instant::now();
+        let path = Path::of::<Lease>(&self.hub.namespace).join(&self.name);
         let lease = json!({
             "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
             "metadata": {"name": self.name, "labels": {SERVICE_LABEL: self.service}},
-            "spec": {"holderIdentity": self.url, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": MicroTime(Timestamp::now())},
+            "spec": {
+                "holderIdentity": self.url,
+                "leaseDurationSeconds": DURATION.as_secs(),
+                "renewTime": MicroTime(Timestamp::now()),
+            },
         });
-        // What it knew before a lapse is out of date, so the others' Leases are read before its share counts again.
+        // After this replica's Lease has expired, its view of the others is out of date. So it lists the Leases live
+        // before it works on a shard again.
         let had_lapsed = !self.is_current();
         self.count();
         if let Err(error) = self.hub.api.separate_lane().patch(&path, Patch::Apply, &lease).await {
@@ -171,7 +186,7 @@ impl Membership {
         }
         *self.renewed.lock() = Some(began);
         self.count();
-        for lapsed in self.leases.all().iter().filter(|it| self.has_lapsed(it) && it.name() != self.name) {
+        for lapsed in self.leases.all().iter().filter(|lease| self.has_lapsed(lease) && lease.name() != self.name) {
             let _ = self.leases.delete_unchanged(lapsed).await;
         }
         true

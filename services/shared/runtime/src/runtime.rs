@@ -1,4 +1,4 @@
-//! What a process gives each of its services.
+//! The clients, background tasks and readiness checks that all services in one process share.
 
 use std::sync::{Arc, Weak};
 
@@ -15,6 +15,7 @@ use crate::{Bus, Caller, Peers, Replicas, metrics::Metrics, tls::Identity};
 
 type Requirement = Box<dyn Fn() -> bool + Send>;
 
+/// Everything that a process provides to the services that it runs.
 pub struct Runtime {
     pub hub: Arc<Hub>,
     pub targets: Arc<Targets>,
@@ -22,18 +23,20 @@ pub struct Runtime {
     pub peers: Peers,
     pub metrics: Metrics,
     pub replicas: Replicas,
-    /// With one, the API is served over TLS and every caller is authenticated.
+    /// The TLS certificates. If they are set, the API is served over TLS and every caller is authenticated.
     pub identity: Option<Identity>,
-    /// What must hold for the process to be ready, each with its name.
+    /// The conditions for readiness, each with the description that `/readyz` prints.
     requirements: Mutex<Vec<(String, Requirement)>>,
     stopped: watch::Sender<Option<&'static str>>,
 }
 
 impl Runtime {
+    /// Creates the runtime. `own_url` turns on sharding, as described at [`Replicas::new`].
     pub fn new(hub: Hub, bus: Bus, peers: Peers, identity: Option<Identity>, own_url: Option<&str>) -> Arc<Self> {
-        let (hub, metrics) = (Arc::new(hub), Metrics::default());
+        let hub = Arc::new(hub);
+        let metrics = Metrics::default();
         let executor = tokio::runtime::Handle::current();
-        metrics.gauge("unmoor_tasks", "The process's asynchronous tasks", move || {
+        metrics.gauge("unmoor_tasks", "The number of asynchronous tasks in the process", move || {
             executor.metrics().num_alive_tasks() as f64
         });
         let runtime = Arc::new(Self {
@@ -50,23 +53,32 @@ impl Runtime {
         if let Some(membership) = runtime.replicas.membership().cloned() {
             runtime.mirror(&membership, |it| &it.leases);
 
-            runtime.require("its Lease".into(), move || membership.is_current());
+            runtime.require("this replica's Lease".into(), move || membership.is_current());
         }
         runtime
     }
 
-    /// Takes a share. A replica that cannot start must not, since nobody would work on it.
+    /// Starts to hold a Lease, and so takes a shard. Call this only after the services have started. Otherwise a
+    /// replica that cannot start would own clusters that nobody works on.
     pub(crate) fn join_replicas(&self) {
-        self.replicas.membership().inspect(|it| self.spawn_with("the Lease", it, |it| async move { it.keep().await }));
+        if let Some(membership) = self.replicas.membership() {
+            self.spawn_with(
+                "the renewal of the Lease",
+                membership,
+                |membership| async move { membership.keep().await },
+            );
+        }
     }
 
-    /// Calls a service whenever its share of the clusters may have changed.
+    /// Calls `changed` on a service whenever this replica's shard of the clusters may have changed.
     pub fn on_shard_change<S: Send + Sync + 'static>(self: &Arc<Self>, service: &Arc<S>, changed: fn(&S)) {
         let runtime = self.clone();
-        self.spawn_with("the shares", service, |it| async move { runtime.replicas.follow(|| changed(&it)).await });
+        self.spawn_with("the watch of shard changes", service, |service| async move {
+            runtime.replicas.follow(|| changed(&service)).await
+        });
     }
 
-    /// Puts on record who has asked for what `event` describes.
+    /// Logs and publishes who made a request. The message of `event` must fit after the words "asked to".
     pub fn audit(&self, caller: &Caller, event: Event) {
         tracing::info!(actor = caller.name(), subject = event.subject, "asked to {}", event.message);
         let who = if caller.name().is_empty() { "someone" } else { caller.name() };
@@ -77,16 +89,18 @@ impl Runtime {
         });
     }
 
-    /// Runs a task that must never end. If it does, or panics, the process stops and is not left half alive.
+    /// Runs a task that must never end. If it ends or panics, [`failure`](Self::failure) returns, so that the process
+    /// can exit and not keep running half broken.
     pub fn spawn(&self, name: &'static str, task: impl Future + Send + 'static) {
-        let (stopped, task) = (self.stopped.clone(), tokio::spawn(async { drop(task.await) }));
+        let stopped = self.stopped.clone();
+        let task = tokio::spawn(async { drop(task.await) });
         tokio::spawn(async move {
             let _ = task.await;
             stopped.send_replace(Some(name));
         });
     }
 
-    /// The same, for a task that works on a service.
+    /// Like [`spawn`](Self::spawn), for a task that needs its own reference to a service.
     pub fn spawn_with<S, F: Future + Send + 'static>(
         &self,
         name: &'static str,
@@ -96,9 +110,9 @@ impl Runtime {
         self.spawn(name, task(service.clone()));
     }
 
-    /// Keeps one of a service's mirrors running. The process is ready only while it is current.
+    /// Runs the watch of one of a service's caches. The process is ready only while that watch is working.
     pub fn mirror<S: Send + Sync + 'static, K: Stored>(&self, service: &Arc<S>, store: fn(&S) -> &Store<K>) {
-        self.spawn_with("a watch of the hub", service, |it| async move { store(&it).run().await });
+        self.spawn_with("a watch of the hub", service, |service| async move { store(&service).run().await });
         let service = service.clone();
         self.require(format!("the watch of {}", K::plural(&())), move || store(&service).is_current());
     }
@@ -111,23 +125,25 @@ impl Runtime {
         self.requirements.lock().iter().filter(|(_, holds)| !holds()).map(|(what, _)| what.clone()).collect()
     }
 
-    /// The Application that a request names. Without a namespace, it is in the control namespace.
+    /// Validates the Application name in a request. An empty namespace means the control namespace.
     pub fn application(&self, named: Option<ApplicationRef>) -> Result<AppRef, Problem> {
         let mut name = AppRef::from(named.unwrap_or_default());
         if name.namespace.is_empty() {
             name.namespace.clone_from(&self.hub.namespace);
         }
-        let invalid = || Reason::InvalidRequest.because(format!("{:?} cannot name an Application", name.to_string()));
+        let invalid =
+            || Reason::InvalidRequest.because(format!("{:?} is not a valid Application name", name.to_string()));
         if name.is_valid() { Ok(name) } else { Err(invalid()) }
     }
 
-    /// The name of the first such task to end.
+    /// Waits until a task that was started with [`spawn`](Self::spawn) ends, and returns the task's name.
     pub async fn failure(&self) -> &'static str {
         self.stopped.subscribe().wait_for(Option::is_some).await.ok().and_then(|name| *name).unwrap_or_default()
     }
 }
 
-/// A callback into a service that is still being built, and that owns whatever calls it.
+/// Makes a callback that calls `method` on a service through a weak reference. Use it inside `Arc::new_cyclic`, when
+/// the service owns the thing that calls back.
 pub fn weak_callback<S: Send + Sync + 'static, T: 'static>(
     service: &Weak<S>,
     method: fn(&S, T),

@@ -1,4 +1,4 @@
-//! One port for gRPC, the probes and the metrics.
+//! Serves gRPC, the probes and the metrics on one port.
 
 use crate::{Caller, Runtime, gate::Gate, probes, telemetry};
 use futures::StreamExt;
@@ -14,7 +14,8 @@ use tracing::Span;
 
 const MAX_HANDSHAKES: usize = 1024;
 
-/// Serves until it is dropped: the probes at once, and the services' calls when `start` has returned their routes.
+/// Serves until the future is dropped. The probes answer at once. Other calls wait until `start` has returned the
+/// routes of the services.
 pub async fn serve(
     runtime: &Arc<Runtime>,
     listener: TcpListener,
@@ -26,7 +27,8 @@ pub async fn serve(
     let gate = runtime.identity.is_some().then(|| Gate::new(&runtime.hub.api));
     let when_started = move |request: axum::extract::Request| async move {
         let (mut head, body) = request.into_parts();
-        // Health, reflection and the webhook, which has its own secret, are open.
+        // Only Unmoor's gRPC services need authentication. Health and reflection are open, and the Git webhook checks
+        // its own secret.
         if head.uri.path().starts_with("/unmoor.") {
             let caller = if let Some(gate) = gate { gate.identify(&head).await } else { Ok(Caller::TRUSTED) };
             match caller {
@@ -57,7 +59,8 @@ pub async fn serve(
         anyhow::Ok(())
     };
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-    // Releasing a cluster's Applications cancels all of their calls at once, which is no attack.
+    // Removing the finalizers of all Applications on a cluster cancels all of their calls at once. The limit on reset
+    // streams is raised, so that HTTP/2 does not treat that as an attack.
     let mut server =
         Server::builder().accept_http1(true).trace_fn(span).http2_max_pending_accept_reset_streams(Some(16_384));
     let routes = Routes::from(probes::routes(runtime).fallback(when_started));
@@ -71,7 +74,7 @@ pub async fn serve(
     tokio::select! { failed = starting => failed, failed = serving => Ok(failed?), }
 }
 
-/// Keeps gRPC's health in step with this process's readiness, under every name. It never returns.
+/// Keeps the gRPC health status of every service name equal to the readiness of this process. Never returns.
 async fn report_health(runtime: &Runtime, health: &HealthReporter) {
     let mut reported = None;
     loop {

@@ -21,24 +21,23 @@ use tokio_rustls::{
     server,
 };
 
-/// The services' certificates carry this name, whatever their addresses. No other certificate of the same authority
-/// passes for a service's.
+/// The DNS name in the certificate of every Unmoor service, whatever its address. A certificate from the same authority
+/// without this name is not trusted as a service.
 pub const SERVICE_NAME: &str = "services.unmoor.internal";
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
 
-/// A directory with `ca.crt`, `tls.crt` and `tls.key`, as a Kubernetes Secret mounts them.
+/// The certificates of a service: a directory with `ca.crt`, `tls.crt` and `tls.key`, as mounted from a Secret.
 #[derive(Clone)]
 pub struct Identity(PathBuf);
 
-/// Whom a client trusts, and who it is.
+/// How a client verifies the server, and whether it presents a certificate of its own.
 #[derive(Clone)]
 pub enum Trust {
+    /// The client is an Unmoor service, and uses mutual TLS.
     Service(Identity),
-    /// Without authorities, the system's. Without a name, the URL's host.
-    Person {
-        authorities: Option<PathBuf>,
-        name: Option<String>,
-    },
+    /// The client is a user, and has no certificate. `authorities` defaults to the system's CAs, and `name` defaults to
+    /// the host in the URL.
+    Person { authorities: Option<PathBuf>, name: Option<String> },
 }
 
 #[allow(deprecated, reason = "the clients of Kubernetes and NATS use ring too, and one provider is enough")]
@@ -49,7 +48,7 @@ fn provider() -> Arc<CryptoProvider> {
 fn certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let all = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let all = all.with_context(|| format!("cannot read {}", file.display()))?;
-    ensure!(!all.is_empty(), "{} holds no certificate", file.display());
+    ensure!(!all.is_empty(), "{} contains no PEM certificate", file.display());
     Ok(all)
 }
 
@@ -65,10 +64,14 @@ pub(crate) fn is_of_a_service(verified: &CertificateDer) -> bool {
 }
 
 impl Identity {
+    /// Checks that the files in `directory` are usable, and that the certificate has the name [`SERVICE_NAME`].
     pub fn load(directory: &Path) -> anyhow::Result<Self> {
         let identity = Self(directory.to_owned());
         identity.server()?;
-        ensure!(is_of_a_service(&identity.own()?.0[0]), "tls.crt in --tls-dir lacks the name {SERVICE_NAME}");
+        ensure!(
+            is_of_a_service(&identity.own()?.0[0]),
+            "tls.crt in --tls-dir must include the DNS name {SERVICE_NAME}"
+        );
         Ok(identity)
     }
 
@@ -78,13 +81,14 @@ impl Identity {
 
     fn own(&self) -> anyhow::Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
         let file = self.0.join("tls.key");
-        let key =
-            PrivateKeyDer::from_pem_file(&file).ok().with_context(|| format!("{} holds no key", file.display()))?;
+        let key = PrivateKeyDer::from_pem_file(&file)
+            .ok()
+            .with_context(|| format!("cannot read a PEM private key from {}", file.display()))?;
         Ok((certificates(&self.0.join("tls.crt"))?, key))
     }
 
     fn server(&self) -> anyhow::Result<ServerConfig> {
-        // People and probes come without a certificate.
+        // A client certificate is optional, because users and probes connect without one.
         let verifier = WebPkiClientVerifier::builder_with_provider(self.authorities()?.into(), provider())
             .allow_unauthenticated()
             .build()?;

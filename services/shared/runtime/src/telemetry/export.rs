@@ -1,4 +1,5 @@
-//! OTLP export. Each service has a bounded queue and a thread of its own, so a stalled collector only loses spans.
+//! Exports spans over OTLP. Each service has its own bounded queue and thread, so a stalled collector loses spans but
+//! never blocks the service.
 
 use std::time::Duration;
 
@@ -19,7 +20,8 @@ fn exporter_variable(name: &str) -> Option<String> {
     variable(&format!("EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("EXPORTER_OTLP_{name}")))
 }
 
-/// `service.name` belongs to a whole batch, so a process that runs several services sorts its spans by service.
+/// Sorts spans into one batch processor for each service. `service.name` applies to a whole batch, and one process may
+/// run several services.
 #[derive(Debug)]
 pub struct ByService(Vec<(String, BatchSpanProcessor)>);
 
@@ -30,7 +32,8 @@ impl ByService {
         let Some(endpoint) = exporter_variable("ENDPOINT").filter(|_| !is_off) else { return Ok(Self(Vec::new())) };
         if endpoint.starts_with("https://") {
             bail!(
-                "spans are not exported over TLS; set OTEL_EXPORTER_OTLP_ENDPOINT to the http:// address of a collector nearby"
+                "Unmoor cannot export spans over TLS; \
+                 set OTEL_EXPORTER_OTLP_ENDPOINT to the http:// address of a nearby collector"
             );
         }
         let processor = |service: &String| {
@@ -54,7 +57,8 @@ impl ByService {
 impl SpanProcessor for ByService {
     fn on_start(&self, _: &mut Span, _: &Context) {}
 
-    /// A span of the shared runtime names its service. Any other is of the crate that made it.
+    /// A span from the shared runtime names its service in an attribute. Any other span belongs to the service whose
+    /// crate created it.
     fn on_end(&self, span: SpanData) {
         let attribute = |name| {
             span.attributes.iter().find(|it| it.key.as_str() == name).map(|it| it.value.as_str().replace('_', "-"))

@@ -1,4 +1,4 @@
-//! Logs, spans, and W3C trace context.
+//! Sets up logging and tracing, and passes W3C trace context between processes.
 
 mod export;
 
@@ -21,7 +21,7 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-/// Sends the last spans when it is dropped.
+/// Keeps tracing active. Dropping this value flushes the remaining spans.
 pub struct Telemetry(SdkTracerProvider);
 
 impl Drop for Telemetry {
@@ -30,8 +30,9 @@ impl Drop for Telemetry {
     }
 }
 
-/// Spans always exist, so that trace context is passed on. They are exported only if an endpoint is set.
-/// `services` are those that this process runs, such as `pruner`.
+/// Starts logging and tracing. `services` names the services that this process runs, such as `pruner`.
+///
+/// Spans are always created, so that trace context is passed on. They are exported only if an endpoint is set.
 pub fn start(services: &[String], log_level: &str, logs_json: bool) -> anyhow::Result<Telemetry> {
     let provider = SdkTracerProvider::builder().with_span_processor(export::ByService::new(services)?).build();
     let spans = tracing_opentelemetry::layer().with_tracer(provider.tracer("unmoor"));
@@ -41,14 +42,17 @@ pub fn start(services: &[String], log_level: &str, logs_json: bool) -> anyhow::R
         true => logs.json().flatten_event(true).with_current_span(false).map_event_format(WithTrace).boxed(),
         false => logs.with_ansi(std::io::stderr().is_terminal()).boxed(),
     };
-    // Only our own crates log, since the libraries' messages can quote whole objects and URLs. Spans stay at any level.
+    // Only Unmoor's crates may log, because messages from libraries can quote whole objects and URLs. The log level
+    // does not filter spans.
     let level: Level = log_level.parse()?;
-    let is_logged = filter_fn(move |it| it.target().starts_with("unmoor") && (it.is_span() || *it.level() <= level));
+    let is_logged = filter_fn(move |metadata| {
+        metadata.target().starts_with("unmoor") && (metadata.is_span() || *metadata.level() <= level)
+    });
     tracing_subscriber::registry().with(spans).with(logs.with_filter(is_logged)).try_init()?;
     Ok(Telemetry(provider))
 }
 
-/// Adds the current trace and span to a line of JSON.
+/// Adds the current trace ID and span ID to each JSON log line.
 struct WithTrace<F>(F);
 
 impl<S, N, F> FormatEvent<S, N> for WithTrace<F>
