@@ -1,4 +1,4 @@
-//! Probing a cluster, and pinning its identity.
+//! Probes a cluster, and pins its identity in an annotation of the Cluster.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,13 +16,14 @@ use crate::Registry;
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(5);
 
-/// How the last probe of one incarnation of a Cluster went.
+/// The result of the last probe of a Cluster. `uid` keeps it from being used for a new Cluster of the same name.
 #[derive(Clone)]
 pub struct Probe {
     pub uid: Uid,
     pub connection: Option<Connection>,
-    /// Who answered.
+    /// The identity of the cluster that answered, or why the probe failed.
     pub answer: Result<ClusterId, Problem>,
+    /// The last known Kubernetes version.
     pub kubernetes: String,
 }
 
@@ -45,12 +46,13 @@ impl Registry {
         self.contacts.lock().get(cluster.name()).filter(|contact| contact.uid == cluster.uid()).cloned()
     }
 
-    /// Reads the Secret first, since whoever asks may just have written it.
+    /// Reads the Secret live and then probes the cluster, because the caller may just have written the Secret.
     pub(crate) async fn probe(&self, cluster: &Arc<Cluster>) -> Result<Probe, Problem> {
         self.probe_over(self.connect(cluster).await, cluster).await
     }
 
-    /// Takes the watch's word that the Secret is unchanged, until a resync is due.
+    /// Probes with the existing client if the watch shows that the Secret is unchanged. The Secret is still read live
+    /// once in every `RESYNC`.
     pub(crate) async fn probe_routinely(&self, cluster: &Arc<Cluster>) -> Result<Probe, Problem> {
         let secret = &cluster.spec.kubeconfig_secret_ref;
         let watched = self.secret_versions.lock().get(&secret.name).map(|it| credentials_version(it, &secret.key));
@@ -65,7 +67,8 @@ impl Registry {
         }
     }
 
-    /// Fails only for the hub's sake, which says nothing about the cluster.
+    /// Probes the cluster and stores the result. A failure of the cluster is part of the result. Only a failure of the
+    /// hub is returned as an error, because it says nothing about the cluster.
     async fn probe_over(
         &self,
         connection: Result<Connection, Problem>,
@@ -76,7 +79,7 @@ impl Registry {
             Err(problem) if problem.reason == Reason::HubUnavailable => return Err(problem),
             Err(problem) => (None, Err(problem.reason.because(format!("Cluster {}: {problem}", cluster.name())))),
             Ok(connection) => {
-                // One after the other, so that a probe takes one connection.
+                // The two requests are sequential, so that a probe needs only one connection.
                 let pinned = cluster.identity();
                 let ask = async {
                     Ok((
@@ -84,7 +87,7 @@ impl Registry {
                         connection.target.api.version().await?,
                     ))
                 };
-                let late = |_| Error::Unanswered(format!("no reply within {} s", PROBE_DEADLINE.as_secs()));
+                let late = |_| Error::Unanswered(format!("the request timed out after {} s", PROBE_DEADLINE.as_secs()));
                 let answer = tokio::time::timeout(PROBE_DEADLINE, ask).await.map_err(late).flatten();
                 answer.iter().for_each(|(_, version)| kubernetes.clone_from(version));
                 (
@@ -114,7 +117,8 @@ impl Registry {
         Ok(Connection { target, server, credentials_version, read: Instant::now() })
     }
 
-    /// Notes the server, and the identity if none is pinned or a person asks for a new one.
+    /// Writes the server's URL to the Cluster's annotations. Also writes the identity, if none is pinned yet or if
+    /// `rebind` is set.
     pub(crate) async fn pin(&self, cluster: &Arc<Cluster>, contact: &Probe, rebind: bool) -> Result<(), Problem> {
         let patch = |cluster: &Cluster| {
             let identity = contact.answer.as_ref().ok().filter(|_| rebind || cluster.identity().is_none());

@@ -1,4 +1,5 @@
-//! The finalizer of a Cluster with `deletionPolicy: Drain`. The reconciler writes the intents; this waits for them.
+//! Manages the finalizer of a Cluster with `deletionPolicy: Drain`. The reconciler starts the teardowns, and this
+//! module keeps the finalizer until no Inventory holds up the drain.
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use unmoor_model::{
 use crate::Registry;
 
 impl Registry {
-    /// Adds or removes the finalizer. Returns what a drain still waits for.
+    /// Adds or removes the drain finalizer. If a drain is still waiting, returns a problem that names the Applications.
     pub(crate) async fn reconcile_drain(&self, cluster: &Arc<Cluster>) -> Result<Option<Problem>, Problem> {
         let hub = &self.runtime.hub;
         let drains = cluster.spec.deletion_policy == ClusterDeletionPolicy::Drain;
@@ -25,21 +26,24 @@ impl Registry {
             return self.clusters.add_finalizer(cluster, DRAIN_FINALIZER).await.map(|_| None);
         }
         if cluster.is_draining() && !hub.is_uninstalling().await? {
-            let (registration, now) = (self.registration(cluster), Timestamp::now());
+            let registration = self.registration(cluster);
+            let now = Timestamp::now();
             let since = cluster.metadata.deletion_timestamp.as_ref().map_or(now, |since| since.0);
             let mut open = self.inventories().await?;
             open.retain(|inventory| holds_up_drain(&inventory.spec, &registration, since, now));
             if !open.is_empty() {
                 let applications = some_of(open.iter().map(|inventory| &inventory.spec.application), ", ");
                 return Ok(Some(
-                    Reason::ClusterDraining.because(format!("it waits for the teardown of {applications}")),
+                    Reason::ClusterDraining
+                        .because(format!("the Cluster is draining, and waits for the teardown of {applications}")),
                 ));
             }
             self.discard_secret(cluster).await?;
         }
-        let goes = |it: &Cluster, name: &str| {
-            let is_same = it.metadata.generation == cluster.metadata.generation;
-            is_same && (name == DRAIN_FINALIZER || (it.is_terminating() && is_argocd_finalizer(name)))
+        // If the spec has changed in the meantime, the policy may now be Drain, so the finalizers stay.
+        let goes = |latest: &Cluster, name: &str| {
+            let is_same = latest.metadata.generation == cluster.metadata.generation;
+            is_same && (name == DRAIN_FINALIZER || (latest.is_terminating() && is_argocd_finalizer(name)))
         };
         self.clusters.remove_finalizers(&hub.priority_client, cluster, goes).await.map(|_| None)
     }
@@ -48,9 +52,10 @@ impl Registry {
         Store::new(&self.runtime.hub.api, &self.runtime.hub.namespace, drop).fetch_all().await
     }
 
-    /// Deletes the kubeconfig if Unmoor wrote it for this Cluster, and no other uses it.
+    /// Deletes the kubeconfig Secret if Unmoor created it for this Cluster and no other Cluster uses it.
     pub(crate) async fn discard_secret(&self, cluster: &Cluster) -> Result<(), Problem> {
-        let (hub, name) = (&self.runtime.hub, &cluster.spec.kubeconfig_secret_ref.name);
+        let hub = &self.runtime.hub;
+        let name = &cluster.spec.kubeconfig_secret_ref.name;
         let shares =
             |other: &Arc<Cluster>| other.name() != cluster.name() && other.spec.kubeconfig_secret_ref.name == *name;
         if !is_dns_name(name) || self.clusters.all().iter().any(shares) {

@@ -1,3 +1,5 @@
+//! The registry's gRPC service. It checks the caller's permissions, and audits the requests that change a Cluster.
+
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
@@ -31,7 +33,8 @@ impl Api {
     }
 
     async fn list(&self, caller: Caller, request: ListClustersRequest) -> Result<ListClustersResponse, Problem> {
-        let (hub, selector) = (&self.0.runtime.hub, LabelSelector::parse(&request.selector)?);
+        let hub = &self.0.runtime.hub;
+        let selector = LabelSelector::parse(&request.selector)?;
         let mut fleet = match (caller.sees::<api::Cluster>(&hub.namespace).await?, request.live) {
             (false, _) => Vec::new(),
             (true, true) => self.0.live_fleet().await?,
@@ -60,7 +63,8 @@ impl ClusterService for Api {
 
     async fn watch_clusters(&self, request: Request<WatchClustersRequest>) -> Reply<Self::WatchClustersStream> {
         let (caller, request) = Caller::and(request)?;
-        let (registry, selector) = (self.0.clone(), LabelSelector::parse(&request.selector).map_err(status_of)?);
+        let registry = self.0.clone();
+        let selector = LabelSelector::parse(&request.selector).map_err(status_of)?;
         let list = move || {
             registry
                 .fleet(&registry.clusters.all())

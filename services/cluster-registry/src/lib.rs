@@ -1,4 +1,5 @@
-//! Says which clusters exist, who they are, and whether they answer. No other service interprets a Cluster.
+//! The cluster-registry service tells the other services which clusters are registered, which identity each one has,
+//! and whether it answers. No other service interprets the Cluster resource.
 
 mod contact;
 mod drain;
@@ -35,27 +36,31 @@ struct Registry {
     sources: Sources,
     origins: Arc<Queue<Origin>>,
     contacts: Mutex<HashMap<String, Probe>>,
-    /// Of the Secrets in the control namespace, by name. Empty while their watch is broken.
+    /// The version of each Secret in the control namespace, by name. The map is empty while the watch is broken.
     secret_versions: Mutex<HashMap<String, String>>,
-    /// What the bus was last told of each cluster.
+    /// The last state of each cluster that was published as an event.
     announced: Mutex<HashMap<String, Registration>>,
-    /// Signals each announcement to the streams that follow clusters.
+    /// Wakes the `WatchClusters` streams whenever a change is published.
     feed: unmoor_runtime::Feed<String, unmoor_proto::v1::Cluster>,
     live_list: Fresh<Vec<Arc<Cluster>>, Problem>,
 }
 
+/// Starts the registry's background tasks, and adds its gRPC service to `routes`.
 pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, sources: Sources) {
-    let (queue, origins) = (Queue::new(), Queue::new());
-    let (waker, for_origins) = (queue.clone(), origins.clone());
+    let queue = Queue::new();
+    let origins = Queue::new();
+    let waker = queue.clone();
+    let for_origins = origins.clone();
     let on_change = move |change: Change<Cluster>| {
         let Some(name) = change.latest().map(|cluster| cluster.name().to_owned()) else { return };
         change.latest().and_then(|it| Provenance::of(it)).into_iter().for_each(|it| for_origins.add(it.origin));
-        let essence = |it: &Arc<Cluster>| {
-            let metadata = it.metadata.clone();
+        let essence = |cluster: &Arc<Cluster>| {
+            let metadata = cluster.metadata.clone();
             (metadata.uid, metadata.generation, metadata.labels, metadata.annotations, metadata.finalizers)
         };
         if !change.is_own && change.before.as_ref().map(essence) != change.after.as_ref().map(essence) {
-            // A probe of a dead cluster takes seconds, and news of its deletion must not wait for that.
+            // Cancel any running probe. Probing a dead cluster takes seconds, and the event about the Cluster's
+            // deletion must not wait for that.
             waker.interrupt(name);
         }
     };
@@ -71,11 +76,11 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, sources: 
         feed: unmoor_runtime::Feed::default(),
         live_list: Fresh::default(),
     });
-    runtime.mirror(&registry, |it| &it.clusters);
-    runtime.spawn_with("the watch of Secrets", &registry, |it| async move { it.follow_rotation().await });
+    runtime.mirror(&registry, |registry| &registry.clusters);
+    runtime.spawn_with("the watch of Secrets", &registry, |registry| async move { registry.follow_rotation().await });
     registry.clusters.ready().await;
     let span = |name: &String| tracing::info_span!("attend", cluster = name);
-    runtime.spawn("the probes", registry.queue.run(&registry, span, Registry::reconcile));
+    runtime.spawn("the probing of Clusters", registry.queue.run(&registry, span, Registry::reconcile));
     registry.follow_sources();
     let counted = registry.clone();
     runtime

@@ -1,4 +1,4 @@
-//! The registry's answers.
+//! Answers lookups of clusters, from the Cluster resources and the results of their last probes.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -14,12 +14,14 @@ use unmoor_model::{
 
 use crate::Registry;
 
-/// Under the callers' deadline, so that a slow hub spoils only the lookups that found nothing.
+/// This is shorter than the callers' timeout. If the hub is slow, only the lookups that missed the cache fail, and the
+/// others in the same call are still answered.
 const LIVE_LIST_DEADLINE: Duration = Duration::from_secs(4);
 
 impl Registry {
     pub(crate) fn registration(&self, cluster: &Cluster) -> Registration {
-        let (name, contact) = (cluster.name(), self.contact(cluster));
+        let name = cluster.name();
+        let contact = self.contact(cluster);
         let trouble = match (contact.as_ref().map(|contact| &contact.answer), cluster.identity()) {
             (Some(Err(problem)), _) => Some(problem.clone()),
             (Some(Ok(found)), Some(pinned)) => (*found != pinned).then(|| lookup::replaced(name, &pinned, found)),
@@ -46,6 +48,7 @@ impl Registry {
         }
     }
 
+    /// The registrations of `clusters`, followed by that of the hub as `in-cluster`.
     pub(crate) fn fleet(&self, clusters: &[Arc<Cluster>]) -> Vec<Registration> {
         let hub = Registration {
             name: IN_CLUSTER.to_owned(),
@@ -54,14 +57,20 @@ impl Registry {
             route: Route::Hub,
             ..Registration::default()
         };
-        clusters.iter().filter(|it| it.is_registered()).map(|it| self.registration(it)).chain([hub]).collect()
+        clusters
+            .iter()
+            .filter(|cluster| cluster.is_registered())
+            .map(|cluster| self.registration(cluster))
+            .chain([hub])
+            .collect()
     }
 
     pub(crate) fn matching(&self, selector: &LabelSelector) -> Vec<Registration> {
         self.fleet(&self.clusters.all()).into_iter().filter(|cluster| selector.matches(&cluster.labels)).collect()
     }
 
-    /// The usual states are there even at zero, so that an alert can tell none from no data.
+    /// Counts the clusters in each state. The common states are reported even at zero, so that an alert can tell "no
+    /// such clusters" from "no data".
     pub(crate) fn count_by_state(&self) -> Vec<(String, usize)> {
         let mut counts = BTreeMap::from([("Connected", 0), (Reason::ClusterUnreachable.as_str(), 0)]);
         for cluster in self.fleet(&self.clusters.all()) {
@@ -74,18 +83,21 @@ impl Registry {
         let list =
             tokio::time::timeout(LIVE_LIST_DEADLINE, self.live_list.get(Duration::ZERO, self.clusters.fetch_all()))
                 .await;
-        Ok(self.fleet(&list.map_err(|_| Reason::HubUnavailable.because("the hub did not list the Clusters in time"))??))
+        Ok(self.fleet(&list.map_err(|_| Reason::HubUnavailable.because("timed out listing the Clusters on the hub"))??))
     }
 
     pub(crate) async fn resolve(&self, selectors: &[Selector]) -> Vec<Lookup> {
         let mirrored = self.fleet(&self.clusters.all());
         let mut lookups: Vec<_> = selectors.iter().map(|selector| selector.choose(&mirrored)).collect();
-        // "Not found" releases finalizers, so the mirror's word is not enough.
+        // "Not found" makes the reconciler remove finalizers, so a cache miss must be confirmed by a live list.
         if lookups.contains(&Lookup::NotFound) {
             let live = self.live_fleet().await;
-            for (lookup, selector) in lookups.iter_mut().zip(selectors).filter(|(it, _)| **it == Lookup::NotFound) {
-                *lookup =
-                    live.as_ref().map_or_else(|problem| Lookup::Unknown(problem.clone()), |it| selector.choose(it));
+            for (lookup, selector) in
+                lookups.iter_mut().zip(selectors).filter(|(lookup, _)| **lookup == Lookup::NotFound)
+            {
+                *lookup = live
+                    .as_ref()
+                    .map_or_else(|problem| Lookup::Unknown(problem.clone()), |fleet| selector.choose(fleet));
             }
         }
         lookups

@@ -1,4 +1,4 @@
-//! One pass over a Cluster: tell the bus, probe, and report.
+//! Reconciles one Cluster: publishes its changes, probes it, and writes its status.
 
 use std::{sync::Arc, time::Duration};
 
@@ -49,7 +49,7 @@ impl Registry {
             version: registration.version,
             conditions: conditions(&before.conditions, state, cluster.metadata.generation, Timestamp::now()),
         };
-        // Every replica probes, since any may be asked. One reports.
+        // Every replica probes, because any replica may get a lookup. Only the shard's owner writes the status.
         let share = registration.identity.map_or_else(|| cluster.name().to_owned(), |identity| identity.0);
         if status != before && self.runtime.replicas.owns(&share) {
             self.clusters.set_status(&cluster, &status).await?;
@@ -61,11 +61,12 @@ impl Registry {
         })
     }
 
-    /// Publishes how the cluster differs from what was last published.
+    /// Publishes an event if the cluster's registration differs from the one that was last published.
     pub(crate) fn announce(&self, name: &str) {
         let mut announced = self.announced.lock();
         let now = self.current(name).filter(|it| it.is_registered()).map(|cluster| self.registration(&cluster));
-        let state = now.as_ref().and_then(|it| it.trouble.as_ref()).map_or("it answers", |problem| &problem.message);
+        let state =
+            now.as_ref().and_then(|it| it.trouble.as_ref()).map_or("the cluster answers", |problem| &problem.message);
         let (topic, message) = match (announced.remove(name), &now) {
             (Some(_), None) => ("cluster.deleted", "the Cluster was deleted"),
             (None, Some(_)) => ("cluster.registered", state),

@@ -1,4 +1,4 @@
-//! What people ask of the registry: add, remove and rebind.
+//! Handles the requests to add, remove and rebind a Cluster.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -22,8 +22,13 @@ use crate::Registry;
 
 fn check_name(name: &str) -> Result<(), Problem> {
     match name {
-        IN_CLUSTER => Err(Reason::InvalidRequest.because("in-cluster stands for the hub, which is always registered")),
-        name if !is_dns_name(name) => Err(Reason::InvalidRequest.because(format!("{name:?} cannot name a Cluster"))),
+        IN_CLUSTER => {
+            Err(Reason::InvalidRequest
+                .because("the name in-cluster is reserved for the hub, which is always registered"))
+        }
+        name if !is_dns_name(name) => {
+            Err(Reason::InvalidRequest.because(format!("{name:?} is not a valid Cluster name")))
+        }
         _ => Ok(()),
     }
 }
@@ -35,7 +40,7 @@ impl Registry {
         found.ok_or_else(|| Reason::ClusterNotFound.because(format!("no Cluster with name {name} is registered")))
     }
 
-    /// The registration as it now stands, which the bus and the status then hear of.
+    /// Returns the current registration, and queues the Cluster so that its event and its status follow.
     async fn settled(&self, name: &str) -> Result<Registration, Problem> {
         let registration = self.registration(&*self.existing(name).await?);
         self.queue.interrupt(name.to_owned());
@@ -43,11 +48,12 @@ impl Registry {
     }
 
     pub(crate) async fn register(&self, request: RegisterClusterRequest) -> Result<Registration, Problem> {
-        let (hub, name) = (&self.runtime.hub, &request.name);
+        let hub = &self.runtime.hub;
+        let name = &request.name;
         check_name(name)?;
         let credentials = request.credentials.filter(|it| is_dns_name(&it.secret));
-        let credentials =
-            credentials.ok_or_else(|| Reason::InvalidRequest.because("credentials.secret must name a Secret"))?;
+        let credentials = credentials
+            .ok_or_else(|| Reason::InvalidRequest.because("credentials.secret must be a valid Secret name"))?;
         let key = if credentials.key.is_empty() { default_secret_key() } else { credentials.key };
         let secret = SecretKeyRef { name: credentials.secret, key };
         let mut patch = json!({"metadata": {"labels": request.labels}, "spec": {"kubeconfigSecretRef": secret}});
@@ -76,6 +82,7 @@ impl Registry {
         self.settled(name).await
     }
 
+    /// Pins the identity of the cluster that answers now, in place of the one that was pinned.
     pub(crate) async fn rebind(&self, name: &str) -> Result<Registration, Problem> {
         let cluster = self.existing(name).await?;
         let contact = self.probe(&cluster).await?;
@@ -89,7 +96,10 @@ impl Registry {
         let registration = self.registration(&cluster);
         let dependents = self.dependents(&registration).await?;
         if let Some(Provenance { origin, .. }) = Provenance::of(&cluster).filter(|it| self.sources.cover(&it.origin)) {
-            return Err(Reason::Refused.because(format!("Cluster {name} would come back; delete {origin}")));
+            return Err(Reason::Refused.because(format!(
+                "Cluster {name} would come back, because it is registered automatically from {origin}; \
+                 to remove the Cluster, delete that object"
+            )));
         }
         if !dry_run {
             if registration.drains {
@@ -102,7 +112,7 @@ impl Registry {
 
     pub(crate) async fn unregister(&self, cluster: &Arc<Cluster>) -> Result<(), Problem> {
         if cluster.spec.deletion_policy == ClusterDeletionPolicy::Drain {
-            // The finalizer may not be on yet, if the policy was set a moment ago.
+            // If the policy was set a moment ago, the finalizer may be missing. Without it, nothing would be drained.
             self.reconcile_drain(cluster).await?;
             return self.clusters.delete(cluster).await;
         }
@@ -110,6 +120,7 @@ impl Registry {
         self.discard_secret(cluster).await
     }
 
+    /// Lists the Applications that the removal of this Cluster affects.
     async fn dependents(&self, cluster: &Registration) -> Result<Vec<Dependent>, Problem> {
         let hub = &self.runtime.hub;
         let applications = Store::<Application>::new(&hub.api, &hub.application_scope, drop);

@@ -1,4 +1,5 @@
-//! Follows the kubeconfig Secrets, so that a change is probed at once and no other probe need read one.
+//! Watches the Secrets in the control namespace. A changed kubeconfig is probed at once, and routine probes do not need
+//! to read their Secret.
 
 use unmoor_kube::{WatchEvent, secret_version, watch_kind};
 use unmoor_model::{
@@ -10,7 +11,7 @@ use unmoor_model::{
 use crate::Registry;
 
 impl Registry {
-    /// Only metadata is watched.
+    /// Watches only the metadata of the Secrets, and never their data. Runs until the future is dropped.
     pub(crate) async fn follow_rotation(&self) {
         let hub = &self.runtime.hub;
         let (version, plural) = ("v1".to_owned(), "secrets".to_owned());
@@ -32,7 +33,7 @@ impl Registry {
     }
 
     fn probe_users_of(&self, secret: &str) {
-        let users = self.clusters.select(|it| it.spec.kubeconfig_secret_ref.name == secret);
+        let users = self.clusters.select(|cluster| cluster.spec.kubeconfig_secret_ref.name == secret);
         users.iter().for_each(|cluster| self.queue.interrupt(cluster.name().to_owned()));
     }
 }

@@ -1,4 +1,5 @@
-//! Clusters that register themselves, from Cluster API's objects and from Argo CD's Secrets.
+//! Registers Clusters automatically from Cluster API's Clusters and from Argo CD's cluster Secrets. The object that a
+//! Cluster is registered from is its origin.
 
 use std::sync::Arc;
 
@@ -18,13 +19,15 @@ use unmoor_runtime::{Action, RESYNC};
 
 use crate::Registry;
 
-/// Each provider with a namespace to register from, which is empty for all.
+/// The providers to register Clusters from, each with a namespace. An empty namespace means all namespaces.
 #[derive(Clone, Default)]
 pub struct Sources(pub Vec<(Provider, String)>);
 
 impl Sources {
     pub(crate) fn cover(&self, origin: &Origin) -> bool {
-        self.0.iter().any(|(provider, it)| *provider == origin.provider && (it.is_empty() || *it == origin.namespace))
+        self.0.iter().any(|(provider, namespace)| {
+            *provider == origin.provider && (namespace.is_empty() || *namespace == origin.namespace)
+        })
     }
 }
 
@@ -35,7 +38,7 @@ fn kind_of(provider: Provider) -> GroupKind {
 impl Registry {
     pub(crate) fn follow_sources(self: &Arc<Self>) {
         let span = |origin: &Origin| tracing::info_span!("register", source = %origin);
-        self.runtime.spawn("the self-registration", self.origins.run(self, span, Self::follow));
+        self.runtime.spawn("the automatic registration of Clusters", self.origins.run(self, span, Self::follow));
         for (provider, namespace) in self.sources.0.clone() {
             let labels =
                 if provider == Provider::ArgoCd { format!("{SECRET_TYPE_LABEL}=cluster") } else { String::new() };
@@ -51,7 +54,7 @@ impl Registry {
         }
     }
 
-    /// Nominates the origin of each object whose name ends in `suffix`.
+    /// Watches one kind. For each object whose name ends in `suffix`, queues the origin that has the rest of the name.
     async fn watch(&self, provider: Provider, kind: &GroupKind, scope: (&str, &str), suffix: &str) {
         let origin = |object: &Value| {
             let live = Live::of(object)?;
@@ -67,7 +70,8 @@ impl Registry {
                 WatchEvent::Broken(error) => tracing::warn!("{}", error.on_hub(format_args!("watch {kind}"))),
                 WatchEvent::Listing => {}
             });
-            // Its next list nominates the origins that have come into this replica's share.
+            // Restart the watch when the replicas change. The new list queues the origins that have moved into this
+            // replica's shard.
             tokio::select! { () = watching => {}, () = self.runtime.replicas.changed() => {} }
         }
     }
@@ -80,15 +84,18 @@ impl Registry {
             return Action::AwaitChange;
         }
         self.mirror_source(&origin).await.unwrap_or_else(|problem| {
-            tracing::warn!("{origin} is not registered as it stands: {problem}");
+            tracing::warn!("cannot update the Cluster registration from {origin}: {problem}");
             Action::RetryWithBackoff(RESYNC)
         })
     }
 
+    /// Creates, updates or deletes the Cluster of one origin, so that it matches a live read of the origin.
     async fn mirror_source(&self, origin: &Origin) -> Result<Action, Problem> {
-        let (hub, provider) = (&self.runtime.hub, origin.provider);
+        let hub = &self.runtime.hub;
+        let provider = origin.provider;
         let key = kind_of(provider).named(&origin.namespace, &origin.name);
-        // Not `Target::read`: a CRD that is missing, as during a restore, says nothing about the clusters.
+        // `Target::read` would report the origin as gone if its CRD is missing, as during a restore of the hub. That
+        // must not unregister the cluster, so a missing CRD is an error here.
         let read = async { hub.api.get(&hub.target.path(&key).await?, View::Whole).await };
         let source = read.await.map_err(|error| error.on_hub(format_args!("read {key}")))?;
         let source = source.and_then(|it| Some((Live::of(&it)?, it))).filter(|(live, it)| provider.is_source(it, live));
@@ -96,7 +103,8 @@ impl Registry {
         let name = name.map_err(|why| Reason::InvalidSpec.because(why))?;
         for cluster in self.clusters.all() {
             let Some(provenance) = Provenance::of(&cluster).filter(|it| it.origin == *origin) else { continue };
-            // A new source at the old address is a new cluster. After a restore only the UID is new.
+            // An origin with a new UID is a new cluster only if the cluster's identity has changed too. A restore of
+            // the hub changes the UID alone.
             let is_replaced = source.as_ref().is_some_and(|(live, _)| live.uid != provenance.uid)
                 && self.has_trouble(&cluster, Reason::ClusterReplaced);
             if (name.as_deref() != Some(cluster.name()) || is_replaced) && !cluster.is_terminating() {
@@ -120,8 +128,9 @@ impl Registry {
             let name = format!("{}{KUBECONFIG_SUFFIX}", origin.name);
             let found = self.runtime.hub.api.get(&Path::secrets(&origin.namespace).join(&name), View::Whole).await;
             let found = found.map_err(|error| error.on_hub(format_args!("read Secret {name}")))?;
-            secret =
-                found.ok_or_else(|| Reason::InvalidKubeconfig.because(format!("there is no Secret {name} yet")))?;
+            secret = found.ok_or_else(|| {
+                Reason::InvalidKubeconfig.because(format!("the kubeconfig Secret {name} does not exist yet"))
+            })?;
         }
         origin.provider.kubeconfig(&secret).map_err(|why| Reason::InvalidKubeconfig.because(why))
     }
@@ -142,15 +151,18 @@ impl Registry {
         let mut provenance =
             Provenance { origin: origin.clone(), uid: source.uid.clone(), cluster: name.to_owned(), version };
         if let Some(cluster) = &current {
-            let taken =
-                || Reason::OwnedByAnother.because(format!("Cluster {name} exists, and was not registered from it"));
+            let taken = || {
+                Reason::OwnedByAnother
+                    .because(format!("Cluster {name} already exists, and was not registered from this object"))
+            };
             provenance.uid = Provenance::of(cluster).filter(|it| it.origin == *origin).ok_or_else(taken)?.uid;
             let is_unchanged = Provenance::of(cluster).as_ref() == Some(&provenance);
             if cluster.is_terminating() || (is_unchanged && !self.has_trouble(cluster, Reason::InvalidKubeconfig)) {
                 return Ok(());
             }
         }
-        // Not Cluster API's own name for it, since its cluster may be in the control namespace.
+        // The copy must not use Cluster API's name for the Secret, because the original may be in the control namespace
+        // too.
         let secret = format!("unmoor-cluster-{}", digest(&[name], 8));
         annotations.insert(PROVENANCE_ANNOTATION.to_owned(), json!(provenance).to_string());
         let copy = kubeconfig_secret(&secret, name, kubeconfig.as_bytes());

@@ -1,3 +1,5 @@
+//! The watcher's gRPC service. Each method checks the caller's permissions first.
+
 use futures::{StreamExt, stream};
 use tonic::Request;
 use unmoor_model::{ClusterId, Problem, Reason, api};
@@ -12,11 +14,12 @@ use unmoor_runtime::{
 
 use crate::{Watcher, view::ObjectSummary};
 
-/// Replicas that disagree about the shares must not pass a call back and forth.
+/// The header on a call that another replica forwarded. Such a call is not forwarded again, so that replicas that
+/// disagree about the shards cannot pass it back and forth.
 const PASSED_ON: &str = "unmoor-passed-on";
 
 impl Watcher {
-    /// Asks the replica that watches this cluster.
+    /// Forwards the request to the replica at `url`, which watches this cluster.
     async fn pass_on(&self, url: &str, request: ListObjectsRequest) -> Result<ListObjectsResponse, Problem> {
         let known = self.replicas.lock().get(url).cloned();
         let channel = known.map_or_else(|| grpc::peer(url, &self.runtime.identity), Ok);
@@ -40,15 +43,16 @@ impl WatcherService for Watcher {
         if let Some(url) = self.runtime.replicas.other_owner(&request.cluster_identity).filter(|_| !was_passed_on) {
             return reply(self.pass_on(&url, request).await);
         }
-        let object = |it: &ObjectSummary| WatchedObject {
-            object: Some((&it.key).into()),
-            uid: it.uid.0.clone(),
-            health: Some(it.health.clone().into()),
-            fingerprint: it.fields.clone(),
-            plain_at_epoch: it.plain_at_epoch,
-            resource_version: it.resource_version.clone(),
+        let object = |summary: &ObjectSummary| WatchedObject {
+            object: Some((&summary.key).into()),
+            uid: summary.uid.0.clone(),
+            health: Some(summary.health.clone().into()),
+            fingerprint: summary.fields.clone(),
+            plain_at_epoch: summary.plain_at_epoch,
+            resource_version: summary.resource_version.clone(),
         };
-        let (clusters, mut objects) = (self.clusters.lock(), Vec::new());
+        let clusters = self.clusters.lock();
+        let mut objects = Vec::new();
         for watch in clusters.get(&ClusterId(request.cluster_identity)).iter().flat_map(|it| it.kinds.values()) {
             objects.extend(watch.view.lock().of(&application).map(object));
         }

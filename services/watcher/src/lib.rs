@@ -1,8 +1,8 @@
-//! Holds the live view of the objects that Unmoor has applied.
+//! The watcher service keeps a live view of the objects that Unmoor has applied. Its view may trigger work, but an
+//! object that is missing from the view may still exist.
 //!
-//! It watches by label, and only the kinds that Inventories name, so its memory follows what Unmoor manages and not
-//! the size of a cluster. It only nominates: an object that it does not list may merely be unknown.
-//! Everything else on a cluster is watched only while someone asks for trees.
+//! It watches by label, and only the kinds in Inventories, so its memory grows with what Unmoor manages and not with
+//! the size of a cluster. Other objects are watched only while someone asks for ownership trees.
 
 mod grpc;
 mod reconcile;
@@ -35,6 +35,7 @@ struct Watcher {
     replicas: Mutex<HashMap<String, Channel>>,
 }
 
+/// Starts the watcher's background tasks, and adds its gRPC service to `routes`.
 pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder) {
     let queue = Queue::new();
     let for_fleet = queue.clone();
@@ -54,15 +55,19 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder) {
         queue: queue.clone(),
         replicas: Mutex::default(),
     });
-    runtime.mirror(&watcher, |it| &it.inventories);
-    runtime.spawn_with("the view of the fleet", &watcher, |it| async move { it.fleet.run().await });
-    runtime.spawn_with("the end of surveys", &watcher, |it| async move { it.drop_idle_tree_caches().await });
+    runtime.mirror(&watcher, |watcher| &watcher.inventories);
+    runtime.spawn_with("the cache of cluster lookups", &watcher, |watcher| async move { watcher.fleet.run().await });
+    runtime.spawn_with("the cleanup of tree caches", &watcher, |watcher| async move {
+        watcher.drop_idle_tree_caches().await
+    });
     watcher.inventories.ready().await;
     let span = |_: &ClusterId| tracing::Span::none();
-    runtime.spawn("the watches", queue.run(&watcher, span, Watcher::reconcile));
-    runtime.on_shard_change(&watcher, |it| {
-        it.replicas.lock().clear();
-        it.inventories.all().iter().for_each(|inventory| it.queue.add(inventory.spec.cluster.identity.clone()));
+    runtime.spawn("the watcher's work queue", queue.run(&watcher, span, Watcher::reconcile));
+    runtime.on_shard_change(&watcher, |watcher| {
+        watcher.replicas.lock().clear();
+        for inventory in watcher.inventories.all() {
+            watcher.queue.add(inventory.spec.cluster.identity.clone());
+        }
     });
     routes.add_service(WatcherServiceServer::from_arc(watcher));
 }

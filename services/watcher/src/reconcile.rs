@@ -29,7 +29,7 @@ pub struct Watches {
 
 pub struct Watch {
     served: Served,
-    /// Empty for the whole cluster.
+    /// The watched namespaces. Empty means the whole cluster.
     namespaces: Vec<String>,
     pub view: Arc<Mutex<View>>,
     _task: AbortOnDropHandle<()>,
@@ -42,7 +42,8 @@ impl Watch {
     }
 }
 
-/// Where to watch a kind with credentials that are limited to namespaces: wherever an object of it is on record.
+/// Chooses the namespaces in which to watch a kind. With credentials that are limited to namespaces, these are the
+/// allowed namespaces in which an Inventory has an object of the kind. An empty result means the whole cluster.
 fn namespaces_to_watch(target: &Target, served: &Served, inventories: &[Arc<Inventory>]) -> Vec<String> {
     if target.namespaces.is_empty() || !served.namespaced {
         return Vec::new();
@@ -54,7 +55,8 @@ fn namespaces_to_watch(target: &Target, served: &Served, inventories: &[Arc<Inve
 }
 
 impl Watcher {
-    /// Only a kind that is not watched yet is urgent. The next regular pass ends the watches that are no longer needed.
+    /// Queues the cluster only if the Inventory has an object that no watch covers yet. Stopping a watch that is no
+    /// longer needed is not urgent, so that is left to the next periodic reconcile.
     pub(crate) fn inventory_changed(&self, change: Change<Inventory>) {
         let Some(spec) = change.after.as_ref().map(|it| &it.spec) else { return };
         let has_all = |watches: &Watches| {
@@ -86,7 +88,7 @@ impl Watcher {
         let is_sound = |watches: &Watches| {
             kinds.iter().all(|kind| watches.kinds.get(kind).is_some_and(|watch| !watch.view.lock().is_broken))
         };
-        // A kind that is new, or whose watch fails, may have come or changed its version since discovery last ran.
+        // If a kind is not watched yet or its watch fails, the cached discovery may be out of date, so run it again.
         let is_settled = self.clusters.lock().get(&identity).is_some_and(is_sound);
         let catalog = if is_settled { target.catalog().await } else { target.current_catalog().await };
         let Ok(catalog) = catalog else { return Action::RetryWithBackoff(REREAD) };
@@ -115,17 +117,21 @@ impl Watcher {
         namespaces: Vec<String>,
     ) -> Watch {
         let view = Arc::new(Mutex::new(View::default()));
-        let (watcher, cluster, api, kind, seen_so_far) =
-            (self.clone(), cluster.clone(), target.api.clone(), served.clone(), view.clone());
+        let watcher = self.clone();
+        let cluster = cluster.clone();
+        let api = target.api.clone();
+        let kind = served.clone();
+        let seen_so_far = view.clone();
         let scope = namespaces.clone();
         let task = tokio::spawn(async move {
-            let ours = format!("{INSTALLATION_LABEL}={}", watcher.runtime.hub.installation);
+            let selector = format!("{INSTALLATION_LABEL}={}", watcher.runtime.hub.installation);
             let see = |seen| watcher.see(&cluster, &kind.kind, &mut seen_so_far.lock(), seen);
-            watch_kind_in(&api, &kind, (&scope, &ours), |object| ObjectSummary::of(&kind.kind, object), see).await;
+            watch_kind_in(&api, &kind, (&scope, &selector), |object| ObjectSummary::of(&kind.kind, object), see).await;
         });
         Watch { served: served.clone(), namespaces, view, _task: AbortOnDropHandle::new(task) }
     }
 
+    /// Updates the view with one watch event, and publishes an event if the reconciler should look at the object.
     fn see(&self, cluster: &ClusterRef, kind: &GroupKind, view: &mut View, seen: WatchEvent<ObjectSummary>) {
         let finding = match seen {
             WatchEvent::Listing => None,
@@ -146,10 +152,12 @@ impl Watcher {
             }
         };
         let (topic, message, summary) = match finding {
-            Some(Finding::Gone(it)) => {
-                ("object.gone", "is gone, or no longer carries the Application's marks".to_owned(), it)
+            Some(Finding::Gone(summary)) => {
+                ("object.gone", "is gone, or no longer carries the Application's marks".to_owned(), summary)
             }
-            Some(Finding::Changed(it)) => ("object.changed", format!("has changed, and is {:?}", it.health.status), it),
+            Some(Finding::Changed(summary)) => {
+                ("object.changed", format!("has changed, and is {:?}", summary.health.status), summary)
+            }
             None => return,
         };
         if let Some(application) = &summary.application {
@@ -158,11 +166,12 @@ impl Watcher {
         }
     }
 
-    /// What happened before the list has no event of its own.
+    /// Publishes an event for each Application with objects of this kind. Changes from before the list have no events
+    /// of their own, so the reconciler must check those Applications again.
     fn report_listing(&self, cluster: &ClusterRef, kind: &GroupKind) {
         for inventory in self.inventories.on_cluster(&cluster.identity) {
             if inventory.spec.entries.iter().any(|entry| entry.key.is((&kind.group, &kind.kind))) {
-                let message = format!("a watch of {kind} has begun");
+                let message = format!("the watcher has started to watch {kind}");
                 self.runtime.bus.publish(Event::of_application(
                     "object.listed",
                     &inventory.spec.application,

@@ -1,4 +1,5 @@
-//! Down from an Application's record, and up from any object.
+//! Builds ownership trees: from an Application's Inventory down to the objects that they own, and from any object up to
+//! its owners.
 
 use std::collections::HashSet;
 
@@ -14,6 +15,7 @@ use crate::{Watcher, tree_cache::OwnerGraph};
 
 const NODES_A_MESSAGE: usize = 500;
 
+/// The node for an Inventory entry whose object is not in the owner graph.
 fn unseen(entry: &Entry, health: Health) -> Node {
     Node { object: Some((&entry.key).into()), health: Some(health.into()), applied: true, ..Node::default() }
 }
@@ -26,13 +28,14 @@ fn tree(inventory: &InventorySpec, owner_graph: &OwnerGraph) -> Vec<Node> {
             (Some(summary), _) => roots.push(summary),
             (None, Some(why)) => absent.push(unseen(entry, HealthState::Unknown.because(why))),
             (None, None) if entry.uid.is_none() => {
-                absent.push(unseen(entry, HealthState::Unknown.because("it is being applied")))
+                absent.push(unseen(entry, HealthState::Unknown.because("the object is being applied")))
             }
-            (None, None) if entry.expires && !entry.failed && !entry.checksum.is_empty() => {
-                absent.push(unseen(entry, HealthState::Healthy.because("it has finished, and its TTL has removed it")))
-            }
+            (None, None) if entry.expires && !entry.failed && !entry.checksum.is_empty() => absent.push(unseen(
+                entry,
+                HealthState::Healthy.because("the object finished, and was deleted after its TTL"),
+            )),
             (None, None) => {
-                absent.push(unseen(entry, HealthState::Missing.because("the object that was applied is gone")))
+                absent.push(unseen(entry, HealthState::Missing.because("the applied object no longer exists")))
             }
         }
     }
@@ -47,9 +50,11 @@ fn tree(inventory: &InventorySpec, owner_graph: &OwnerGraph) -> Vec<Node> {
 
 impl Watcher {
     pub(crate) async fn trees(&self, application: &AppRef) -> Result<Vec<GetTreeResponse>, Problem> {
-        let (inventories, mut parts) = (self.inventories.of(&self.runtime.hub.namespace, application), Vec::new());
+        let inventories = self.inventories.of(&self.runtime.hub.namespace, application);
+        let mut parts = Vec::new();
         if inventories.is_empty() {
-            return Err(Reason::NotFound.because(format!("nothing is on record for an Application {application}")));
+            let message = format!("Application {application} has no Inventory; check the name, or sync it first");
+            return Err(Reason::NotFound.because(message));
         }
         for inventory in inventories.iter().map(|inventory| &inventory.spec) {
             let selector = Selector::Name(inventory.cluster.name.clone());
@@ -61,7 +66,7 @@ impl Watcher {
                     (tree(inventory, &owner_graph), tree_cache.gaps(&owner_graph))
                 }
                 Err(problem) => {
-                    let unknown = |entry| unseen(entry, HealthState::Unknown.because("its cluster cannot be asked"));
+                    let unknown = |entry| unseen(entry, HealthState::Unknown.because("the cluster cannot be read"));
                     (inventory.entries.iter().map(unknown).collect(), vec![problem.message])
                 }
             };
@@ -84,9 +89,10 @@ impl Watcher {
         let view = if unmoor_model::object::health::has_state(&served.kind) { View::Whole } else { View::Metadata };
         let object = tree_cache.target.read(&key, view).await.known().map_err(unreadable)?;
         let object = object
-            .and_then(|it| Summary::of(&served, &it))
+            .and_then(|object| Summary::of(&served, &object))
             .ok_or_else(|| Reason::NotFound.because(format!("{key} does not exist")))?;
-        let (owner_graph, mut reply) = (tree_cache.owner_graph.borrow(), TraceObjectResponse::default());
+        let owner_graph = tree_cache.owner_graph.borrow();
+        let mut reply = TraceObjectResponse::default();
         for node in owner_graph.graph.ancestors(&object) {
             let owner = node.summary.owner.as_ref().filter(|owner| owner.installation == self.runtime.hub.installation);
             let application = owner.map(|owner| (&owner.application).into());

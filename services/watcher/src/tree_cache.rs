@@ -1,4 +1,5 @@
-//! Everything on one cluster, watched only while someone asks for trees: any kind can be some operator's child.
+//! Caches the ownership of all objects on one cluster. Every kind is watched, because an operator can create objects of
+//! any kind. That is expensive, so the watches run only while someone asks for trees.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -18,20 +19,22 @@ use crate::Watcher;
 const LIST_DEADLINE: Duration = Duration::from_secs(30);
 const IDLE_LIMIT: Duration = Duration::from_mins(5);
 
-/// What the watches have seen.
+/// The objects that the watches have seen, and the kinds that they could not see.
 #[derive(Default)]
 pub struct OwnerGraph {
     pub graph: Graph,
-    /// The kinds that are not in the graph, each with why. `None` while its first list is awaited.
+    /// The kinds that are missing from the graph, each with its error. The error is `None` until the first list ends.
     unlisted: HashMap<GroupKind, Option<String>>,
-    /// The groups whose kinds discovery could not tell, each with why.
+    /// The API groups whose discovery failed, each with the reason.
     undiscovered: HashMap<String, String>,
 }
 
 impl OwnerGraph {
+    /// Explains why objects of this kind may be missing from the graph. Returns `None` if the kind is fully listed.
     pub fn gap(&self, kind: &GroupKind) -> Option<String> {
-        let why =
-            |why: &Option<String>| format!("{kind} cannot be listed: {}", why.as_deref().unwrap_or("no reply in time"));
+        let why = |why: &Option<String>| {
+            format!("{kind} cannot be listed: {}", why.as_deref().unwrap_or("the request timed out"))
+        };
         self.unlisted.get(kind).map(why).or_else(|| self.undiscovered.get(&kind.group).cloned())
     }
 
@@ -64,7 +67,7 @@ impl OwnerGraph {
 
 pub struct TreeCache {
     pub target: Arc<Target>,
-    /// Empty for the whole cluster.
+    /// The watched namespaces. Empty means the whole cluster.
     namespaces: Vec<String>,
     pub owner_graph: watch::Sender<OwnerGraph>,
     watches: tokio::sync::Mutex<HashMap<GroupKind, (Served, AbortOnDropHandle<()>)>>,
@@ -72,11 +75,14 @@ pub struct TreeCache {
 }
 
 impl Watcher {
-    /// A cluster's survey, once every kind that it now serves has been listed or has failed.
+    /// Returns the tree cache of a cluster, and starts it if necessary. Waits up to `LIST_DEADLINE` until every served
+    /// kind has been listed or has failed.
     pub(crate) async fn tree_cache(&self, cluster: &Registration) -> Result<Arc<TreeCache>, Problem> {
-        let (at, target) = (cluster.usable()?, self.runtime.targets.get(cluster).await?);
+        let at = cluster.usable()?;
+        let target = self.runtime.targets.get(cluster).await?;
         target.confirm(&at).await?;
-        // A listed namespace that does not exist yet refuses every watch, so only those in use are watched.
+        // A namespace in the Cluster's `spec.namespaces` may not exist yet, and every watch of it would then be
+        // refused. So only the namespaces that Inventories use are watched.
         let inventories = self.inventories.on_cluster(&at.identity);
         let is_used = |name: &&String| {
             inventories.iter().flat_map(|it| &it.spec.entries).any(|entry| entry.key.namespace == **name)
@@ -115,7 +121,8 @@ impl Watcher {
 }
 
 impl TreeCache {
-    /// What is not in view. Credentials that are limited to namespaces cannot list most kinds, so that is said once.
+    /// Explains what is missing from the graph. Credentials that are limited to namespaces cannot list most kinds, so
+    /// for them one line gives only the number.
     pub fn gaps(&self, owner_graph: &OwnerGraph) -> Vec<String> {
         match owner_graph.gaps() {
             gaps if self.namespaces.is_empty() || gaps.is_empty() => gaps,
@@ -125,14 +132,15 @@ impl TreeCache {
 
     /// Starts a watch for each new kind, stops those of kinds that have gone, and tries the broken ones again now.
     async fn follow_discovery(&self) -> Result<(), unmoor_kube::Error> {
-        let (catalog, mut watches) = (self.target.current_catalog().await?, self.watches.lock().await);
+        let catalog = self.target.current_catalog().await?;
+        let mut watches = self.watches.lock().await;
         let is_sound = |served: &Served| {
             catalog.preferred(&served.kind) == Some(served)
                 && !matches!(self.owner_graph.borrow().unlisted.get(&served.kind), Some(Some(_)))
         };
         let ended: Vec<_> = watches.extract_if(|_, (served, _)| !is_sound(served)).collect();
         for (kind, (_, task)) in ended {
-            // Awaited, so that nothing of the old watch lands after the clean-up.
+            // Wait for the task to end, so that the old watch cannot add objects after the cleanup below.
             task.abort();
             let _ = task.await;
             self.owner_graph.send_modify(|owner_graph| {
@@ -146,14 +154,15 @@ impl TreeCache {
         let stale = catalog
             .stale
             .iter()
-            .map(|(group, it)| (group.clone(), format!("the APIService {it}.{group} does not answer")));
+            .map(|(group, version)| (group.clone(), format!("the APIService {version}.{group} does not answer")));
         self.owner_graph.send_modify(|owner_graph| owner_graph.undiscovered = stale.collect());
         Ok(())
     }
 
     fn start(&self, served: Served) -> AbortOnDropHandle<()> {
-        let (target, namespaces, owner_graph) =
-            (self.target.clone(), self.namespaces.clone(), self.owner_graph.clone());
+        let target = self.target.clone();
+        let namespaces = self.namespaces.clone();
+        let owner_graph = self.owner_graph.clone();
         owner_graph.send_modify(|owner_graph| owner_graph.unlist(&served.kind, None));
         AbortOnDropHandle::new(tokio::spawn(async move {
             let see = |seen| owner_graph.send_modify(|owner_graph| owner_graph.see(&served.kind, seen));

@@ -1,4 +1,4 @@
-//! The marked objects of one kind on one cluster.
+//! Tracks the objects of one kind on one cluster that carry Unmoor's marks, and decides which changes to report.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,30 +11,33 @@ use unmoor_model::{
     object::{health::has_state, marks::Owner, metadata::Live},
 };
 
-/// All that is kept of an object.
+/// The parts of an object that the watcher keeps in memory.
 #[derive(Clone)]
 pub struct ObjectSummary {
     pub uid: Uid,
     pub key: ObjectKey,
-    /// `None` if its marks are gone, or a copy of another object's.
+    /// The owning Application. It is `None` if the marks were removed, or were copied from another object.
     pub application: Option<AppRef>,
+    /// A fingerprint that changes when someone changes a field that Unmoor applied.
     pub fields: String,
     pub health: Health,
     /// See `WatchedObject.plain_at_epoch`.
     pub plain_at_epoch: Option<u32>,
     pub resource_version: String,
-    /// Changes with everything but the status, which for a kind with no generation cannot be told apart.
+    /// A digest of the generation, labels and annotations, so it ignores status updates. For a kind without a
+    /// generation the resourceVersion is used, and then every write changes the digest.
     edition: String,
 }
 
 impl ObjectSummary {
-    /// It differs only if the reconciler has reason to look.
+    /// The parts whose change the reconciler must hear about.
     fn substance(&self) -> impl PartialEq {
         (&self.fields, &self.health, &self.edition)
     }
 
     pub fn of(kind: &GroupKind, object: &Value) -> Option<Self> {
-        let (live, metadata) = (Live::of(object)?, &object["metadata"]);
+        let live = Live::of(object)?;
+        let metadata = &object["metadata"];
         let key = kind.named(&live.namespace, &live.name);
         let edition = [
             metadata.get("generation").unwrap_or(&metadata["resourceVersion"]),
@@ -63,6 +66,7 @@ pub struct View {
     pub is_broken: bool,
 }
 
+/// A change that is reported to the reconciler.
 pub enum Finding {
     Gone(ObjectSummary),
     Changed(ObjectSummary),
@@ -79,7 +83,7 @@ impl View {
             Some(before) if before.application != now.application => Some(Finding::Gone(before)),
             Some(before) if before.substance() == now.substance() => None,
             Some(_) => Some(Finding::Changed(now)),
-            // The reconciler has just made it, and knows all about it unless it has a status to follow.
+            // The reconciler has just created the object, so it needs an event only if there is a status to follow.
             None => has_state(&now.key.group_kind()).then_some(Finding::Changed(now)),
         }
     }
