@@ -26,7 +26,7 @@ async fn a_cluster_is_added_listed_and_removed() {
         site.deploy_with(name, json!({"destination": {"name": "far"}}), &[object]).await;
     }
     site.cli("app delete stuck --yes").await;
-    let plan = ["live released, and stays 1 object left behind", "stuck released, and vanishes 1 object"];
+    let plan = ["live Stays, but stops syncing. 1 object left running", "stuck Finishes terminating. 1 object"];
     site.cli_says("cluster remove far --dry-run", &plan).await;
     assert_has(&site.try_cli("cluster remove far", "").await.errors, &["pass --yes"]);
     site.hub.uid("ucluster/far").await;

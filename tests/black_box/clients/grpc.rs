@@ -116,7 +116,7 @@ async fn the_python_example_runs() {
         "{}",
         ran.errors
     );
-    assert_has(&client("none").await.errors, &["NOT_FOUND: nothing is on record"]);
+    assert_has(&client("none").await.errors, &["NOT_FOUND: Application", "has no Inventory"]);
 }
 
 async fn until<T: std::fmt::Debug>(stream: &mut tonic::Streaming<T>, is_it: impl Fn(&T) -> bool) {

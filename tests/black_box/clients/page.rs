@@ -9,7 +9,7 @@ async fn the_page_shows_the_fleet_live_and_syncs_approves_deletes_and_sweeps() {
     let site = Site::start().await;
     let browser = Browser::start(&site).await;
     browser.open("").await;
-    browser.shows(&["Live", "Nothing does.", "There are no Applications yet"]).await;
+    browser.shows(&["Live", "Nothing needs attention.", "There are no Applications yet"]).await;
 
     let database = config_map("database").annotated("unmoor.dev/keep", "true");
     site.deploy("shop", &[deployment("web"), service("web"), config_map("settings").held(), database]).await;
@@ -69,7 +69,7 @@ async fn the_page_shows_the_fleet_live_and_syncs_approves_deletes_and_sweeps() {
     browser.shows(&["Keep ConfigMap", "unmoor.dev/keep", "Delete Deployment"]).await;
     browser.screenshot("plan").await;
     browser.choose("Delete shop").await;
-    browser.shows(&["3 of 4 objects done", "It is released in 15 min", "Why it waits", HOLD, "kubectl patch"]).await;
+    browser.shows(&["3 of 4 objects done", "removes its finalizer within 15 min", "Why the deletion is waiting", HOLD, "kubectl patch"]).await;
     browser.screenshot("progress").await;
     browser.choose("Fleet").await;
     browser.choose("shop").await;
@@ -99,7 +99,7 @@ async fn the_page_shows_the_fleet_live_and_syncs_approves_deletes_and_sweeps() {
     browser.shows(&["5,000 of 5,002 Applications"]).await;
 
     site.services.kill_all().await;
-    browser.shows(&["Not current", "Unmoor does not answer", "5,002 Applications"]).await;
+    browser.shows(&["Out of date", "Unmoor does not answer", "5,002 Applications"]).await;
     browser.screenshot("error").await;
     site.services.start_all().await;
     browser.shows(&["Live", "of 2 Applications"]).await;

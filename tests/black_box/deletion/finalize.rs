@@ -115,7 +115,7 @@ async fn removing_unmoor_in_any_way_leaves_every_workload() {
     site.services.kill_all().await;
     site.hub.delete("uapp/shop").await;
     site.cli_says(&format!("why app/shop -n {}", site.name), &["unmoor.dev/teardown", "unmoor release-all"]).await;
-    assert_has(&site.cli("release-all --dry-run").await, &["Would release 1 Application"]);
+    assert_has(&site.cli("release-all --dry-run").await, &["Would remove the finalizers from 1 Application"]);
     site.hub.get("uapp/shop").await;
     site.cli(&format!("release-all --control-namespace {}", site.name)).await;
     assert_eq!(site.hub.find("uapp/shop").await, None);

@@ -214,5 +214,5 @@ async fn the_demo_plays_to_its_end() {
     command.args(["demo", "--applications", "3"]);
     let ran = run(command, "").await;
     assert!(ran.succeeded, "{}{}", ran.output, ran.errors);
-    assert_has(&ran.output, &["all 3 are released", "the 3 teardowns have finished", "Everything is stopped"]);
+    assert_has(&ran.output, &["all 3 Applications are gone", "the 3 teardowns have finished", "Everything is stopped"]);
 }

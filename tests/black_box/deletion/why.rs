@@ -115,7 +115,7 @@ async fn it_names_someone_elses_dead_webhook() {
     site.hub.delete("uapp/shop").await;
     site.reports_that("uapp/shop", "DeleteFailed", &["failed calling webhook"]).await;
     let answer =
-        site.cli_says("why app/shop -o json", &["could not be deleted", "must agree, and does not answer"]).await;
+        site.cli_says("why app/shop -o json", &["could not be deleted", "must allow the request"]).await;
     obey(text(&serde_json::from_str::<Value>(&answer).unwrap()["command"]), &shared().await.edge, &site.services.files)
         .await;
     site.hub.until_gone("uapp/shop").await;

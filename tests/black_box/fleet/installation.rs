@@ -104,7 +104,7 @@ async fn life_of_a_release(site: &Site, kubelet: &Kubelet) {
     let refusals: Vec<_> = kubelet
         .log()
         .lines()
-        .filter(|it| it.contains("forbidden") && !it.contains("census"))
+        .filter(|it| it.contains("forbidden") && !it.contains("in no Inventory is incomplete"))
         .map(str::to_owned)
         .collect();
     assert_eq!(refusals, [""; 0]);

@@ -41,7 +41,7 @@ async fn a_parent_and_its_children_move_over_with_nothing_recreated_and_one_move
 
     let printed = site.try_cli("import argocd", "").await;
     assert_has(&printed.output, &["kind: Cluster", "kind: Project", "name: plain"]);
-    assert_has(&printed.errors, &["edge-kubeconfig: it is printed only with --with-credentials"]);
+    assert_has(&printed.errors, &["edge-kubeconfig: not printed. To include it, pass --with-credentials"]);
     assert!(!printed.output.contains(&shared().await.sandbox.token));
     let values = "url: https://example.com/?a=b\nimage: app@sha256:abc";
     let source = json!({"source": {"repoURL": "https://me:hunter2@example.com/a", "helm": {"values": values}}});

@@ -138,7 +138,7 @@ async fn a_rollback_returns_to_the_sources_and_commit_of_an_earlier_sync() {
     site.create("shop", json!({"source": {"path": "moved"}})).await;
     site.synced("shop").await;
     assert_has(&site.cli("app history shop").await, &[&first, "shop at main", "moved at main"]);
-    assert_has(&site.try_cli("app rollback shop", "").await.errors, &["automation would undo"]);
+    assert_has(&site.try_cli("app rollback shop", "").await.errors, &["automated sync would undo"]);
 
     site.create("shop", json!({"source": {"path": "moved"}, "syncPolicy": {"automated": {"enabled": false}}})).await;
     assert_has(&site.try_cli("app rollback shop 9", "").await.errors, &["no sync 9 is on record"]);

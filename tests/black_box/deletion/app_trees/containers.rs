@@ -42,7 +42,7 @@ async fn a_namespace_that_a_teardown_had_to_keep_is_a_held_leftover_until_it_is_
     site.deploy("shop", &[namespace(&inner.namespace)]).await;
     inner.apply(&config_map("strangers")).await;
     site.tear_down("shop").await;
-    site.cli_says("leftovers", &["shop edge Held 1", "was kept, since it holds ConfigMap", "/strangers"]).await;
+    site.cli_says("leftovers", &["shop edge Held 1", "would also delete ConfigMap", "/strangers"]).await;
     site.cli_says("leftovers sweep shop --dry-run", &["keep Namespace"]).await;
 
     site.deploy("successor", &[namespace(&inner.namespace)]).await;

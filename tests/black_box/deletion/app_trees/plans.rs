@@ -41,7 +41,7 @@ async fn the_dry_run_of_a_clusters_removal_says_that_a_generated_application_goe
 
     site.cli_says(
         "cluster remove edge --dry-run",
-        &["/edge deleted by its ApplicationSet", "/own released, and stays"],
+        &["/edge Is deleted by its ApplicationSet", "/own Stays, but stops syncing"],
     )
     .await;
     site.cli("cluster remove edge --yes").await;
