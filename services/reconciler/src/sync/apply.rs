@@ -1,4 +1,5 @@
-//! Server-side apply, stage by stage. Every entry is on record before its object is sent.
+//! Applies objects with server-side apply, stage by stage. Callers must store each object's entry in the Inventory
+//! first, so that a crash cannot leave an object that Unmoor does not know about.
 
 use std::{
     borrow::Cow,
@@ -38,7 +39,7 @@ const CONFLICT_TRIES: usize = 10;
 
 pub struct Applier<'a> {
     pub target: &'a Target,
-    /// For every write: the target, as the Project's account.
+    /// The client for all writes. It acts as the Project's account on the target cluster.
     pub writer: Api,
     pub spec: &'a ApplicationSpec,
     control_namespace: &'a str,
@@ -85,7 +86,9 @@ impl<'a> Applier<'a> {
             return Ok(());
         }
         match self.target.api.get(&Path::namespaces().join(name), View::Metadata).await {
-            Ok(None) => Err(refusal.reason.because(format!("CreateNamespace=true cannot be honoured: {refusal}"))),
+            Ok(None) => Err(refusal
+                .reason
+                .because(format!("CreateNamespace=true cannot create the namespace {name}: {refusal}"))),
             // The apply reports a failed read.
             _ => Ok(()),
         }
@@ -105,7 +108,7 @@ impl<'a> Applier<'a> {
         Box::pin(Apply { path, body, live, previous, mode }.send(&self.writer)).await
     }
 
-    /// A failure lets the rest of its wave go on, and stops the later ones.
+    /// Applies `due` in order. After a failure, the rest of the same wave is still applied, but later waves are not.
     pub async fn apply<'m>(
         mut self,
         due: &[Change<'m>],
@@ -143,7 +146,8 @@ impl<'a> Applier<'a> {
         results
     }
 
-    /// The namespace gets no marks and no entry, so it is never deleted.
+    /// Creates the destination namespace if it is missing. The namespace gets no marks and no Inventory entry, so
+    /// Unmoor never deletes it.
     async fn create_namespace(&self, name: &str) -> Result<(), Applied> {
         let failed = |error| unsent(&error, format!("cannot create its namespace: {error}"));
         if self.target.api.get(&Path::namespaces().join(name), View::Metadata).await.map_err(failed)?.is_some() {
@@ -186,18 +190,19 @@ impl<'a> Applier<'a> {
             live = found.present().cloned().map(Cow::Owned);
             difference = match found.metadata() {
                 Observed::Present(live) => self.ownership_context.difference(&manifest.key, &live),
-                // The record still has the UID of the one that went, and must lose it before another is made.
+                // The Inventory still has the UID of the deleted object. That UID must be cleared before a new object
+                // is created.
                 Observed::Gone if change.difference != Difference::Absent => {
-                    Difference::Blocked("it has just been deleted".into())
+                    Difference::Blocked("it was deleted during the apply".into())
                 }
                 Observed::Gone => Difference::Absent,
-                Observed::Unknown(why) => Difference::Blocked(format!("it exists, and cannot be read: {why}")),
+                Observed::Unknown(why) => Difference::Blocked(format!("it exists but cannot be read: {why}")),
             };
         }
-        Applied::Deferred("it keeps changing".into())
+        Applied::Deferred("it keeps changing, so every attempt to apply it ended in a conflict".into())
     }
 
-    /// Whether the refusal is about changing the object, and not about what the object would then hold.
+    /// Whether the API server refused the apply because a field is immutable, and not because a value is invalid.
     async fn needs_new_object(&self, manifest: &Manifest, live: Option<&Value>, error: &Error) -> bool {
         if error.code() != Some(422) {
             return false;
@@ -205,17 +210,19 @@ impl<'a> Applier<'a> {
         if is_about_immutability(&error.to_string()) {
             return true;
         }
-        // A custom resource words immutability as it likes. It is that if the very same object could be created.
+        // A CRD can report an immutable field in any words. If the same object could be created from scratch, its
+        // values are valid, so the refusal must be about changing them.
         let Some(live) = live.filter(|_| manifest.recreates && error.causes().next().is_some()) else { return false };
         let merge = ThreeWayMerge { live, wanted: &manifest.body(), previous: &Value::Null, causes: &[] };
         self.could_create(manifest, &merge.as_new_object()).await.is_ok()
     }
 
-    /// A dry run of creating `body`, which has the name of an object that exists.
+    /// Checks with a dry run whether `body` could be created if the existing object of that name were gone.
     async fn could_create(&self, manifest: &Manifest, body: &Value) -> Result<(), String> {
         let served = self.target.served(&manifest.key.group_kind(), Some(&manifest.version)).await.ok().flatten();
         let served = served.ok_or("its kind cannot be looked up")?;
-        // The server validates before it finds the name taken. A Service's ports and addresses are taken too.
+        // The API server validates the object before it checks the name, so a conflict means that the object is valid.
+        // "Already allocated" is expected too: the existing Service still holds its ports and addresses.
         match self.writer.dry_run_create(&Path::of_kind(&served, &manifest.key.namespace), body).await {
             Err(error) if !error.is_conflict() && !error.to_string().contains("already allocated") => {
                 Err(format!("a new one would be refused too: {error}"))
@@ -224,7 +231,8 @@ impl<'a> Applier<'a> {
         }
     }
 
-    /// Whether an object may be deleted to change an immutable field, or else what a person can do.
+    /// Checks that the object may be deleted and created again to change an immutable field. The error says why not, or
+    /// what the user can do.
     async fn may_recreate(
         &self,
         change: &Change<'_>,
@@ -234,7 +242,7 @@ impl<'a> Applier<'a> {
         let live = live.and_then(Live::of);
         recreate::check(change, existing.as_ref().zip(live.as_ref()), self.control_namespace)?;
         let created = self.could_create(change.manifest, &change.manifest.body()).await;
-        created.map_err(|why| format!("it is not recreated, since {why}"))
+        created.map_err(|why| format!("it is not recreated, because {why}"))
     }
 
     async fn send(
@@ -246,19 +254,20 @@ impl<'a> Applier<'a> {
     ) -> Result<Applied, Error> {
         let (mut body, mut is_as_in_git) = (manifest.body(), true);
         if let Some(live) = live {
-            // A tenant could otherwise keep a child's live Project, after its manifest has passed the rules.
-            let is_order = self.ownership_context.is_tenant && manifest.key.group == GROUP;
+            // Ignored fields do not keep their live values in a tenant's Unmoor resources. Otherwise a tenant could
+            // keep a child's live Project, although only the Project in the manifest was checked against the rules.
+            let is_tenant_resource = self.ownership_context.is_tenant && manifest.key.group == GROUP;
             self.keep_exempt(
                 &manifest.key,
                 live,
                 &mut body,
-                self.spec.sync_policy.respects_ignored_fields() && !is_order,
+                self.spec.sync_policy.respects_ignored_fields() && !is_tenant_resource,
             )
             .await?;
             is_as_in_git = body == manifest.body();
         }
         let live = match live.filter(|_| existing.is_some()) {
-            // The object was read at the preferred version, whose fields may not be the manifest's.
+            // The object was read at the preferred API version, whose fields may differ from the manifest's.
             Some(live) if live["apiVersion"] != body["apiVersion"] => {
                 let converted = self.target.api.get(path, View::Whole).await?;
                 converted.filter(|converted| converted["metadata"]["uid"] == live["metadata"]["uid"]).map(Cow::Owned)
@@ -268,9 +277,10 @@ impl<'a> Applier<'a> {
         let written = self.address(&manifest.key, existing, &mut body);
         let applied = self.write(path, &manifest.key, &body, live.as_deref(), Mode::Store).await?;
         let Some(Live { uid, fields, .. }) = Live::of(&applied) else {
-            return Ok(Applied::Unanswered("the reply is not an object".into()));
+            return Ok(Applied::Unanswered("the API server's reply is not a Kubernetes object".into()));
         };
-        // No fingerprint vouches for a value that is not Git's, since its exemption may end.
+        // Store no fingerprint if a live value was kept in place of Git's. The field may stop being exempt, and a
+        // matching fingerprint would then hide the drift.
         let fields = if is_as_in_git { fields } else { String::new() };
         let generation = applied["metadata"]["generation"].as_i64().unwrap_or_default();
         Ok(Applied::Done(Written {
@@ -282,7 +292,7 @@ impl<'a> Applier<'a> {
         }))
     }
 
-    /// Adds our marks and the preconditions. Returns the origin and epoch that the marks carry.
+    /// Adds Unmoor's marks and the apply's preconditions to `body`. Returns the origin and epoch that the marks carry.
     pub fn address(&self, key: &ObjectKey, existing: Option<Existing>, body: &mut Value) -> Written {
         let recorded = self.epochs.get(key).copied().unwrap_or(0);
         let (origin, epoch) =
@@ -291,7 +301,8 @@ impl<'a> Applier<'a> {
             (self.ownership_context.installation.clone(), self.ownership_context.application.clone());
         Owner { installation, application, origin, epoch, object: key.clone() }.stamp(body);
         match existing {
-            // No object has this version, so the apply can only create. "Created" is then true without a read.
+            // No object has this resourceVersion, so the apply fails if the object exists. The origin `Created` is
+            // therefore correct without a read.
             None => body["metadata"]["resourceVersion"] = json!("1"),
             Some(existing) => {
                 body["metadata"]["uid"] = json!(existing.uid);
@@ -328,7 +339,8 @@ impl<'a> Applier<'a> {
     }
 }
 
-/// For an object that was not written. Throttling and lapsed credentials say nothing about its manifest.
+/// Classifies an error after which the object was not written. Throttling (429) and expired credentials (401) are not
+/// the manifest's fault, so they only defer the apply.
 fn unsent(error: &Error, why: String) -> Applied {
     if error.is_refusal() && !matches!(error.code(), Some(401 | 429)) {
         Applied::Refused(why)

@@ -1,4 +1,4 @@
-//! Finds how a cluster differs from what Git wants. Nothing here writes.
+//! Compares a cluster with the desired state. This module changes nothing on the cluster.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -17,15 +17,15 @@ use super::{SyncEngine, apply::Applier, desired::Desired};
 pub struct Comparison<'a> {
     pub changes: Vec<Change<'a>>,
     pub observations: BTreeMap<ObjectKey, Observed<Live>>,
-    /// The same objects, whole.
+    /// The full objects, for the same keys as `observations`.
     pub objects: BTreeMap<ObjectKey, Observed<Value>>,
     /// For each object that has drifted, the field managers that changed it.
     pub conflicting_managers: BTreeMap<ObjectKey, Vec<String>>,
     /// The manifests of the last sync, for the objects that both Git and someone else have changed since.
     pub previous: Vec<Manifest>,
-    /// The Jobs that have been applied, and that their TTL has removed.
+    /// The Jobs that were applied, and that Kubernetes has since deleted because their TTL expired.
     expired: HashSet<ObjectKey>,
-    /// The health of the objects that were not read.
+    /// The health that the watcher reports. It is used for the objects that were not read from the cluster.
     watched: HashMap<ObjectKey, Health>,
 }
 
@@ -34,7 +34,7 @@ impl Comparison<'_> {
         self.objects.get(key)?.present()
     }
 
-    /// Of these objects together, after these applies.
+    /// The combined health of the objects in `keys`. An apply's result takes priority over the earlier read.
     pub fn health<'k>(&self, keys: impl Iterator<Item = &'k ObjectKey>, results: &[(&Manifest, Applied)]) -> Health {
         let results: HashMap<_, _> = results.iter().map(|(manifest, applied)| (&manifest.key, applied)).collect();
         let of = |key: &ObjectKey| match (results.get(key), self.objects.get(key), self.watched.get(key)) {
@@ -72,8 +72,10 @@ impl SyncEngine {
         }
     }
 
-    /// `managedFields` forgets that Unmoor applied a field once someone edits it, so the last sync's manifests are needed.
-    /// If they cannot be rendered, such a field stays on the object.
+    /// Renders the last sync's manifests for `keys`, to find the fields that were removed from Git.
+    ///
+    /// Once someone edits a field, `managedFields` no longer shows that Unmoor applied it. If the last sync cannot be
+    /// rendered, such a field stays on the object.
     async fn previous_manifests(
         &self,
         application: &Application,
@@ -85,12 +87,14 @@ impl SyncEngine {
             return Vec::new();
         }
         let last = self.last_synced(application, &desired.cluster, inventory).await;
-        let last = last.inspect_err(|problem| tracing::debug!("cannot render the last sync: {problem}"));
+        let last =
+            last.inspect_err(|problem| tracing::debug!("cannot render the manifests of the last sync: {problem}"));
         let manifests = last.ok().flatten().into_iter().flat_map(|last| last.render.manifests);
         manifests.filter(|manifest| keys.contains(&manifest.key)).collect()
     }
 
-    /// With `reads_new`, objects that are not on record are read too, as a preview needs.
+    /// Compares the cluster with `desired`. With `reads_new`, objects that are not in the Inventory are read too, which
+    /// a preview needs.
     pub(crate) async fn compare<'a>(
         &self,
         application: &Application,
@@ -126,7 +130,7 @@ impl SyncEngine {
         let watched = inventory
             .entries
             .iter()
-            .filter_map(|it| Some((it.key.clone(), watched.get(it.uid.as_ref()?)?.clone())))
+            .filter_map(|entry| Some((entry.key.clone(), watched.get(entry.uid.as_ref()?)?.clone())))
             .collect();
         let changes = ownership_context.compare(&desired.render, &observations);
         let is_expired = |manifest: &&Manifest| {
@@ -150,8 +154,8 @@ impl SyncEngine {
         Ok(comparison)
     }
 
-    /// The health of each object whose fields the watcher shows as we left them. Without the watcher there are none,
-    /// and each object is read from the cluster.
+    /// The health of each object whose fields, according to the watcher, are unchanged since Unmoor applied them. If
+    /// the watcher is unavailable, the result is empty and every object is read from the cluster.
     pub(crate) async fn watched(&self, inventory: &InventorySpec) -> HashMap<Uid, Health> {
         let listed = self.runtime.peers.watched(inventory).await;
         let recorded: HashMap<_, _> =

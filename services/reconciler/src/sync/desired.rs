@@ -1,4 +1,4 @@
-//! What Git wants on one cluster.
+//! Renders an Application's sources into the desired state for one cluster.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -24,24 +24,24 @@ use super::SyncEngine;
 pub struct Desired {
     pub cluster: Registration,
     pub target: Arc<Target>,
-    /// The spec's, or in a rollback those of the earlier sync.
+    /// The sources in the spec or, in a rollback, the sources of the earlier sync.
     pub sources: Vec<Source>,
     pub revision: String,
     pub digest: StoredDigest,
     pub render: Render,
-    /// The request that it was rendered for, unless that is void.
+    /// The pending sync request. `None` if there is none, or if it names another revision.
     pub request: Option<SyncRequest>,
-    /// It is of a revision that the sources may no longer name.
+    /// Whether a fixed revision was rendered, which may not be the one that the sources point to now.
     pub is_pinned: bool,
 }
 
 impl Desired {
-    /// Whether the request, if there is one, is about this object.
+    /// Whether the sync includes this object. A sync request can select only some objects.
     pub fn covers(&self, key: &ObjectKey) -> bool {
         self.request.as_ref().is_none_or(|request| request.covers(key))
     }
 
-    /// The Application as one that deletes on this cluster, because of this render.
+    /// Describes the deletions that this render causes on `cluster`, for the checks of the Application tree.
     pub fn deleter(&self, application: &Application, cluster: &ClusterId) -> Deleter {
         Deleter {
             node: Node::Application(application.reference()),
@@ -52,7 +52,7 @@ impl Desired {
         }
     }
 
-    /// What must not be pruned now: all that is in Git, and whatever the request is not about.
+    /// The objects that must not be pruned now: those in Git, and those that the sync request does not select.
     pub fn wanted<'a>(&'a self, inventory: &'a InventorySpec) -> HashSet<&'a ObjectKey> {
         let unchosen = inventory.entries.iter().filter(|entry| !entry.is_hook() && !self.covers(&entry.key));
         self.render.keys().into_iter().chain(unchosen.map(|entry| &entry.key)).collect()
@@ -65,7 +65,7 @@ struct Wanted<'a> {
     pinned: Option<&'a str>,
     request: Option<SyncRequest>,
     fetch: Option<Instant>,
-    /// Another replica may know of a newer commit.
+    /// Whether to fetch again if another replica may have synced a newer commit.
     may_be_overtaken: bool,
 }
 
@@ -92,7 +92,7 @@ impl SyncEngine {
         Box::pin(self.render_desired(application, cluster, inventory, wanted)).await
     }
 
-    /// What Git wanted at the last sync that succeeded. `None` if there was none.
+    /// Renders the desired state of the last successful sync. Returns `None` if no sync has succeeded.
     pub(crate) async fn last_synced(
         &self,
         application: &Application,
@@ -111,9 +111,10 @@ impl SyncEngine {
         inventory: &InventorySpec,
         Wanted { sources, pinned, request, fetch, may_be_overtaken }: Wanted<'_>,
     ) -> Result<Desired, Problem> {
-        let (target, spec) = (self.runtime.targets.get(cluster).await?, &application.spec);
-        let (rules, access) =
-            (self.projects.rules(&spec.project)?, |url: &str| self.projects.access(url, &spec.project));
+        let target = self.runtime.targets.get(cluster).await?;
+        let spec = &application.spec;
+        let rules = self.projects.rules(&spec.project)?;
+        let access = |url: &str| self.projects.access(url, &spec.project);
         let render = async |catalog: Result<Arc<Catalog>, unmoor_kube::Error>, fetch| {
             let catalog = &*catalog.map_err(|error| error.on_cluster(&cluster.name))?;
             let environment = Environment::of(application);
@@ -142,7 +143,8 @@ impl SyncEngine {
             ))
         };
         let mut found = render(target.catalog().await, fetch).await;
-        // Another replica may have synced a commit that this one has not heard of, and going back would prune.
+        // Another replica may have synced a commit that this replica has not fetched yet. Syncing the older commit
+        // would prune the objects that the newer commit added, so fetch again first.
         let may_be_behind = |(_, rendered): &(_, Rendered)| {
             let inputs = rendered.digest.for_inventory(inventory).inputs;
             inventory.operation.as_ref().is_some_and(|last| last.inputs != inputs)

@@ -1,4 +1,5 @@
-//! Drift: a dry-run apply tells a changed field from one that is only managed by someone else now.
+//! Confirms suspected drift, and limits how often drift is repaired. A dry-run apply shows whether a field's value has
+//! changed, or only its field manager.
 
 use futures::{StreamExt, stream::FuturesOrdered};
 use jiff::Timestamp;
@@ -17,7 +18,8 @@ use super::{SyncEngine, apply::Applier, compare::Comparison};
 const READ_TRIES: usize = 3;
 
 impl Applier<'_> {
-    /// Gives the fields that are not Git's to decide their live values: an autoscaler's, and if asked the ignored ones.
+    /// Copies into `body` the live values of the fields that Git does not control: `replicas` if an autoscaler manages
+    /// the object, and the fields in `ignoreDifferences` if `keeps_ignored` is set.
     pub async fn keep_exempt(
         &self,
         key: &ObjectKey,
@@ -38,7 +40,8 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// An object, and what applying `manifest` would make of that same version of it, ignored fields aside.
+    /// Returns the live object, and the object as an apply of `manifest` would leave it. Ignored fields keep their live
+    /// values. If the object changes in between, it is read again, so that both come from the same version.
     pub async fn dry_run_apply(
         &self,
         manifest: &Manifest,
@@ -48,16 +51,18 @@ impl Applier<'_> {
         let served = self.target.served(&manifest.key.group_kind(), Some(&manifest.version)).await?;
         let served = served
             .ok_or_else(|| Error::Unanswered(format!("the cluster does not serve version {}", manifest.version)))?;
-        let (path, mut live, mut tries) = (Path::of_object(&served, &manifest.key), live.clone(), 0);
+        let path = Path::of_object(&served, &manifest.key);
+        let mut live = live.clone();
+        let mut tries = 0;
         loop {
-            // It was read at the preferred version, whose fields may not be the manifest's.
+            // The object was read at the preferred API version, whose fields may differ from the manifest's.
             if tries > 0 || live["apiVersion"] != served.api_version() {
                 live = self
                     .target
                     .api
                     .get(&path, View::Whole)
                     .await?
-                    .ok_or_else(|| Error::Unanswered("it has just been deleted".into()))?;
+                    .ok_or_else(|| Error::Unanswered("it was deleted during the comparison".into()))?;
             }
             let mut body = manifest.body();
             self.keep_exempt(&manifest.key, &live, &mut body, true).await?;
@@ -73,9 +78,11 @@ impl Applier<'_> {
         }
     }
 
-    /// Drops each suspected drift that an apply would not change, and notes who is behind the others.
+    /// Removes each suspected drift that an apply would not change. For real drift, notes the field managers that
+    /// caused it.
     pub async fn confirm_drift(&self, comparison: &mut Comparison<'_>) {
-        let (suspects, mut checks) = (std::mem::take(&mut comparison.changes), FuturesOrdered::new());
+        let suspects = std::mem::take(&mut comparison.changes);
+        let mut checks = FuturesOrdered::new();
         for change in suspects {
             let live = comparison.object(&change.manifest.key).filter(|_| change.is_drift);
             checks.push_back(async move {
@@ -88,7 +95,12 @@ impl Applier<'_> {
                     Ok((live, predicted)) => conflicting_managers(&live, &predicted)
                         .map(|conflicting_managers| (change, conflicting_managers)),
                     Err(error) => Some((
-                        Change { difference: Difference::Blocked(format!("it cannot be compared: {error}")), ..change },
+                        Change {
+                            difference: Difference::Blocked(format!(
+                                "it cannot be compared with its manifest: {error}"
+                            )),
+                            ..change
+                        },
                         Vec::new(),
                     )),
                 }
@@ -102,12 +114,12 @@ impl Applier<'_> {
 }
 
 impl SyncEngine {
-    /// Counts a repair, or says who is in the way if there have been too many.
+    /// Counts a repair towards the back-off. If the repair must wait, the error names who keeps changing the objects.
     pub(crate) fn may_repair(&self, application: &AppRef, comparison: &Comparison) -> Result<(), Problem> {
         let (mut self_heal_backoffs, now) = (self.self_heal_backoffs.lock(), Timestamp::now());
         self_heal_backoffs.retain(|_, backoff| !backoff.is_over(now));
         let Err(pause) = self_heal_backoffs.entry(application.clone()).or_default().repair(now) else { return Ok(()) };
-        let accuse = |Change { manifest: Manifest { key, .. }, difference, .. }: &Change| match comparison
+        let describe = |Change { manifest: Manifest { key, .. }, difference, .. }: &Change| match comparison
             .conflicting_managers
             .get(key)
         {
@@ -118,8 +130,9 @@ impl SyncEngine {
             _ => format!("something keeps removing fields of {key}"),
         };
         Err(Reason::Contested.because(format!(
-            "{}; the next repair waits {} s. Stop it, or add the field to spec.ignoreDifferences",
-            some_of(comparison.changes.iter().filter(|it| it.is_drift && it.can_be_applied()).map(accuse), "; "),
+            "{}; Unmoor now waits {} s between repairs. Stop whatever makes these changes, or add the field to \
+             spec.ignoreDifferences",
+            some_of(comparison.changes.iter().filter(|it| it.is_drift && it.can_be_applied()).map(describe), "; "),
             pause.as_secs(),
         )))
     }

@@ -1,4 +1,4 @@
-//! Runs hooks: those of a sync's wave, and those that a teardown has reached.
+//! Runs the hooks of a sync's wave, and the delete hooks of a teardown.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -23,7 +23,8 @@ use super::{SyncEngine, apply::Applier};
 use crate::record::Record;
 
 impl SyncEngine {
-    /// Takes each run as far as it goes now: the earlier object is deleted, the new one applied, and its result read.
+    /// Advances each hook as far as possible without waiting: deletes the object of its earlier run, applies the new
+    /// object, and reads the result.
     pub(crate) async fn run_hooks(
         &self,
         spec: &ApplicationSpec,
@@ -59,7 +60,7 @@ impl SyncEngine {
         }
     }
 
-    /// Returns the states of those that were not applied.
+    /// Applies the hooks' objects. Returns the state of each hook whose apply was refused, deferred or unanswered.
     async fn apply_hooks(
         &self,
         spec: &ApplicationSpec,
@@ -83,18 +84,20 @@ impl SyncEngine {
             .collect())
     }
 
-    /// Fails while a hook that `is_earlier` by the name of its run still has a container running.
+    /// Fails while a hook of an earlier sync has a running container, or cannot be read. `is_earlier` gets the ID of a
+    /// hook's run, and says whether that run belongs to an earlier sync.
     pub(crate) async fn await_earlier_hooks(
         &self,
         target: &Target,
         record: &Record<'_>,
         is_earlier: impl Fn(&str) -> bool,
     ) -> Result<(), Problem> {
-        let earlier = record.spec().entries.iter().filter(|it| it.role == Role::SyncHook && is_earlier(&it.checksum));
+        let earlier =
+            record.spec().entries.iter().filter(|entry| entry.role == Role::SyncHook && is_earlier(&entry.checksum));
         for (key, found) in target.read_all(earlier.map(|entry| entry.key.clone()).collect()).await {
             let why = match found {
                 Observed::Present(object) if is_at_work(&key, &object) => {
-                    "it is still running; delete it to go on without it".to_owned()
+                    "it is still running; to continue without waiting, delete it".to_owned()
                 }
                 Observed::Unknown(why) => why,
                 _ => continue,
@@ -104,7 +107,8 @@ impl SyncEngine {
         Ok(())
     }
 
-    /// Has the pruner work off a teardown, and runs each delete hook when its turn comes. Fails with what is left.
+    /// Calls the pruner for a teardown, and runs each delete hook when the teardown reaches it. While work remains, the
+    /// error says what the teardown is waiting for.
     pub(crate) async fn tear_down(&self, placement: &Placement) -> Result<(), Interrupt> {
         let mut record = self.records.record_of_teardown(Arc::<Inventory>::clone(&placement.inventory));
         loop {
@@ -115,7 +119,8 @@ impl SyncEngine {
             if !lines.iter().any(|line| line.outcome == Outcome::Hook) {
                 return obstacle(&lines, Reason::Deleting).map_or(Ok(()), |problem| Err(problem.into()));
             }
-            let (target, inventory) = (self.runtime.targets.get(cluster).await?, record.inventory.clone());
+            let target = self.runtime.targets.get(cluster).await?;
+            let inventory = record.inventory.clone();
             let run = |hook: &'_ Hook| inventory.spec.teardown_run(hook.phase);
             let mut runs: Vec<_> =
                 inventory.spec.next_delete_hooks().map(|hook| HookRun::new(hook, &run(hook))).collect();
@@ -123,7 +128,7 @@ impl SyncEngine {
             for run in runs.iter_mut().filter(|run| matches!(run.state, HookState::Failed(_))) {
                 if has_no_place(&target, &run.instance.key).await {
                     tracing::warn!(
-                        "the {} hook {} is not run: its namespace or its kind is gone",
+                        "skipping the {} hook {}, because its namespace or its kind no longer exists",
                         run.hook.phase,
                         run.hook.key
                     );
@@ -137,12 +142,13 @@ impl SyncEngine {
     }
 }
 
-/// Whether it is certain that this object can never be created.
+/// Whether the object cannot be created because its namespace is gone or terminating, or its kind is no longer served.
+/// A failed read gives `false`.
 async fn has_no_place(target: &Target, key: &ObjectKey) -> bool {
     let namespace = GroupKind::from(kinds::NAMESPACE).named("", &key.namespace);
-    let is_homeless = !key.namespace.is_empty()
-        && target.observe(&namespace).await.known().is_ok_and(|it| it.is_none_or(|it| it.is_terminating()));
-    is_homeless
+    let lacks_namespace = !key.namespace.is_empty()
+        && target.observe(&namespace).await.known().is_ok_and(|found| found.is_none_or(|live| live.is_terminating()));
+    lacks_namespace
         || (matches!(target.served(&key.group_kind(), None).await, Ok(None))
             && target.observe(key).await == Observed::Gone)
 }

@@ -29,7 +29,7 @@ use crate::{app_tree::AppTrees, owned_objects::OwnedObjectIndex, project::Projec
 
 pub use self::{apply::Applier, desired::Desired, reconcile::Findings};
 
-/// Brings one cluster to what Git says for one Application.
+/// Syncs an Application: makes its destination cluster match Git.
 pub struct SyncEngine {
     pub runtime: Arc<Runtime>,
     pub applications: Arc<Store<Application>>,

@@ -1,4 +1,4 @@
-//! Writes the intents that follow from a commit, once the tree allows them: a prune, and the end of an old destination.
+//! Stores the intents for the objects that were removed from Git, and calls the pruner to delete them.
 
 use std::collections::HashSet;
 
@@ -18,7 +18,8 @@ use super::{SyncEngine, compare::Comparison, desired::Desired};
 use crate::record::Record;
 
 impl SyncEngine {
-    /// Has the pruner delete finished hooks and, if the applies are complete, what has left Git.
+    /// Asks the pruner to delete finished hooks and, if the applies are complete, the objects that were removed from
+    /// Git.
     pub(crate) async fn prune_surplus(
         &self,
         application: &Application,
@@ -50,8 +51,8 @@ impl SyncEngine {
         if permission.prunes {
             assumed.mark_stale(wanted, prune.clone());
         }
-        let (tree, deleter) =
-            (self.trees.tree_with(&assumed).await?, desired.deleter(application, &assumed.cluster.identity));
+        let tree = self.trees.tree_with(&assumed).await?;
+        let deleter = desired.deleter(application, &assumed.cluster.identity);
         let awaited = self.trees.awaited(&tree, &deleter).await;
         // The pruner hands over this Application's own children.
         let mut hand_overs = tree.hand_overs_below(&deleter.node);
@@ -73,8 +74,10 @@ impl SyncEngine {
         Ok(self.trees.hand_over_children(&hand_overs).await?)
     }
 
-    /// If the old and the new objects do not fit in one Inventory, a prune that a person asks for goes before the apply.
-    /// It fails with `Interrupt::Stale` once it has made room, and does nothing if that is not asked for or would not help.
+    /// Prunes before the apply, if a user has requested a prune and the old and new objects do not fit in one Inventory
+    /// together. Does nothing if the prune would not make enough room.
+    ///
+    /// Returns `Interrupt::Stale` once the prune has removed entries, so that the reconcile starts again.
     pub(crate) async fn prune_to_make_room(
         &self,
         application: &Application,
@@ -93,12 +96,15 @@ impl SyncEngine {
         let permission = Permission { prunes: permission.is_requested, ..permission };
         self.prune_surplus(application, desired, record, permission, Applies::Complete).await?;
         match record.spec().entries.len() < before {
-            true => Err(Interrupt::stale("the prune has made room")),
+            true => Err(Interrupt::stale("the prune has made room in the Inventory")),
             false => Ok(()),
         }
     }
 
-    /// Giving up a claim lets the object's owner delete it, so it waits as a prune does. Returns whether any still waits.
+    /// Removes the claims on objects that were removed from Git, and returns whether any such claim remains.
+    ///
+    /// Removing a claim lets the object's owner delete the object. So the removal waits, as a prune does, for the other
+    /// Applications that may want the object.
     pub(crate) async fn drop_withdrawn_claims(
         &self,
         application: &Application,

@@ -1,4 +1,4 @@
-//! Brings a cluster to what Git says, as far as the sync policy allows: compare, decide, apply in waves, prune.
+//! Makes a cluster match Git, as far as the sync policy allows: compare, decide, apply in waves, and prune.
 
 use std::time::Duration;
 
@@ -23,21 +23,22 @@ use unmoor_runtime::REREAD;
 use super::{SyncEngine, apply::Applier, compare::Comparison, desired::Desired, waves::Waves};
 use crate::record::Record;
 
-/// What a pass has to tell.
+/// The results of one reconcile, from which the Application's status is written.
 #[derive(Default)]
 pub struct Findings {
     pub status: ApplicationStatus,
-    /// The sync has applied all that it was to.
+    /// Whether the sync succeeded, and skipped no object because of another owner.
     pub has_applied: bool,
-    /// The next pass is due after this long at the latest.
+    /// The longest time to wait before the next reconcile.
     pub again_in: Option<Duration>,
-    /// The commits that it has synced, if it has left nothing to delete.
+    /// The commits that are fully synced. `None` while anything remains to apply or delete.
     pub synced: Option<Vec<Commit>>,
     pub warnings: Vec<String>,
 }
 
 impl SyncEngine {
-    /// Succeeds only if the cluster then matches Git, and no sync is under way or has failed.
+    /// Runs one reconcile of the sync. Succeeds only if the cluster then matches Git, and no sync is running or has
+    /// failed.
     pub(crate) async fn sync(
         &self,
         application: &Application,
@@ -94,7 +95,8 @@ impl SyncEngine {
                 advanced => advanced?,
             };
 
-        // From here on the claims for this commit are on record, which is what the status tells the siblings.
+        // The status may name this commit only now. Other Applications take that to mean that the claims for the commit
+        // are in the Inventory.
         let (own, status) = (application.key(), &mut findings.status);
         // An Application that deploys itself does not wait for itself.
         status.health = comparison
@@ -103,7 +105,8 @@ impl SyncEngine {
         let (operation, unapplied) = (waves.run.operation.as_ref(), waves.unapplied());
         status.operation = operation.and_then(|it| it.status(policy));
         let has_succeeded = operation.is_some_and(|it| it.progress == Progress::Succeeded);
-        findings.has_applied = has_succeeded && !waves.results.iter().any(|(_, it)| matches!(it, Applied::Theirs(_)));
+        findings.has_applied =
+            has_succeeded && !waves.results.iter().any(|(_, applied)| matches!(applied, Applied::Theirs(_)));
         findings.again_in = operation
             .and_then(|it| it.retry_in(Timestamp::now()))
             .or((desired.is_pinned && has_succeeded).then_some(Duration::ZERO));
@@ -111,9 +114,9 @@ impl SyncEngine {
         if permission.is_held && policy.automation().is_some_and(|automated| automated.self_heal) {
             match Box::pin(self.repair_at_last_sync(application, cluster, record)).await {
                 Err(stale @ Interrupt::Stale(_)) => return Err(stale),
-                Err(Interrupt::Problem(problem)) => {
-                    findings.warnings.push(format!("drift is not repaired while the sync waits: {problem}"))
-                }
+                Err(Interrupt::Problem(problem)) => findings
+                    .warnings
+                    .push(format!("cannot repair drift while the sync waits for a dependency: {problem}")),
                 Ok(()) => {}
             }
         }
@@ -134,14 +137,16 @@ impl SyncEngine {
         contested?;
         if let Some(number) = rollback {
             return Err(Reason::OutOfSync
-                .because(format!("rolled back to sync {number}, at {}", desired.revision))
+                .because(format!("rolled back to sync {number}, at revision {}", desired.revision))
                 .into());
         }
         shortfall.map_or(Ok(()), Err)?;
-        // With nothing to apply it holds nothing up today, but it would at the next commit.
+        // A dependency cycle blocks nothing while there is nothing to apply. Report it anyway, because it would block
+        // the next commit.
         Ok(dependencies::check_cycle(&application.reference(), |name| self.applications.named(name))?)
     }
 
+    /// Reports how the cluster differs from Git without changing it, for `--read-only`.
     async fn only_look(
         &self,
         application: &Application,
@@ -149,20 +154,24 @@ impl SyncEngine {
         record: &Record<'_>,
         status: &mut ApplicationStatus,
     ) -> Result<(), Problem> {
-        let (comparison, wanted) =
-            (self.compare(application, desired, record.spec(), true).await?, desired.render.keys());
-        let changes = some_of(comparison.changes.iter().map(|it| &it.manifest.key), ", ");
-        let surplus = some_of(record.spec().surplus(&wanted).map(|it| &it.key), ", ");
+        let comparison = self.compare(application, desired, record.spec(), true).await?;
+        let wanted = desired.render.keys();
+        let changes = some_of(comparison.changes.iter().map(|change| &change.manifest.key), ", ");
+        let surplus = some_of(record.spec().surplus(&wanted).map(|entry| &entry.key), ", ");
         let lists = [("would apply", changes), ("no longer finds in Git", surplus)].into_iter();
-        let lists: Vec<_> = lists.filter(|(_, it)| !it.is_empty()).map(|(verb, it)| format!("{verb} {it}")).collect();
+        let lists: Vec<_> = lists
+            .filter(|(_, objects)| !objects.is_empty())
+            .map(|(verb, objects)| format!("{verb} {objects}"))
+            .collect();
         let state = if lists.is_empty() { SyncState::Synced } else { SyncState::OutOfSync };
         status.sync = SyncStatus { status: state, revision: desired.revision.clone() };
         status.health = comparison.health(desired.render.manifests.iter().map(|it| &it.key), &[]);
-        let why = format!("Unmoor runs with --read-only; it {}", lists.join(", and "));
+        let why = format!("Unmoor runs with --read-only and changes nothing. It {}", lists.join(", and "));
         if lists.is_empty() { Ok(()) } else { Err(Reason::ReadOnly.because(why)) }
     }
 
-    /// The changes that may be made now, and who is in the way if there have been too many repairs.
+    /// Returns the changes that may be applied now. If the self-heal back-off delays the repairs, they are left out and
+    /// the second value says why.
     fn due<'a>(
         &self,
         application: &Application,
@@ -173,7 +182,7 @@ impl SyncEngine {
         let mut due: Vec<_> = comparison
             .changes
             .iter()
-            .filter(|it| permission.allows(it) && desired.covers(&it.manifest.key))
+            .filter(|change| permission.allows(change) && desired.covers(&change.manifest.key))
             .cloned()
             .collect();
         let mut contested = Ok(());

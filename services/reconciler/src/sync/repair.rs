@@ -1,4 +1,4 @@
-//! Self-heal while `dependsOn` holds a sync back.
+//! Repairs drift while a new sync waits for the Applications in `dependsOn`.
 
 use unmoor_model::{Interrupt, api::Application, cluster::lookup::Registration, sync::policy};
 
@@ -6,9 +6,9 @@ use super::{SyncEngine, apply::Applier};
 use crate::record::Record;
 
 impl SyncEngine {
-    /// Repairs drift at the revision that was last synced. It runs no hook, and prunes nothing.
+    /// Repairs drift at the revision that was last synced, without running hooks or pruning.
     ///
-    /// The claims on record stay those of the newest commit, since other Applications' prunes rely on them.
+    /// The claims in the Inventory stay those of the newest commit, because other Applications' prunes rely on them.
     pub(crate) async fn repair_at_last_sync(
         &self,
         application: &Application,

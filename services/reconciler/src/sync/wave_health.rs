@@ -1,4 +1,4 @@
-//! Whether a wave is healthy enough for the next one to begin.
+//! Decides whether a wave is healthy enough for the next wave to begin.
 
 use serde_json::Value;
 use unmoor_kube::{Target, View};
@@ -46,7 +46,8 @@ pub async fn wave_health(
     Health::of_all(parts)
 }
 
-/// Whether a claim is bound only once a Pod uses it. That Pod may be in a later wave, which must not wait for the claim.
+/// Whether a PersistentVolumeClaim is bound only once a Pod uses it. That Pod may be in a later wave, so waiting for
+/// the claim would block the sync forever.
 async fn waits_for_pod(target: &Target, claim: &Value) -> bool {
     let Some(class) = storage_class_awaited_by(claim) else { return false };
     let class = target.read(&class, View::Whole).await;

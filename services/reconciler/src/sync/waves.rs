@@ -1,6 +1,7 @@
-//! Carries out the steps that the model's `SyncRun` gives: applies, hooks, and the wait for each wave's health.
+//! Carries out the steps that the model's `SyncRun` returns: applies, hooks, and the wait for each wave's health.
 //!
-//! What a step has learned is stored with the next write that is due anyway, so a sync of one wave writes twice.
+//! A step's result is stored with the next Inventory write that is needed anyway, so a sync of one wave writes the
+//! Inventory only twice.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -30,7 +31,7 @@ pub struct Waves<'a> {
     permission: Permission,
     pub run: SyncRun<'a>,
     pub results: Vec<(&'a Manifest, Applied)>,
-    /// How many of the results are on record, once anything of this pass is.
+    /// How many of `results` are stored in the Inventory. `None` until the first call of `store`.
     stored: Option<usize>,
     unsent_before: HashSet<&'a ObjectKey>,
 }
@@ -63,8 +64,8 @@ impl From<Interrupt> for StepError {
 }
 
 impl<'a> Waves<'a> {
-    /// Fails if this reconcile could not be put on record. The problem in the result is what the sync waits for or has
-    /// failed of.
+    /// Advances the sync as far as possible. The returned problem says what the sync is waiting for, or why it failed.
+    /// An error means that the progress could not be stored in the Inventory.
     pub async fn advance(
         engine: &'a SyncEngine,
         (application, desired, comparison): (&'a Application, &'a Desired, &'a Comparison<'a>),
@@ -99,7 +100,7 @@ impl<'a> Waves<'a> {
         Ok((waves, failure.or(waiting_for)))
     }
 
-    /// Returns what the sync waits for.
+    /// Runs steps until the model says to stop. Returns what the sync is waiting for, if anything.
     async fn take_steps(&mut self, record: &mut Record<'_>) -> Result<Option<Problem>, Interrupt> {
         let mut outcome = Ok(());
         loop {
@@ -113,7 +114,7 @@ impl<'a> Waves<'a> {
             };
             outcome = match step {
                 Ok(()) => Ok(()),
-                // In these two cases, nothing that this reconcile has learned can be stored.
+                // After a stale read, or if the Inventory is too large, this reconcile cannot store its progress.
                 Err(StepError::Stale(what_changed)) => return Err(Interrupt::Stale(what_changed)),
                 Err(StepError::Halt(Halt::Wait(problem)))
                     if problem.reason == Reason::TooLarge && self.stored.is_none() =>
@@ -132,7 +133,7 @@ impl<'a> Waves<'a> {
 
     async fn prune(&mut self, record: &mut Record<'_>) -> Result<(), StepError> {
         self.store(record, &[]).await?;
-        // The end of the reconcile calls the pruner again, and reports on a prune that must wait.
+        // The result can be ignored: the reconcile calls the pruner again at its end, and reports any problem then.
         let _ =
             self.engine.prune_surplus(self.application, self.desired, record, self.permission, self.applies()).await;
         Ok(())
@@ -159,12 +160,13 @@ impl<'a> Waves<'a> {
     /// The changes that remain, other than those of objects that someone else owns.
     pub fn unapplied(&self) -> Vec<&'a Change<'a>> {
         let is_settled = |applied: &Applied| matches!(applied, Applied::Done(_) | Applied::Theirs(_));
-        let settled: HashSet<_> = self.results.iter().filter(|(_, it)| is_settled(it)).map(|(it, _)| &it.key).collect();
-        let changes = self.comparison.changes.iter().filter(|it| !it.is_theirs());
+        let settled: HashSet<_> =
+            self.results.iter().filter(|(_, applied)| is_settled(applied)).map(|(manifest, _)| &manifest.key).collect();
+        let changes = self.comparison.changes.iter().filter(|change| !change.is_theirs());
         changes.filter(|change| !settled.contains(&change.manifest.key)).collect()
     }
 
-    /// Whether all that Git has changed is applied, so that what it has dropped may be pruned.
+    /// Whether every change in Git has been applied. Only then may the objects that were removed from Git be pruned.
     pub fn applies(&self) -> Applies {
         let is_open = |change: &&Change| {
             self.desired.covers(&change.manifest.key) && !(change.is_drift && change.can_be_applied())
@@ -177,8 +179,8 @@ impl<'a> Waves<'a> {
     }
 
     async fn apply(&mut self, record: &mut Record<'_>, changes: &[Change<'a>]) -> Result<(), StepError> {
-        let (sendable, before): (Vec<_>, _) =
-            (changes.iter().filter(|it| it.can_be_applied()).cloned().collect(), self.results.len());
+        let sendable: Vec<_> = changes.iter().filter(|change| change.can_be_applied()).cloned().collect();
+        let before = self.results.len();
         if !sendable.is_empty() {
             self.store(record, &sendable).await?;
             let applier = Applier::new(self.engine, &self.application.spec, &self.desired.target, record.spec())
@@ -189,35 +191,49 @@ impl<'a> Waves<'a> {
         policy::refusal(results).map_or(Ok(()), |problem| Err(StepError::fail(problem)))?;
         policy::delay(changes.iter(), results).map_or(Ok(()), Err)?;
         let recreated = results.iter().find(|(_, applied)| *applied == Applied::NeedsRecreate);
-        recreated
-            .map_or(Ok(()), |(it, _)| Err(Reason::Syncing.because(format!("{} is being recreated", it.key)).into()))
+        recreated.map_or(Ok(()), |(manifest, _)| {
+            Err(Reason::Syncing
+                .because(format!("{} is being recreated to change an immutable field", manifest.key))
+                .into())
+        })
     }
 
     async fn await_health(&self, wave: Wave) -> Result<(), StepError> {
         let (own, changes) = (self.application.key(), &self.comparison.changes);
-        let theirs = changes.iter().filter(|it| it.is_theirs()).map(|it| it.manifest);
+        let theirs = changes.iter().filter(|change| change.is_theirs()).map(|change| change.manifest);
         let theirs: HashSet<_> = theirs
-            .chain(self.results.iter().filter(|it| matches!(it.1, Applied::Theirs(_))).map(|it| it.0))
-            .map(|it| &it.key)
+            .chain(
+                self.results
+                    .iter()
+                    .filter(|(_, applied)| matches!(applied, Applied::Theirs(_)))
+                    .map(|(manifest, _)| *manifest),
+            )
+            .map(|manifest| &manifest.key)
             .collect();
         let awaited: Vec<_> = (self.desired.render.manifests.iter())
-            .filter(|it| it.wave == wave && it.is_awaited && !it.key.is_container())
-            .filter(|it| it.key != own && !theirs.contains(&it.key) && self.desired.covers(&it.key))
+            .filter(|manifest| manifest.wave == wave && manifest.is_awaited && !manifest.key.is_container())
+            .filter(|manifest| {
+                manifest.key != own && !theirs.contains(&manifest.key) && self.desired.covers(&manifest.key)
+            })
             .collect();
         let health = wave_health(&self.desired.target, &awaited, self.comparison, &self.results).await;
         match health.status {
             HealthState::Healthy => Ok(()),
-            HealthState::Degraded => {
-                Err(StepError::fail(Reason::Degraded.because(format!("wave {}: {}", wave.number, health.message))))
-            }
-            _ => Err(Reason::Syncing.because(format!("waiting for wave {}: {}", wave.number, health.message)).into()),
+            HealthState::Degraded => Err(StepError::fail(
+                Reason::Degraded.because(format!("wave {} is degraded: {}", wave.number, health.message)),
+            )),
+            _ => Err(Reason::Syncing
+                .because(format!("waiting for wave {} to become healthy: {}", wave.number, health.message))
+                .into()),
         }
     }
 
-    /// Puts the pass so far on record, and the entries of what is about to be applied.
+    /// Stores this reconcile's progress in the Inventory, with entries for the objects in `ahead`, which are about to
+    /// be applied.
     async fn store(&mut self, record: &mut Record<'_>, ahead: &[Change<'a>]) -> Result<(), Interrupt> {
         let (Comparison { changes, observations, .. }, wanted) = (self.comparison, self.desired.render.keys());
-        // While the sync is held back, a missing object that Git has dropped is still repaired, and so keeps its entry.
+        // While the sync waits for a dependency, drift is repaired at the last synced revision. So a missing object
+        // keeps its entry even if the newest commit has removed it from Git.
         let gone = if self.permission.is_held { &BTreeMap::new() } else { observations };
         let lapsed = self.stored.is_none().then(|| record.spec().lapsed(&wanted, changes, gone));
         let edit = |spec: &mut InventorySpec| {
@@ -243,9 +259,10 @@ impl<'a> Waves<'a> {
 
     fn note_operation(&self, inventory: &mut InventorySpec, ahead: &[Change]) {
         let Desired { render, sources, digest: StoredDigest { inputs, chart_inputs }, .. } = self.desired;
-        // Before any object is applied a delete hook has nothing to undo, and may lack its account.
-        let has_objects =
-            render.manifests.is_empty() || inventory.entries.iter().any(|it| !it.is_hook() && it.uid.is_some());
+        // Delete hooks are stored only after an object has been applied. Before that, a delete hook has nothing to
+        // undo, and its ServiceAccount may not exist.
+        let has_objects = render.manifests.is_empty()
+            || inventory.entries.iter().any(|entry| !entry.is_hook() && entry.uid.is_some());
         if self.permission.applies && has_objects {
             inventory.note_delete_hooks(&render.hooks);
         }
