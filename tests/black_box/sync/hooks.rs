@@ -147,7 +147,7 @@ async fn a_hook_neither_deletes_nor_passes_for_someone_elses_job_and_skip_prunes
     site.synced("shop").await;
     assert_eq!(site.edge.get("cm/web").await["data"], version(1)["data"]);
     site.update("shop", &[job("migrate").hook("PreSync"), version(2)]).await;
-    site.reports_that("uapp/shop", "HookFailed", &["not ours to delete"]).await;
+    site.reports_that("uapp/shop", "HookFailed", &["Unmoor may not delete it"]).await;
     site.tear_down("shop").await;
     assert_eq!(site.edge.get("job/migrate").await, theirs);
 }

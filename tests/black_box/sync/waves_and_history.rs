@@ -141,7 +141,7 @@ async fn a_rollback_returns_to_the_sources_and_commit_of_an_earlier_sync() {
     assert_has(&site.try_cli("app rollback shop", "").await.errors, &["automated sync would undo"]);
 
     site.create("shop", json!({"source": {"path": "moved"}, "syncPolicy": {"automated": {"enabled": false}}})).await;
-    assert_has(&site.try_cli("app rollback shop 9", "").await.errors, &["no sync 9 is on record"]);
+    assert_has(&site.try_cli("app rollback shop 9", "").await.errors, &["sync 9 is not in the history"]);
     assert_has(&site.cli("app rollback shop --prune --dry-run").await, &["update", "delete"]);
     assert_eq!(value(&site, "a").await, "2");
     assert_has(&site.cli("app rollback shop --prune --yes --wait").await, &["rolled back to sync 1"]);

@@ -1,4 +1,4 @@
-//! Finding and editing Inventories, for the two services that write them.
+//! Finds and edits Inventories, for the two services that write them: the reconciler and the pruner.
 
 use std::sync::Arc;
 
@@ -11,11 +11,13 @@ use unmoor_model::{
 use crate::Store;
 
 impl Store<Application> {
+    /// Looks an Application up in the cache.
     pub fn named(&self, name: &AppRef) -> Option<Arc<Application>> {
         self.get(&name.namespace, &name.name)
     }
 
-    /// Whether the mirror shows no Application that uses this Inventory. That only nominates it.
+    /// Whether the cache shows no Application that uses this Inventory. The cache may be out of date, so the answer may
+    /// trigger work, but only a live read may justify a deletion.
     pub fn has_left(&self, inventory: &InventorySpec) -> bool {
         !is_used(inventory, self.named(&inventory.application).as_deref())
     }
@@ -34,7 +36,7 @@ impl Store<Inventory> {
         self.referring_to(&IndexKey::Cluster(Selector::Identity(identity.clone())))
     }
 
-    /// `None` if the Inventory is gone.
+    /// Edits the spec of an Inventory. Returns `None` if the Inventory no longer exists.
     pub async fn edit_spec(
         &self,
         current: &Arc<Inventory>,
@@ -47,7 +49,10 @@ impl Store<Inventory> {
         .await
     }
 
-    /// For an intent. It fails if the Inventory has changed since it was judged, as when a successor has taken it.
+    /// Edits an Inventory only if it is still the version `judged`, on which the caller based its decision.
+    ///
+    /// Use this to store an intent. A new Application of the same name may have taken the Inventory over in the
+    /// meantime, and its objects must not be deleted.
     pub async fn edit_as_judged(
         &self,
         judged: &Arc<Inventory>,
@@ -55,7 +60,7 @@ impl Store<Inventory> {
     ) -> Result<(), Interrupt> {
         let checked = |inventory: &mut Inventory| {
             if inventory.metadata.resource_version != judged.metadata.resource_version {
-                return Err(Interrupt::stale(format!("Inventory {} has just changed", judged.name())));
+                return Err(Interrupt::stale(format!("Inventory {} changed after it was read", judged.name())));
             }
             edit(&mut inventory.spec);
             Ok(())
@@ -63,7 +68,7 @@ impl Store<Inventory> {
         self.try_edit(judged, checked).await.map(drop)
     }
 
-    /// Puts objects that were handed over on their new owner's record.
+    /// Adds objects that were handed over to their new owner's Inventory, which is created if necessary.
     pub async fn take_in(
         &self,
         owner: InventorySpec,
@@ -73,7 +78,8 @@ impl Store<Inventory> {
         self.upsert(&Inventory::holding(owner, control_namespace), |spec| spec.take_in(entries)).await.map(drop)
     }
 
-    /// Edits the Inventory of this name, as a live read finds it, or creates it from `blank`.
+    /// Reads the Inventory that has the name of `blank` from the API server, and edits it. If it does not exist, it is
+    /// created from `blank`.
     pub async fn upsert(
         &self,
         blank: &Inventory,
@@ -87,8 +93,10 @@ impl Store<Inventory> {
                 self.create(&first).await?
             }
         };
-        let vanished =
-            || Reason::HubUnavailable.because(format!("Inventory {} was deleted while it was written", blank.name()));
+        let vanished = || {
+            Reason::HubUnavailable
+                .because(format!("Inventory {} was deleted while Unmoor was updating it", blank.name()))
+        };
         self.edit_spec(&current, edit).await?.ok_or_else(vanished)
     }
 }

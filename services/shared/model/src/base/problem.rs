@@ -1,8 +1,8 @@
-//! Why something is not as it should be. One category serves as condition reason, metric label and gRPC reason.
+//! The error types that all services share. One [`Reason`] serves as condition reason, metric label and gRPC reason.
 
 use std::fmt;
 
-/// The category of a [`Problem`]. Its name is released: clients match on it.
+/// The category of a [`Problem`]. Clients match on the variants' names, so the names must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString, strum::IntoStaticStr)]
 pub enum Reason {
     InvalidSpec,
@@ -11,7 +11,7 @@ pub enum Reason {
     NotPermitted,
     ClusterNotFound,
     ClusterAmbiguous,
-    /// Registered, and not probed yet.
+    /// The Cluster is registered, but has not been probed yet.
     ClusterConnecting,
     ClusterUnreachable,
     ClusterUnauthorized,
@@ -24,17 +24,17 @@ pub enum Reason {
     AmbiguousRevision,
     PathNotFound,
     InvalidManifest,
-    /// Helm or Kustomize has refused.
+    /// Helm or Kustomize reported an error.
     RenderFailed,
     UnknownKind,
     TooLarge,
-    /// An ApplicationSet's generators or template give no result.
+    /// An ApplicationSet's generators or template failed.
     GeneratorFailed,
     DependencyNotReady,
     DependencyCycle,
     Suspended,
     OutOfSync,
-    /// Something undoes each repair.
+    /// Another controller or a user keeps undoing Unmoor's repairs of drift.
     Contested,
     Progressing,
     Degraded,
@@ -44,7 +44,7 @@ pub enum Reason {
     HookFailed,
     /// A sync has failed, and is not tried again.
     SyncFailed,
-    /// Argo CD, which carries the Application out, reports an error.
+    /// Argo CD reports an error for an Application that is delegated to it.
     EngineFailed,
     ReadFailed,
     OwnedByAnother,
@@ -64,7 +64,7 @@ pub enum Reason {
     Forbidden,
     InvalidRequest,
     NotFound,
-    /// The request is sound, but not for the resource as it is now.
+    /// The request is valid, but the resource's current state does not allow it.
     Refused,
 }
 
@@ -77,7 +77,7 @@ impl Reason {
         self.into()
     }
 
-    /// Whether nothing will change until a person acts.
+    /// Whether the problem lasts until a user acts. Such a reason sets the `Stalled` condition.
     pub fn needs_a_person(self) -> bool {
         use Reason::*;
         matches!(
@@ -107,6 +107,7 @@ impl Reason {
         )
     }
 
+    /// Whether the reason can come from fetching or rendering an Application's sources.
     pub fn is_about_source(self) -> bool {
         use Reason::*;
         matches!(
@@ -122,6 +123,7 @@ impl Reason {
         )
     }
 
+    /// Makes a [`Problem`] with this reason.
     pub fn because(self, message: impl fmt::Display) -> Problem {
         Problem { reason: self, message: message.to_string() }
     }
@@ -142,7 +144,7 @@ pub enum Interrupt {
     /// runs again with a newer read.
     #[error("{0}")]
     Stale(String),
-    /// Something failed or must be waited for, and the resource's status says what.
+    /// Something failed or is not ready yet. The resource's status reports the problem.
     #[error(transparent)]
     Problem(#[from] Problem),
 }

@@ -1,4 +1,5 @@
-//! How a render differs from the Inventory and the cluster. An object is read only when the record leaves a doubt.
+//! Compares a render with the Inventory and the cluster. An object is read from the cluster only if the Inventory and
+//! the watcher cannot show that it is up to date.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -14,18 +15,21 @@ use crate::{
     sync::ownership::{Ownership, OwnershipContext},
 };
 
-/// Where a manifest that differs from the one applied is only a chart's drawing of random values.
+/// Charts that call `randAlphaNum` render differently each time. This says for which objects a changed checksum is
+/// ignored, so that passwords are not rotated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum IgnoreRandomValues {
     #[default]
     Never,
-    /// Only the cluster's APIs have changed, which is no reason for a new password.
+    /// The chart's files and values are unchanged, but other objects may need an apply, for example because the
+    /// cluster's APIs have changed. That is no reason for a new password.
     InSecrets,
     Everywhere,
 }
 
 impl crate::api::InventorySpec {
-    /// The objects whose manifests have changed, and from which someone has taken a field since the last apply.
+    /// The objects that have changed in Git, and in which someone else has also changed one of Unmoor's fields since
+    /// the last apply.
     pub fn edited_by_both<'a>(
         &self,
         changes: &[Change<'a>],
@@ -41,7 +45,7 @@ impl crate::api::InventorySpec {
         changed.map(|change| &change.manifest.key).filter(is_edited).collect()
     }
 
-    /// Whether a change from a render of the last sync only puts back what that sync applied.
+    /// Whether a change only restores what the last sync applied. `change` must come from a render of that sync.
     pub fn is_repair(&self, change: &Change) -> bool {
         // After a sync that succeeded, only an interrupted repair leaves an entry without its checksum.
         let has_succeeded = self.operation.as_ref().is_some_and(|last| last.progress == Progress::Succeeded);
@@ -51,12 +55,13 @@ impl crate::api::InventorySpec {
         })
     }
 
-    /// `chart_inputs` begin with `inputs`, and are empty without a chart.
+    /// Decides for which objects a changed checksum is ignored. The digest `chart_inputs` starts with the digest
+    /// `inputs`, and is empty if no source is a chart.
     pub fn ignore_random_values(&self, render: &Render, inputs: &str, chart_inputs: &str) -> IgnoreRandomValues {
         if chart_inputs.is_empty() || !self.rendered_from.starts_with(inputs) {
             return IgnoreRandomValues::Never;
         }
-        // With a new name in the render, the objects that refer to it must be applied too.
+        // If the render has an object with a new name, the objects that refer to that name must be applied too.
         let known: HashSet<_> =
             self.entries.iter().map(|it| &it.key).chain(self.claims.iter().map(|it| &it.key)).collect();
         let is_same = self.rendered_from == chart_inputs && render.manifests.iter().all(|it| known.contains(&it.key));
@@ -76,8 +81,10 @@ impl OwnershipContext<'_> {
         is_same && entry.uid.is_some() && !(self.adopt && entry.origin == Origin::Borrowed)
     }
 
-    /// The objects to read. `watched` are those whose fields the watcher shows unchanged, and `contested` says which new ones
-    /// may have another owner. Any other new object is simply created, which fails if it exists.
+    /// The objects that must be read from the cluster.
+    ///
+    /// `watched` lists the objects whose fields the watcher shows as unchanged. `contested` says whether a new object
+    /// may have another owner. Any other new object is created without a read, which fails if it exists.
     pub fn keys_to_read<'a>(
         &'a self,
         render: &'a Render,
@@ -88,16 +95,19 @@ impl OwnershipContext<'_> {
         let is_watched = |entry: &Entry| entry.uid.as_ref().is_some_and(|uid| watched.contains(uid));
         let wanted = render.manifests.iter().filter(|manifest| match entries.remove(&manifest.key) {
             Some(entry) => !self.has_applied(manifest, entry) || !is_watched(entry),
-            // No Inventory has a generated Application on record, so a child is always read.
+            // An Application that an ApplicationSet generated is in no Inventory, so `contested` cannot know its owner.
+            // A child is therefore always read.
             None => manifest.key.is_child() || contested(&manifest.key),
         });
         let mut keys_to_read: Vec<_> = wanted.map(|manifest| &manifest.key).collect();
-        keys_to_read
-            .extend(entries.into_values().filter(|it| it.intent.is_none() && !is_watched(it)).map(|it| &it.key));
+        keys_to_read.extend(
+            entries.into_values().filter(|entry| entry.intent.is_none() && !is_watched(entry)).map(|entry| &entry.key),
+        );
         keys_to_read
     }
 
-    /// The manifests that the cluster does not match, given a sighting of each of the [`keys_to_read`](Self::keys_to_read).
+    /// The manifests that the cluster does not match. `observations` must have a read of each key from
+    /// [`keys_to_read`](Self::keys_to_read).
     pub fn compare<'a>(
         &self,
         render: &'a Render,
@@ -114,7 +124,7 @@ impl OwnershipContext<'_> {
                 }
                 None | Some(Observed::Gone) => Difference::Absent,
                 Some(Observed::Unknown(why)) => Difference::Blocked(format!("it cannot be read: {why}")),
-                Some(Observed::Present(live)) if is_drift && entry.is_some_and(|it| self.is_intact(it, live)) => {
+                Some(Observed::Present(live)) if is_drift && entry.is_some_and(|entry| self.is_intact(entry, live)) => {
                     return None;
                 }
                 Some(Observed::Present(live)) => self.difference(&manifest.key, live),
@@ -132,12 +142,12 @@ impl OwnershipContext<'_> {
             && Owner::of(&entry.key, live).is_some_and(|owner| owner.is(self.installation, self.application))
     }
 
-    /// What to do about an object that exists.
+    /// Decides whether and how an existing object can be applied.
     pub fn difference(&self, key: &ObjectKey, live: &Live) -> Difference {
         let (origin, resource_version) = match self.judge(key, live) {
             Ownership::Theirs(owner) => return Difference::Theirs(owner),
             _ if live.is_terminating() => {
-                return Difference::Blocked("it is terminating; it is made anew once gone".into());
+                return Difference::Blocked("it is terminating, and will be created again once it is gone".into());
             }
             Ownership::Ours(origin) => (origin, None),
             Ownership::Free(origin) => (origin, Some(live.resource_version.clone())),

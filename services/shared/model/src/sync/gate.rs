@@ -19,13 +19,16 @@ pub enum Gate {
 }
 
 impl Gate {
-    /// What the Application's own spec says. It holds for a sync that is under way, too.
+    /// The gate according to the Application's own spec. It also applies to a sync that has already begun.
     pub fn of(application: &Application) -> Self {
         if !application.spec.suspend {
             return Self::Open;
         }
         let name = application.reference();
-        Self::Closed(Reason::Suspended.because(format!("Application {name} is suspended; set spec.suspend to false")))
+        Self::Closed(
+            Reason::Suspended
+                .because(format!("Application {name} is suspended; to resume it, set spec.suspend to false")),
+        )
     }
 
     /// The gate for a sync of `revision` that has not begun yet. `find` looks an Application up in the cache.

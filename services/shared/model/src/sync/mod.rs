@@ -1,4 +1,5 @@
-//! Every decision of a sync. Start at [`gate`] for whether it may go ahead, and at [`steps`] for what it does next.
+//! Makes every decision of a sync. Start at [`gate`] for whether a sync may run, and at [`steps`] for what it does
+//! next.
 
 pub mod apply;
 pub mod comparison;

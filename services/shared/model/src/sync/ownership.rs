@@ -1,4 +1,4 @@
-//! Whose an existing object is, when an Application wants to apply it.
+//! Decides who owns an existing object that an Application wants to apply.
 
 use std::collections::BTreeSet;
 
@@ -10,31 +10,34 @@ use crate::{
     sync::comparison::IgnoreRandomValues,
 };
 
+/// Who owns an existing object, from the view of the Application that wants to apply it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ownership {
-    /// Apply it, with this origin.
+    /// The object belongs to this Application. Apply it with this origin.
     Ours(Origin),
-    /// Nobody's yet. Apply it with this origin, provided that it has not changed since it was read.
+    /// The object has no owner yet. Apply it with this origin, but only if it has not changed since it was read.
     Free(Origin),
-    /// Do not apply it: record a claim that names this owner.
+    /// The object belongs to the named owner. Do not apply it, and store a claim on it in the Inventory.
     Theirs(String),
 }
 
-/// An Application that is about to apply.
+/// The facts about an Application that decide which objects it owns.
 #[derive(Clone, Debug)]
 pub struct OwnershipContext<'a> {
     pub installation: &'a InstallationId,
     pub application: &'a AppRef,
     pub adopt: bool,
-    /// Its Project may not take over an Application or ApplicationSet that someone else has made.
+    /// Whether the Application's Project is a tenant's. A tenant may not take over an Unmoor resource, such as an
+    /// Application or ApplicationSet, that someone else created.
     pub is_tenant: bool,
     pub entries: &'a [Entry],
     pub ignore_random_values: IgnoreRandomValues,
-    /// The ApplicationSets that exist, if it applies to the hub.
+    /// The ApplicationSets that exist. Empty unless the Application deploys to the hub.
     pub sets: BTreeSet<AppRef>,
 }
 
 impl OwnershipContext<'_> {
+    /// Decides who owns `live`, from its marks and the Inventory's entries.
     pub fn judge(&self, key: &ObjectKey, live: &Live) -> Ownership {
         let origin = |origin| if self.adopt { Origin::Created } else { origin };
         let owner = Owner::of(key, live);
@@ -45,18 +48,20 @@ impl OwnershipContext<'_> {
                 format!("Application {} of the installation {}", other.application, other.installation)
             });
         }
-        // By UID and not by key: the object may be on record under a group that it has moved from.
+        // Look the entry up by UID and not by key, because the Inventory may list the object under its former API
+        // group.
         if let Some(entry) = self.entries.iter().find(|entry| entry.uid.as_ref() == Some(&live.uid)) {
             return Ownership::Ours(origin(entry.origin));
         }
-        // With another UID on record, this object was made by someone else, even if they copied our marks.
+        // If the Inventory has another UID for this key, someone else created this object, even if it carries a copy of
+        // Unmoor's marks.
         let replaced = self.entries.iter().any(|entry| entry.key == *key && entry.uid.is_some());
         let was_borrowing = self.entries.iter().any(|entry| entry.key == *key && entry.origin == Origin::Borrowed);
         match owner {
             Some(_) if !replaced && was_borrowing => Ownership::Ours(origin(Origin::Borrowed)),
             Some(owner) if !replaced => Ownership::Ours(origin(owner.origin)),
             _ if let Some(set) = self.generator_of(key, live) => Ownership::Theirs(format!("ApplicationSet {set}")),
-            _ if self.is_tenant && key.group == GROUP => Ownership::Theirs("whoever created it".into()),
+            _ if self.is_tenant && key.group == GROUP => Ownership::Theirs("the user or tool that created it".into()),
             _ => Ownership::Free(origin(Origin::Borrowed)),
         }
     }

@@ -1,4 +1,4 @@
-//! What the sync policy allows a pass to do, and how what is left undone is reported.
+//! Decides what the sync policy allows a reconcile to do, and reports the work that remains.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -11,31 +11,33 @@ use crate::{
     render::manifest::Manifest,
 };
 
+/// The kinds of change that one reconcile may make on the cluster.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Permission {
-    /// What Git has changed may be applied.
+    /// Whether changes in Git may be applied.
     pub applies: bool,
     pub repairs: SelfHeal,
     pub prunes: bool,
-    /// A person asked for the prune.
+    /// Whether a user requested the prune.
     pub is_requested: bool,
-    /// `dependsOn` holds the sync back, so the cluster is to stay as the last sync left it.
+    /// Whether the sync waits for `dependsOn`. The cluster must then stay as the last sync left it.
     pub is_held: bool,
 }
 
-/// Whether what has changed on the cluster may be put back.
+/// Whether drift may be repaired.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SelfHeal {
     #[default]
     Off,
-    /// By `selfHeal`, and so with a back-off.
+    /// `selfHeal` allows the repair, and the back-off applies.
     WithBackoff,
-    /// A person asked or, as in Argo CD, there is a new commit.
+    /// Repair at once, because a user requested a sync or, as in Argo CD, there is a new commit.
     Now,
 }
 
 impl Permission {
-    /// `request` is the pending one, unless it is void.
+    /// The permission that the sync policy and the pending request give. Pass no `request` if it names another
+    /// revision.
     pub fn of(application: &Application, request: Option<&SyncRequest>, revision: &str) -> Self {
         if !Gate::of(application).is_open() {
             return Self::default();
@@ -53,13 +55,16 @@ impl Permission {
         Self { applies: request.is_some() || automated.is_some(), repairs, prunes, is_requested, is_held: false }
     }
 
-    /// What is left of it under this sync, given the one on record and whether the dependencies are ready.
+    /// Adjusts the permission to the state of the sync `operation` and to the gate. `recorded` is the sync that is
+    /// stored in the Inventory.
     pub fn during(mut self, operation: Option<&Operation>, recorded: Option<&Operation>, gate: &Gate) -> Self {
         match operation.map(|it| it.progress) {
             _ if matches!(gate, Gate::Waiting(_)) => return Self { is_held: true, ..Self::default() },
-            // A wave cannot become healthy while its objects are missing, but it may wait long, and must not fight.
+            // A waiting sync repairs drift, because a wave cannot become healthy while its objects are missing. The
+            // wait may be long, so the back-off limits conflicts with other controllers.
             Some(Progress::Running) if operation == recorded => self.repairs = SelfHeal::WithBackoff,
-            // Or a manifest that never applies would turn `selfHeal` on.
+            // A retry gets no extra permission. Otherwise a manifest that always fails would in effect turn `selfHeal`
+            // on.
             Some(Progress::Running) if operation.is_some_and(|it| it.retries > 0) => {}
             Some(Progress::Running) => self.repairs = SelfHeal::Now,
             Some(Progress::Failing | Progress::Retrying | Progress::Failed) => {
@@ -71,30 +76,37 @@ impl Permission {
         self
     }
 
+    /// Whether this change may be applied now.
     pub fn allows(self, change: &Change) -> bool {
         change.can_be_applied() && if change.is_drift { self.repairs != SelfHeal::Off } else { self.applies }
     }
 }
 
 impl SyncRequest {
-    /// Whether it holds at this revision.
+    /// Whether the request applies to this revision. A request without a revision applies to any.
     pub fn is_for(&self, revision: &str) -> bool {
         self.revision.is_empty() || self.revision == revision
     }
 
+    /// Whether the request includes this object. A request that selects no objects includes all.
     pub fn covers(&self, key: &ObjectKey) -> bool {
         self.objects.is_empty() || self.objects.contains(key)
     }
 }
 
-/// The one of `known` that a person means by `Kind/name`, `Kind.group/namespace/name`, or Argo CD's `group:Kind:name`.
+/// Finds the object in `known` that a user means by `Kind/name`, `Kind.group/namespace/name`, or Argo CD's
+/// `group:Kind:name`.
 pub fn chosen<'a>(typed: &str, known: impl Iterator<Item = &'a ObjectKey>) -> Result<ObjectKey, Problem> {
     let (group, kind, name) = match (typed.split_once('/'), typed.splitn(3, ':').collect::<Vec<_>>().as_slice()) {
         (_, [group, kind, name]) if !group.contains('/') => (Some(*group), *kind, *name),
         (Some((kind, name)), _) => {
             kind.split_once('.').map_or((None, kind, name), |(kind, group)| (Some(group), kind, name))
         }
-        _ => return Err(Reason::InvalidRequest.because(format!("write {typed:?} as KIND/NAME"))),
+        _ => {
+            return Err(
+                Reason::InvalidRequest.because(format!("{typed:?} does not name an object; use the form KIND/NAME"))
+            );
+        }
     };
     let is_meant = |key: &&ObjectKey| {
         let is_named = key.name == name || name.split_once('/') == Some((&key.namespace, &key.name));
@@ -102,13 +114,15 @@ pub fn chosen<'a>(typed: &str, known: impl Iterator<Item = &'a ObjectKey>) -> Re
     };
     match Vec::from_iter(known.filter(is_meant).collect::<BTreeSet<_>>()).as_slice() {
         [only] => Ok((*only).clone()),
-        [] => Err(Reason::NotFound.because(format!("{typed:?} is none of the Application's objects"))),
-        several => Err(Reason::InvalidRequest
-            .because(format!("{typed:?} could mean {}; write KIND.GROUP/NAMESPACE/NAME", some_of(several, " or ")))),
+        [] => Err(Reason::NotFound.because(format!("{typed:?} matches none of the Application's objects"))),
+        several => Err(Reason::InvalidRequest.because(format!(
+            "{typed:?} could mean {}; name the object as KIND.GROUP/NAMESPACE/NAME",
+            some_of(several, " or ")
+        ))),
     }
 }
 
-/// What the server has refused. It fails the attempt.
+/// Reports the applies that were refused. A refusal fails the attempt.
 pub fn refusal(results: &[(&Manifest, Applied)]) -> Option<Problem> {
     cannot_apply(results.iter().filter_map(|(manifest, applied)| match applied {
         Applied::Refused(why) if manifest.location.is_empty() => Some((&manifest.key, why.clone())),
@@ -117,7 +131,8 @@ pub fn refusal(results: &[(&Manifest, Applied)]) -> Option<Problem> {
     }))
 }
 
-/// What could not be read or applied just now. That is no verdict on the manifests, so it uses up no retry.
+/// Reports the objects that could not be read or applied for now. The manifests are not at fault, so this does not use
+/// up a retry.
 pub fn delay<'a>(
     changes: impl Iterator<Item = &'a Change<'a>>,
     results: &'a [(&Manifest, Applied)],
@@ -137,7 +152,7 @@ fn cannot_apply<'a>(causes: impl Iterator<Item = (&'a ObjectKey, impl std::fmt::
     (!all.is_empty()).then(|| Reason::ApplyFailed.because(format!("cannot apply {all}")))
 }
 
-/// Why the cluster still differs from Git, though nothing has failed.
+/// Says why the cluster still differs from Git, although nothing has failed. `None` if it does not differ.
 pub fn shortfall(
     application: &Application,
     unapplied: &[&Change],
@@ -146,7 +161,9 @@ pub fn shortfall(
 ) -> Option<Problem> {
     if inventory.open_claims().next().is_some() {
         let claims = inventory.open_claims().map(|claim| format!("{} belongs to {}", claim.key, claim.owner));
-        return Some(Reason::OwnedByAnother.because(format!("not applied: {}", some_of(claims, "; "))));
+        return Some(
+            Reason::OwnedByAnother.because(format!("some objects were not applied: {}", some_of(claims, "; "))),
+        );
     }
     let differing = some_of(unapplied.iter().map(|change| &change.manifest.key), ", ");
     let surplus = some_of(inventory.surplus(wanted).map(|entry| &entry.key), ", ");

@@ -1,11 +1,12 @@
-//! Whether a sync calls the pruner. What the pruner then deletes is decided in [`crate::deletion::plan`].
+//! Decides whether a sync calls the pruner. [`crate::deletion::plan`] decides what the pruner then deletes.
 
 use std::collections::HashSet;
 
 use super::{gate::Gate, policy::Permission};
 use crate::{ObjectKey, api::InventorySpec};
 
-/// Whether all that Git has changed is on the cluster. Until it is, what Git has dropped may still be in use.
+/// Whether every change in Git has been applied. Until then, the objects that were removed from Git may still be in
+/// use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Applies {
     Complete,
@@ -18,12 +19,12 @@ pub enum PruneWork {
     Nothing,
     /// Delete only finished hooks, and objects that are to be recreated.
     CleanUp,
-    /// Also prune the objects that have left Git.
+    /// Also prune the objects that were removed from Git.
     Prune,
 }
 
 impl PruneWork {
-    /// `wanted` are the objects that must stay.
+    /// Decides what to ask of the pruner. `wanted` lists the objects that must not be pruned.
     pub fn decide(
         inventory: &InventorySpec,
         wanted: &HashSet<&ObjectKey>,
@@ -31,7 +32,7 @@ impl PruneWork {
         applies: Applies,
         gate: &Gate,
     ) -> Self {
-        // A prune that was begun goes on without a new permission, until its intents are withdrawn.
+        // A prune that has begun continues without a new permission, until its intents are withdrawn.
         let has_surplus = inventory.surplus(wanted).any(|entry| permission.prunes || entry.is_stale());
         if !gate.is_open() {
             Self::Nothing

@@ -1,4 +1,4 @@
-//! Whether an object may be deleted and created again in order to change an immutable field.
+//! Decides whether an object may be deleted and created again in order to change an immutable field.
 
 use crate::{
     api::Role,
@@ -7,24 +7,28 @@ use crate::{
     object::{marks::SYNC_OPTIONS_ANNOTATION, metadata::Live},
 };
 
-/// Fails with what a person can do, or with why the object is not recreated although its manifest asks for that.
+/// Checks that the object may be recreated. If the manifest does not ask for that, the error says what the user can do.
+/// Otherwise the error says why the object is not recreated.
 pub fn check(change: &Change, found: Option<(&Existing, &Live)>, control_namespace: &str) -> Result<(), String> {
     let manifest = change.manifest;
     if !manifest.recreates {
         return Err(match manifest.role {
             Role::Object => {
-                format!("to have it recreated, annotate it {SYNC_OPTIONS_ANNOTATION}: Force=true,Replace=true")
+                format!(
+                    "to let Unmoor delete and recreate it, annotate its manifest with \
+                     {SYNC_OPTIONS_ANNOTATION}: Force=true,Replace=true"
+                )
             }
-            _ => "delete the old one".into(),
+            _ => "delete the existing object, so that the hook can be created again".into(),
         });
     }
-    // If Git has not changed, the object that differs in an immutable field is one that someone else has put there.
+    // If Git has not changed and an immutable field differs, someone else must have replaced the object.
     let is_ours = |(existing, _): &(&Existing, &Live)| existing.resource_version.is_none() && !change.is_drift;
     let refusal = match found.filter(is_ours) {
         Some((existing, live)) => forbids_replacement(&manifest.key, live, existing.origin, control_namespace),
-        None => Some("it was not made by this Application".to_owned()),
+        None => Some("it was not created by this Application".to_owned()),
     };
-    refusal.map_or(Ok(()), |why| Err(format!("it is not recreated, since {why}")))
+    refusal.map_or(Ok(()), |why| Err(format!("it is not recreated, because {why}")))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! How a reconcile of an Application begins: which sync it works on, and what it may change.
+//! Decides how a reconcile of an Application begins: which sync it works on, and what it may change.
 
 use jiff::Timestamp;
 
@@ -10,7 +10,7 @@ use crate::{
     render::manifest::Render,
 };
 
-/// What is known once Git has been rendered and compared with the cluster.
+/// The facts that are known once the sources have been rendered and compared with the cluster.
 pub struct SyncFacts<'a> {
     pub application: &'a Application,
     pub inventory: &'a InventorySpec,
@@ -18,23 +18,23 @@ pub struct SyncFacts<'a> {
     pub revision: &'a str,
     /// The digest of the files and options that were rendered.
     pub inputs: &'a str,
-    /// A person's request, unless it was for another revision.
+    /// The pending sync request. `None` if there is none, or if it names another revision.
     pub request: Option<&'a SyncRequest>,
     pub changes: &'a [Change<'a>],
     pub now: Timestamp,
 }
 
-/// What the reconcile may do.
+/// The sync that a reconcile works on, and what the reconcile may change.
 pub struct SyncStart {
     /// The sync to work on or to report. Without one, only drift is repaired.
     pub operation: Option<Operation>,
     pub permission: Permission,
-    /// It is not open only if there is something that it holds back.
+    /// The gate for a new sync. It is always open if there is no work to hold back, or if the sync has already begun.
     pub gate: Gate,
 }
 
 impl SyncFacts<'_> {
-    /// `find` looks up the Applications in `dependsOn`.
+    /// Decides how the reconcile begins. `find` looks up the Applications in `dependsOn`.
     pub fn start<A: AsRef<Application>>(&self, find: impl Fn(&AppRef) -> Option<A>) -> SyncStart {
         let Self { application, inventory, render, revision, inputs, request, changes, now } = *self;
         let permission = Permission::of(application, request, revision);
@@ -55,7 +55,7 @@ impl SyncFacts<'_> {
         SyncStart { permission: permission.during(operation.as_ref(), last, &gate), operation, gate }
     }
 
-    /// Whether Git has changed an object, or dropped one that may be pruned.
+    /// Whether an object was changed in Git, or was removed from Git and may be pruned.
     fn has_news(&self, permission: Permission) -> bool {
         self.changes.iter().any(|change| !change.is_drift && !change.is_theirs())
             || self.render.unserved.is_some()

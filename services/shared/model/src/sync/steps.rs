@@ -18,7 +18,7 @@ pub enum SyncStep<'a> {
     /// Wait until no hook of an earlier sync has a container running.
     AwaitEarlierHooks,
     Apply(Vec<Change<'a>>),
-    /// Prune what has left Git. The PostSync hooks do not wait for a prune that must wait.
+    /// Prune the objects that were removed from Git. If the prune has to wait, the PostSync hooks still run.
     Prune,
     RunHooks(Wave),
     /// Wait until the objects of this wave are healthy.
@@ -30,18 +30,18 @@ pub enum SyncStep<'a> {
 /// Why a step did not succeed.
 #[derive(Debug)]
 pub enum Halt {
-    /// The attempt stands, and a later reconcile goes on with it.
+    /// The attempt has not failed, and a later reconcile continues it.
     Wait(Problem),
     /// The attempt has failed.
     Fail(Problem),
 }
 
-/// The step that was given out last.
+/// The step that [`SyncRun::next`] returned last.
 #[derive(Clone, Copy)]
 enum Position {
     Start,
     EarlierHooks,
-    /// Without a wave, all that is left: repairs, or the end of the sync.
+    /// `None` stands for the final apply of all remaining changes: repairs of drift, or the end of the sync.
     Apply(Option<Wave>),
     Prune(Wave),
     Hooks(Wave),
@@ -49,13 +49,13 @@ enum Position {
     SyncFailHooks(Wave),
 }
 
-/// One reconcile's part of a sync.
+/// The part of a sync that one reconcile carries out.
 pub struct SyncRun<'a> {
     /// `None` if this reconcile only repairs drift.
     pub operation: Option<Operation>,
     render: &'a Render,
     policy: &'a SyncPolicy,
-    /// The changes that have not been given out yet.
+    /// The changes that no [`SyncStep::Apply`] has included yet.
     due: Vec<Change<'a>>,
     position: Position,
 }
@@ -71,7 +71,7 @@ impl<'a> SyncRun<'a> {
             (Position::SyncFailHooks(_), Err(Halt::Wait(problem))) => SyncStep::Stop(Some(problem)),
             (Position::SyncFailHooks(_), Err(Halt::Fail(problem))) => {
                 if let Some(failure) = self.operation.as_mut().and_then(|operation| operation.failure.as_mut()) {
-                    failure.message += &format!("; and {problem}");
+                    failure.message += &format!("; in addition, {problem}");
                 }
                 self.conclude(now)
             }
@@ -96,14 +96,15 @@ impl<'a> SyncRun<'a> {
                 self.stop(self.render.unserved.clone().map(|(_, problem)| problem), now)
             }
             (Position::Apply(Some(wave)), Ok(())) => match &self.render.unserved {
-                Some((first, problem)) if *first <= wave => {
-                    self.stop(Some(Reason::Syncing.because(format!("waiting for a kind: {problem}"))), now)
-                }
+                Some((first, problem)) if *first <= wave => self.stop(
+                    Some(Reason::Syncing.because(format!("waiting for a kind to become available: {problem}"))),
+                    now,
+                ),
                 _ if wave.phase == Phase::PostSync => self.go(Position::Prune(wave), SyncStep::Prune),
                 _ => self.go(Position::Hooks(wave), SyncStep::RunHooks(wave)),
             },
             (Position::Prune(wave), Ok(())) => self.go(Position::Hooks(wave), SyncStep::RunHooks(wave)),
-            // A wave is waited for only if something comes after it.
+            // The sync waits for a wave's health only if another wave follows.
             (Position::Hooks(wave), Ok(())) if self.wave_after(Some(wave)).is_some() => {
                 self.go(Position::Health(wave), SyncStep::AwaitHealth(wave))
             }
@@ -138,7 +139,7 @@ impl<'a> SyncRun<'a> {
         self.running()?.wave_after(finished, self.render, &self.due)
     }
 
-    /// Namespaces and CRDs go with the first wave, whatever wave they name.
+    /// Returns the next wave's applies. Namespaces and CRDs are applied with the first wave, whichever wave they name.
     fn apply_next_wave(&mut self) -> SyncStep<'a> {
         let wave = self.wave_after(self.operation.as_ref().and_then(|operation| operation.finished));
         let is_reached = |change: &mut Change| {
@@ -148,7 +149,7 @@ impl<'a> SyncRun<'a> {
         self.go(Position::Apply(wave), SyncStep::Apply(changes))
     }
 
-    /// An attempt that has failed still has its SyncFail hooks to run.
+    /// Ends this reconcile's steps. If the attempt has failed, its SyncFail hooks run first.
     fn stop(&mut self, waiting_for: Option<Problem>, now: Timestamp) -> SyncStep<'a> {
         match self.operation_in(Progress::Failing) {
             Some(_) => self.run_sync_fail_hooks(None, now),

@@ -1,4 +1,5 @@
-//! Which fields that Git does not have stand in the way of a manifest, going by the API server's refusal.
+//! Finds the live fields that are not in Git and that conflict with a manifest, from the causes in the API server's
+//! refusal.
 
 use serde_json::{Map, Value};
 
@@ -7,7 +8,7 @@ use super::is_about_immutability;
 /// One of the causes in a 422 reply.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cause {
-    /// The field's path without indexes. Those count in the server's merged object, which Unmoor never sees.
+    /// The field's path without list indexes. The indexes refer to the server's merged object, which Unmoor never sees.
     path: String,
     /// The field is inside an element of a list.
     is_in_list: bool,
@@ -15,7 +16,8 @@ pub struct Cause {
 }
 
 impl Cause {
-    /// `None` for a cause that removing a field must not cure.
+    /// Returns `None` if Unmoor must not fix the cause by removing a field: the field is immutable, or is outside
+    /// `spec`.
     pub fn new(field: &str, message: &str) -> Option<Self> {
         let path: String = field.split('[').map(|part| part.split_once(']').map_or(part, |(_, after)| after)).collect();
         let is_curable = path.starts_with("spec") && !is_about_immutability(message);
@@ -28,7 +30,7 @@ impl Cause {
         rest.strip_prefix('.').filter(|name| !name.contains('.')).or(rest.is_empty().then_some(""))
     }
 
-    /// Whether the field `name`, which the live map at `parent` has and Git does not, must go.
+    /// Whether this cause requires removing the field `name`, which is in the live map at `parent` but not in Git.
     pub(super) fn rules_out_field(
         &self,
         parent: &str,
@@ -40,11 +42,12 @@ impl Cause {
         // Before the last colon the message quotes the value, with the names of fields that are not at fault.
         let detail = self.message.rsplit(": ").next().unwrap_or_default();
         if blamed == name {
-            // A value that is merely out of range, such as someone's request above Git's limit, is theirs to change.
+            // A value that is only out of range, such as someone else's resource request above the limit in Git, is not
+            // removed. The user who set it must change it.
             let is_excluded = ["may not be specified", "may not be used", "must not be set", "only allowed for"]
                 .iter()
                 .any(|wording| detail.contains(wording));
-            // Without the index, the element that is meant is one that Git changes.
+            // The path has no index, so assume that the cause is about a list element that Git changes.
             let is_changed = wanted.iter().any(|(field, value)| live.get(field) != Some(value));
             return (is_excluded || self.message.starts_with("Forbidden")) && (is_changed || !self.is_in_list);
         }
@@ -57,7 +60,7 @@ impl Cause {
         blames_addition && (is_named || (allows_one && live[name].is_object()))
     }
 
-    /// Whether an element that the live list at `path` has and Git does not, must go.
+    /// Whether this cause requires removing `element`, which is in the live list at `path` but not in Git.
     pub(super) fn rules_out_element(&self, path: &str, element: &Value, wanted: &[Value]) -> bool {
         let Some(blamed) = self.field_in(path) else { return false };
         match element.get(blamed) {

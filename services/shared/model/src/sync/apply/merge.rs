@@ -12,24 +12,27 @@ use crate::object::managed_fields::{FieldSet, is_element_with, is_our_apply, man
 /// Maps that several parties write to. If Git drops one, only Git's own keys are removed from it.
 const SHARED_MAPS: [&str; 3] = ["metadata", "labels", "annotations"];
 
+/// The inputs of a three-way merge of one object.
 pub struct ThreeWayMerge<'a> {
     /// The object on the cluster, at the manifest's API version, with its `managedFields`.
     pub live: &'a Value,
     pub wanted: &'a Value,
-    /// The manifest that was applied before, or null. It names the fields that someone has since taken from Unmoor.
+    /// The manifest that was applied before, or null. It shows which fields Unmoor applied, even if another field
+    /// manager has since taken them over.
     pub previous: &'a Value,
-    /// Why the API server has refused earlier tries.
+    /// The reasons why the API server refused earlier attempts.
     pub causes: &'a [Cause],
 }
 
-/// What is known about one place in the object, beside its live and wanted values.
+/// The path, previous value and field managers of one place in the object.
 struct Place<'a> {
-    /// Without indexes, as in a [`Cause`].
+    /// The path without list indexes, as in a [`Cause`].
     path: String,
     previous: Option<&'a Value>,
     ours: FieldSet<'a>,
     theirs: FieldSet<'a>,
-    /// What is written through `scale` or `status`, such as an autoscaler's replicas. It is never removed.
+    /// The fields that were written through a subresource, such as an autoscaler's replicas through `scale`. They are
+    /// not removed when Git drops them.
     controlled: FieldSet<'a>,
 }
 
@@ -61,7 +64,7 @@ impl ThreeWayMerge<'_> {
         is_needed.then_some(merged)
     }
 
-    /// The same object as the body of a creation, with the fields that others have set.
+    /// The merged object as the body of a create request. It includes the fields that others have set.
     pub fn as_new_object(&self) -> Value {
         let mut object = self.merge().0;
         object["metadata"] = self.wanted["metadata"].clone();
@@ -85,7 +88,7 @@ impl ThreeWayMerge<'_> {
 
 struct Walk<'a> {
     causes: &'a [Cause],
-    /// The merge has done something that a server-side apply would not do.
+    /// Whether the merge has made a change that a server-side apply would not make.
     is_needed: bool,
 }
 
@@ -129,7 +132,8 @@ impl Walk<'_> {
             return merged;
         }
 
-        // Git's elements keep Git's order. Any other element stays before the one of Git's that it stands before now.
+        // Elements from Git keep Git's order. Any other element stays in front of the element from Git that follows
+        // it in the live list.
         let (mut others, mut unplaced) = (Vec::new(), Vec::new());
         for element in live {
             let identity = ours.iter().chain(&theirs).find(|(identity, _)| is_element_with(identity, element));
@@ -162,7 +166,7 @@ impl Walk<'_> {
         merged
     }
 
-    /// Whether something that the live object has and Git does not, stays.
+    /// Whether to keep a field or list element that is in the live object but not in Git.
     fn keeps(&mut self, place: &Place, collides: bool) -> bool {
         if place.was_applied() {
             self.is_needed |= place.theirs.is_owned() || !place.ours.is_owned();

@@ -1,4 +1,5 @@
-//! Where server-side apply falls short of `kubectl apply`, and what the API server's refusals mean.
+//! Handles the changes that `kubectl apply` can make and server-side apply cannot, and interprets the API server's
+//! refusals.
 
 mod collision;
 mod merge;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::base::text::some_of;
 
-/// Whether this refusal from the API server says that only a new object can have the manifest's value.
+/// Whether this refusal from the API server says that a field is immutable, so that the object must be recreated.
 pub fn is_about_immutability(message: &str) -> bool {
     const WORDINGS: [&str; 12] = [
         "immutable",
@@ -32,7 +32,10 @@ pub fn is_about_immutability(message: &str) -> bool {
     WORDINGS.iter().any(|wording| message.contains(wording))
 }
 
-/// Server-side apply answers 500 to a manifest that does not fit its kind. For such an answer this says what is wrong.
+/// Explains an error that means that the manifest is too large or does not match its kind's schema. Returns `None` for
+/// any other error.
+///
+/// Server-side apply answers such a manifest with status 500, which would otherwise look like a temporary failure.
 pub fn explain_unreadable(message: &str, body: &Value) -> Option<String> {
     const STEPS: [&str; 4] = [
         "failed to create typed patch object",
@@ -58,7 +61,7 @@ pub fn explain_unreadable(message: &str, body: &Value) -> Option<String> {
     })
 }
 
-/// The server does not say which quantity it cannot read.
+/// Collects the invalid quantities in `value`, because the API server does not say which one it cannot parse.
 fn find_bad_quantities(path: &str, value: &Value, found: &mut Vec<String>) {
     const MAPS: [&str; 11] = [
         "limits",

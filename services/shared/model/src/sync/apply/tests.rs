@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-/// A live object with this spec, and these managers' sets below `spec`. The first one is Unmoor's.
+/// A live object with this spec, and one `managedFields` entry for each of `sets`. The first entry is Unmoor's.
 fn live(spec: Value, sets: &[(&str, Value)]) -> Value {
     let entry = |(index, (subresource, set)): (usize, &(&str, Value))| {
         let (manager, operation) = if index == 0 { ("unmoor", "Apply") } else { ("other", "Update") };

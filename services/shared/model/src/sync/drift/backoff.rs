@@ -1,14 +1,14 @@
-//! Backing off when another controller undoes each repair.
+//! Slows self-heal down when another controller undoes each repair.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-/// A person may well undo a repair a few times before they understand.
+/// The number of repairs before the first pause. A user may repeat a manual edit a few times before noticing self-heal.
 const FREE_REPAIRS: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_secs(4);
 const LONGEST_PAUSE: Duration = Duration::from_mins(5);
-/// So long without a repair, beyond the pause, ends a fight.
+/// The back-off resets after this long without a repair, counted from the end of the pause.
 const PEACE: Duration = Duration::from_mins(1);
 
 /// One Application's recent repairs.
@@ -28,6 +28,7 @@ impl SelfHealBackoff {
         self.last.checked_add(time).is_ok_and(|end| now >= end)
     }
 
+    /// Whether the last repair was so long ago that the back-off resets.
     pub fn is_over(self, now: Timestamp) -> bool {
         self.has_lasted(self.pause() + PEACE, now)
     }

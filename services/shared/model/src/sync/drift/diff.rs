@@ -1,4 +1,4 @@
-//! What a sync would change in one object, for a person.
+//! Shows what a sync would change in one object, as a diff that hides Secret values and the credentials in URLs.
 
 use std::{collections::BTreeSet, sync::LazyLock, time::Duration};
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::substance;
 use crate::{ObjectKey, base::kinds};
 
-/// The places in a URL that hold credentials, each with what is shown there. The rest of the text must stay readable.
+/// Patterns for the credentials in a URL, each with its replacement. The rest of the text must stay readable.
 static URL_CREDENTIALS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
     let patterns = [
         // A password that was not escaped may hold a slash or an apostrophe.
@@ -20,14 +20,16 @@ static URL_CREDENTIALS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
     patterns.into_iter().filter_map(|(pattern, hidden)| Some((Regex::new(pattern).ok()?, hidden))).collect()
 });
 
-/// `None` if they are the same. Null stands for an object that does not exist.
+/// The YAML diff from `live` to `desired`, or `None` if they are the same. Null stands for an object that does not
+/// exist.
 pub fn unified_diff(key: &ObjectKey, live: &Value, desired: &Value) -> Option<String> {
     let (mut live, mut desired) = (substance(live), substance(desired));
     if live == desired {
         return None;
     }
     if key.is(kinds::SECRET) {
-        // Not only `data`: a misspelt field holds the same values, and tools keep a copy of the whole in an annotation.
+        // Hiding `data` is not enough. A misspelt field holds the same values, and some tools keep a copy of the whole
+        // Secret in an annotation.
         let names: BTreeSet<_> =
             [&live, &desired].iter().filter_map(|it| it.as_object()).flat_map(|it| it.keys().cloned()).collect();
         for name in names
@@ -93,7 +95,7 @@ fn hide_url_passwords(live: &mut Value, desired: &mut Value) {
 fn hide_all_url_passwords(value: &mut Value) {
     match value {
         Value::String(text) if text.contains("://") => {
-            // The `@` in `registry:5000/image@sha256:…` ends no password.
+            // The `@` in `registry:5000/image@sha256:…` must not be mistaken for the end of a password.
             let hide = |part: &str| {
                 let replace =
                     |text: String, (pattern, hidden): &(Regex, &str)| pattern.replace_all(&text, *hidden).into_owned();

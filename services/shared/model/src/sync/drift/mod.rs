@@ -1,7 +1,8 @@
-//! Whether a live object still is as Git wants it.
+//! Decides whether a live object still matches Git.
 //!
-//! Whoever changes or removes a field takes it from its manager. So while our own entry in `managedFields` stays as
-//! our apply left it, none of our fields has changed, whatever else has. When it differs, a dry-run apply decides.
+//! A client that changes or removes a field takes it away from its field manager. So if Unmoor's entry in
+//! `managedFields` is unchanged since the last apply, none of Unmoor's fields has changed. If the entry differs, a
+//! dry-run apply decides.
 
 mod backoff;
 mod diff;
@@ -19,7 +20,7 @@ use crate::{
     object::managed_fields::{is_our_apply, managers},
 };
 
-/// Gives the fields of `manifest` that `rules` ignore their live values.
+/// Copies the live values of the fields that `rules` ignore into `manifest`.
 pub fn keep_ignored(rules: &[IgnoreRule], key: &ObjectKey, live: &Value, manifest: &mut Value) {
     for rule in rules.iter().filter(|rule| rule.covers(key)) {
         let trusted =
@@ -39,7 +40,7 @@ pub fn autoscales(autoscaler: &Value, key: &ObjectKey) -> bool {
     key.is((split_api_version(text(&target["apiVersion"])).0, text(&target["kind"]))) && target["name"] == key.name
 }
 
-/// An object without what the server keeps for itself.
+/// A copy of the object without its status and the metadata that the API server maintains.
 fn substance(object: &Value) -> Value {
     let mut object = object.clone();
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
@@ -51,7 +52,8 @@ fn substance(object: &Value) -> Value {
     object
 }
 
-/// If the apply that would give `predicted` changes anything, the managers that it would take fields from.
+/// The field managers from which an apply would take fields. `predicted` is the result of the apply's dry run. Returns
+/// `None` if the apply would change nothing.
 pub fn conflicting_managers(live: &Value, predicted: &Value) -> Option<Vec<String>> {
     let keeps_all = |entry: &Value| {
         managers(predicted).any(|it| it["manager"] == entry["manager"] && it["fieldsV1"] == entry["fieldsV1"])

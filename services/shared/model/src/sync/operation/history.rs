@@ -1,4 +1,4 @@
-//! The syncs that a rollback can go back to.
+//! Keeps the history of successful syncs, to which a rollback can return.
 
 use jiff::Timestamp;
 
@@ -10,10 +10,13 @@ use crate::{
 };
 
 const DEFAULT_LIMIT: u32 = 10;
-/// Inline values can be large, and the entries need the room more.
+/// The size limit of the history. Inline Helm values can be large, and must not use up the Inventory's room for
+/// entries.
 const MAX_BYTES: usize = 128 << 10;
 
 impl InventorySpec {
+    /// Adds a successful sync to the history, unless it was partial, and drops the oldest syncs beyond the limits.
+    /// Credentials in repository URLs are not stored.
     pub fn remember(&mut self, operation: &Operation, sources: &[Source], spec: &ApplicationSpec, now: Timestamp) {
         if operation.is_partial() || self.history.last().is_some_and(|last| last.number == operation.number) {
             return;
@@ -31,7 +34,7 @@ impl InventorySpec {
         }
     }
 
-    /// The sources and revision of the last whole sync that succeeded.
+    /// The sources and revision of the last successful sync of all objects.
     pub fn last_synced(&self, spec: &ApplicationSpec) -> Option<(Vec<Source>, &str)> {
         let remembered = self.history.last().and_then(|last| self.recall(last.number, spec).ok());
         // With `revisionHistoryLimit: 0` only the revision is known.
@@ -39,11 +42,13 @@ impl InventorySpec {
         remembered.or_else(|| Some((spec.sources().to_vec(), succeeded?.revision.as_str())))
     }
 
-    /// The sources and revision of an earlier sync. A URL gets its credentials back from the spec.
+    /// The sources and revision of an earlier sync. The history stores URLs without credentials, so these are taken
+    /// from the current spec.
     pub fn recall(&self, number: u32, spec: &ApplicationSpec) -> Result<(Vec<Source>, &str), Problem> {
         let name = &self.application.name;
-        let missing =
-            || Reason::NotFound.because(format!("no sync {number} is on record; see `unmoor app history {name}`"));
+        let missing = || {
+            Reason::NotFound.because(format!("sync {number} is not in the history; see `unmoor app history {name}`"))
+        };
         let deployed = self.history.iter().find(|it| it.number == number).ok_or_else(missing)?;
         let restore = |old: &Source| {
             let current = spec.sources().iter().find(|it| public_url(&it.repo_url) == old.repo_url);

@@ -1,4 +1,4 @@
-//! One run of a hook: its object, and what to do about whatever is at that name.
+//! Builds the object for one run of a hook, and decides what to do if an object of that name already exists.
 
 use serde_json::{Value, json};
 
@@ -20,30 +20,33 @@ use crate::{
     sync::ownership::{Ownership, OwnershipContext},
 };
 
-/// A Job that is deleted before its result has been read would run again.
+/// The shortest TTL of a hook's Job, in seconds. A Job that is deleted before Unmoor reads its result would run again.
 const SHORTEST_JOB_TTL: u64 = 300;
-/// A Job's name goes into a label.
+/// Kubernetes copies a Job's name into a label value, which is limited to 63 bytes.
 const MAX_NAME_BYTES: usize = 63;
 
+/// The state of one run of a hook.
 #[derive(Clone, Debug, PartialEq)]
 pub enum HookState {
-    /// It has not ended, for this reason.
+    /// The run has not ended, for this reason.
     Pending(String),
     Succeeded,
     Failed(String),
 }
 
+/// The next step for one run of a hook.
 #[derive(Clone, Debug, PartialEq)]
 pub enum HookStep {
     Apply(Difference),
-    /// An earlier run's object is in the way. This is its entry, with the intent.
+    /// The object of an earlier run must be deleted first. This is its entry, with the intent to delete it.
     Spend(Entry),
-    /// How this run stands, with its entry if its object exists.
+    /// There is nothing to apply or delete. This is the run's state, with its entry if its object exists.
     Report(HookState, Option<Entry>),
 }
 
 impl Hook {
-    /// Its object for one run. A generated name follows from the run, so a pass after a crash makes no second one.
+    /// The hook's object for one run. A generated name is derived from the run's ID, so a reconcile after a crash does
+    /// not create a second object.
     pub fn instance(&self, run: &str) -> Manifest {
         let (mut key, mut body) =
             (self.key.clone(), serde_json::from_str(&self.manifest).unwrap_or_else(|_| json!({})));
@@ -68,7 +71,7 @@ impl Hook {
         }
     }
 
-    /// `None` while it has not ended.
+    /// The result to store for a run. `None` while the run has not ended.
     pub fn result(&self, key: &ObjectKey, state: &HookState) -> Option<HookResult> {
         let (succeeded, policy) = match state {
             HookState::Pending(_) => return None,
@@ -78,6 +81,7 @@ impl Hook {
         Some(HookResult { key: key.clone(), phase: self.phase, succeeded, is_spent: self.clean_up.contains(&policy) })
     }
 
+    /// Decides the next step for `instance`. `found` is a live read of the object of that name.
     pub fn step(&self, instance: &Manifest, found: &Observed<Value>, ownership_context: &OwnershipContext) -> HookStep {
         let (key, report) = (&instance.key, |state| HookStep::Report(state, None));
         let (object, live) = match (found, found.metadata()) {
@@ -88,7 +92,8 @@ impl Hook {
         let (state, ownership) = (state_of(key, object), ownership_context.judge(key, &live));
         let entry =
             Owner::of(key, &live).map(|owner| Entry { role: instance.role, ..Entry::from_marks(&owner, &live) });
-        // A sync that was overtaken has not cleaned up after itself. A delete hook must not pass for having run.
+        // An earlier run's object is also replaced without `BeforeHookCreation`. An interrupted sync may not have
+        // deleted its hooks, and an old object must not make a delete hook look as if it had already run.
         let is_replaced = self.clean_up.contains(&CleanUp::BeforeHookCreation)
             || self.phase >= Phase::PreDelete
             || key.runs_to_completion()
@@ -98,13 +103,17 @@ impl Hook {
             (Ownership::Ours(_), entry) if live.annotation(RUN_ANNOTATION) == Some(&instance.checksum) => {
                 HookStep::Report(state, entry)
             }
-            _ if live.is_terminating() => report(HookState::Pending("an earlier one is terminating".into())),
+            _ if live.is_terminating() => {
+                report(HookState::Pending("the object from an earlier run is still terminating".into()))
+            }
             (Ownership::Ours(Origin::Created), Some(entry)) if is_replaced && asks_to_be_kept(&live).is_none() => {
                 HookStep::Spend(Entry { intent: Some(EntryIntent::Spent), ..entry })
             }
-            // Applying onto it would run nothing, and take its old result for a new one.
+            // An apply to the existing object would run nothing, and its old result would count as the new result.
             _ if key.runs_to_completion() => report(HookState::Failed(
-                "an earlier one exists that is kept, or is not ours to delete; delete it".into(),
+                "an object of this name already exists, and Unmoor may not delete it because it has a keep mark or \
+                 was not created by this Application; delete it so that the hook can run"
+                    .into(),
             )),
             _ => HookStep::Apply(ownership_context.difference(key, &live)),
         }
@@ -123,8 +132,8 @@ fn state_of(key: &ObjectKey, object: &Value) -> HookState {
     }
 }
 
-/// Whether a container of this hook is running. Cutting a migration short is worse than waiting for it, but one that
-/// cannot start must not hold up the commit that fixes it.
+/// Whether a container of this hook is running. A new sync waits for such a hook, so that a migration is not
+/// interrupted. A hook that cannot start does not count, because it would block the commit that fixes it.
 pub fn is_at_work(key: &ObjectKey, object: &Value) -> bool {
     let status = &object["status"];
     let is_running = status["phase"] == "Running" || status["ready"].as_u64() > Some(0);

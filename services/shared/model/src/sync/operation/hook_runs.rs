@@ -1,4 +1,4 @@
-//! The hooks of one wave, which run together.
+//! Plans the hooks of one wave, which run together, and combines their results.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use crate::{
     sync::ownership::OwnershipContext,
 };
 
-/// One hook, and how its run stands.
+/// One hook, with the object and the state of its current run.
 pub struct HookRun<'a> {
     pub hook: &'a Hook,
     pub instance: Manifest,
@@ -32,7 +32,8 @@ impl<'a> HookRun<'a> {
     }
 }
 
-/// The failures among `runs` if there are any, and otherwise what is pending, with the reason `under_way`.
+/// Succeeds if all `runs` have succeeded. Otherwise the error lists the failed runs or, if none has failed, the pending
+/// runs with the reason `under_way`.
 pub fn hooks_outcome(runs: &[HookRun], under_way: Reason) -> Result<(), Problem> {
     let named = |run: &HookRun| format!("the {} hook {}", run.hook.phase, run.instance.key);
     let (mut failed, mut pending) = (Vec::new(), Vec::new());
@@ -64,11 +65,13 @@ impl Operation {
     }
 }
 
-/// What to do next about the hooks of a wave.
+/// The next writes for the hooks of a wave.
 pub struct HookRound<'a> {
-    /// The entries to put on record. One with an intent is an earlier run's object, which must be deleted first.
+    /// The entries to store in the Inventory. An entry with an intent is for an earlier run's object, which must be
+    /// deleted first.
     pub entries: Vec<Entry>,
-    /// The hooks to apply. A hook may need the others of its wave, so this is empty while one is still being replaced.
+    /// The hooks to apply. A hook may need the other hooks of its wave, so this is empty while any of them is still
+    /// being replaced.
     pub changes: Vec<Change<'a>>,
 }
 
@@ -87,7 +90,7 @@ impl<'a> HookRound<'a> {
                     round.entries.extend(entry);
                 }
                 HookStep::Spend(entry) => {
-                    *state = HookState::Pending("an earlier one is being deleted".into());
+                    *state = HookState::Pending("the object from an earlier run is being deleted".into());
                     round.entries.push(entry);
                 }
                 HookStep::Apply(difference) => {
@@ -101,6 +104,7 @@ impl<'a> HookRound<'a> {
         round
     }
 
+    /// Whether objects of earlier runs must be deleted before the hooks can be applied.
     pub fn deletes_earlier_runs(&self) -> bool {
         self.entries.iter().any(|entry| entry.intent.is_some())
     }

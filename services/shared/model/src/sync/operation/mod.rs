@@ -1,6 +1,6 @@
-//! A sync: when one begins, which wave is next, and what follows a failure.
+//! Decides when a sync begins, which wave is next, and what follows a failure.
 //!
-//! Its state is in the Inventory, so any pass can take it up where the last one stopped.
+//! The state of a sync is stored in the Inventory, so any reconcile can continue where the last one stopped.
 
 mod history;
 pub mod hook;
@@ -24,37 +24,37 @@ use crate::{
     render::manifest::Render,
 };
 
-/// What a pass has found.
+/// The facts that decide whether a reconcile begins a new sync.
 pub struct SyncTrigger<'a> {
     pub application: &'a Application,
     pub request: Option<&'a SyncRequest>,
     pub revision: &'a str,
     pub inputs: &'a str,
-    /// Git has changed an object, or dropped one that may be pruned.
+    /// Whether an object was changed in Git, or was removed from Git and may be pruned.
     pub has_news: bool,
-    /// A manifest differs from the one applied, and can be applied now.
+    /// Whether a manifest differs from the one that was last applied, and can be applied now.
     pub has_applies: bool,
     pub now: Timestamp,
 }
 
-/// As it is stored, so that what is read back equals what was written.
+/// Truncates a time to whole seconds, as Kubernetes stores it, so that the value read back equals the value written.
 fn whole_seconds(time: Timestamp) -> Time {
     Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
 }
 
 impl InventorySpec {
-    /// The sync that this pass works on or reports. Without one, it may only repair.
+    /// The sync that this reconcile works on or reports. With `None`, the reconcile may only repair drift.
     pub fn operation_on(&self, trigger: &SyncTrigger) -> Option<Operation> {
         let (spec, last) = (&trigger.application.spec, self.operation.as_ref());
-        let same = last.filter(|it| it.inputs == trigger.inputs);
+        let same = last.filter(|last| last.inputs == trigger.inputs);
         let begin = || Operation {
-            number: last.map_or(1, |it| it.number.wrapping_add(1)),
+            number: last.map_or(1, |last| last.number.wrapping_add(1)),
             since: Some(whole_seconds(trigger.now)),
             generation: trigger.application.metadata.generation,
             revision: trigger.revision.to_owned(),
             inputs: trigger.inputs.to_owned(),
             request: trigger.request.cloned(),
-            interrupts: last.is_some_and(|it| !it.leaves_nothing()),
+            interrupts: last.is_some_and(|last| !last.leaves_nothing()),
             ..Operation::default()
         };
         let mut operation = match (trigger.request, spec.sync_policy.automation()) {
@@ -62,10 +62,10 @@ impl InventorySpec {
             (Some(request), _) => same.filter(|it| it.request.as_ref() == Some(request)).cloned().unwrap_or_else(begin),
             (None, None) => return same.filter(|it| it.progress == Progress::Failed).cloned(),
             (None, Some(_)) => match same.filter(|it| !it.is_partial()) {
-                // The cluster's APIs or a remote base have changed what the same inputs give.
+                // The same inputs now render differently, because the cluster's APIs or a remote base have changed.
                 Some(same) if same.progress == Progress::Succeeded && trigger.has_applies => begin(),
                 Some(same) => same.clone(),
-                // As in Argo CD, a change to hooks alone runs none.
+                // As in Argo CD, a commit that changes only hooks does not start a sync.
                 None if !trigger.has_news && last.is_some_and(Operation::leaves_nothing) => return None,
                 None => begin(),
             },
@@ -77,7 +77,7 @@ impl InventorySpec {
         Some(operation)
     }
 
-    /// The revision that a person's sync keeps to while it is under way. Automation always takes the newest.
+    /// The revision that a manual sync stays on until it ends. An automated sync always uses the newest revision.
     pub fn pinned_revision(&self, application: &Application, request: &SyncRequest) -> Option<&str> {
         let (operation, policy) = (self.operation.as_ref()?, &application.spec.sync_policy);
         let refreshes = operation.progress == Progress::Retrying && policy.retry.as_ref().is_some_and(|it| it.refresh);
@@ -86,7 +86,8 @@ impl InventorySpec {
         (is_its_own && !refreshes && policy.automation().is_none()).then_some(&operation.revision)
     }
 
-    /// A Job that its TTL has removed counts as done. For a person's new sync, this forgets that such Jobs were applied.
+    /// Makes a newly requested sync run Jobs with a TTL again, by clearing their checksums. Otherwise a Job that
+    /// Kubernetes deleted after its TTL counts as done.
     pub fn reopen_expiring_jobs(&mut self, render: &Render, request: Option<&SyncRequest>) {
         let is_new = self.operation.as_ref().is_none_or(|last| last.request.as_ref() != request);
         let runs_again = |key: &ObjectKey| is_new && request.is_some_and(|request| request.covers(key));
@@ -95,12 +96,13 @@ impl InventorySpec {
         }
     }
 
-    /// When an attempt is over: condemns the hooks whose policy says so, and those that no later sync would replace.
+    /// Marks hooks for deletion at the end of an attempt: those whose delete policy asks for it, and those from earlier
+    /// syncs that no later sync would replace.
     pub fn mark_hooks_for_deletion(&mut self, operation: &Operation, render: &Render) {
         for entry in self.entries.iter_mut().filter(|entry| entry.role == Role::SyncHook) {
-            let result = operation.hooks.iter().rfind(|it| it.key == entry.key);
+            let result = operation.hooks.iter().rfind(|result| result.key == entry.key);
             let is_named = render.hooks.iter().any(|hook| hook.key == entry.key) || render.skipped.contains(&entry.key);
-            if result.map_or(!is_named && !operation.owns_run(&entry.checksum), |it| it.is_spent) {
+            if result.map_or(!is_named && !operation.owns_run(&entry.checksum), |result| result.is_spent) {
                 entry.intent = Some(EntryIntent::Spent);
             }
         }
@@ -108,51 +110,59 @@ impl InventorySpec {
 }
 
 impl Operation {
-    /// Whether it is of chosen objects only. Such a sync runs no hooks, and is not remembered.
+    /// Whether the sync is limited to selected objects. Such a sync runs no hooks, and is not added to the history.
     pub fn is_partial(&self) -> bool {
         self.request.as_ref().is_some_and(|request| !request.objects.is_empty())
     }
 
+    /// Whether the sync left no work undone. A partial sync does not complete an unfinished sync that it interrupted.
     fn leaves_nothing(&self) -> bool {
         self.progress == Progress::Succeeded && !(self.is_partial() && self.interrupts)
     }
 
-    /// Names one phase of this attempt.
+    /// The ID of the hook runs in one phase of this attempt.
     pub fn run(&self, phase: Phase) -> String {
         let since = stored_second(self.since.as_ref());
         digest(&[&format!("{} {since} {} {}", self.number, self.retries, phase), &self.inputs], 4)
     }
 
+    /// Whether the run with this ID belongs to this attempt.
     pub fn owns_run(&self, run: &str) -> bool {
         [Phase::PreSync, Phase::Sync, Phase::PostSync, Phase::SyncFail].into_iter().any(|phase| self.run(phase) == run)
     }
 
+    /// The hooks that this sync runs. A partial sync runs none.
     pub fn hooks_of<'a>(&self, render: &'a Render) -> impl Iterator<Item = &'a Hook> + use<'a> {
         let is_partial = self.is_partial();
         render.sync_hooks().filter(move |_| !is_partial)
     }
 
-    /// The first wave after `finished`, unless none of those has anything to do.
+    /// The next wave after `finished` to apply or wait for. `None` if no later wave has anything to apply or run.
     pub fn wave_after(&self, finished: Option<Wave>, render: &Render, due: &[Change]) -> Option<Wave> {
-        let hooks = self.hooks_of(render).filter(|it| it.phase != Phase::SyncFail).map(Hook::in_wave);
+        let hooks = self.hooks_of(render).filter(|hook| hook.phase != Phase::SyncFail).map(Hook::in_wave);
         let unserved = render.unserved.iter().filter(|_| !self.is_partial()).map(|(wave, _)| *wave);
-        let changes = due.iter().filter(|it| !it.manifest.key.is_container()).map(|it| it.manifest.wave);
+        let changes =
+            due.iter().filter(|change| !change.manifest.key.is_container()).map(|change| change.manifest.wave);
         let is_ahead = |wave: &Wave| Some(*wave) > finished;
         let work = hooks.chain(unserved).chain(changes).filter(is_ahead).min()?;
-        let awaited =
-            render.manifests.iter().filter(|it| !self.is_partial() && it.is_awaited && !it.key.is_container());
-        awaited.map(|it| it.wave).filter(is_ahead).chain([work]).min()
+        let awaited = render
+            .manifests
+            .iter()
+            .filter(|manifest| !self.is_partial() && manifest.is_awaited && !manifest.key.is_container());
+        awaited.map(|manifest| manifest.wave).filter(is_ahead).chain([work]).min()
     }
 
+    /// Notes that the attempt has failed. Its SyncFail hooks run next.
     pub fn fail(&mut self, problem: &Problem) {
         let message = crate::base::text::clipped(&problem.message, 2048);
         self.failure = Some(Failure { reason: problem.reason.to_string(), message, retry_at: None });
         self.progress = Progress::Failing;
     }
 
-    /// After its SyncFail hooks, a failed attempt is the last or waits for the next.
+    /// Ends a failed attempt after its SyncFail hooks. Schedules a retry if the policy allows one, and otherwise marks
+    /// the sync as failed.
     pub fn conclude(&mut self, policy: &SyncPolicy, has_hooks: bool, now: Timestamp) {
-        // Rounded up, since it is stored in whole seconds.
+        // The time is rounded up, because it is stored in whole seconds and the retry must not begin early.
         let at = policy.pause_before(self.retries, has_hooks).map(|pause| {
             whole_seconds(
                 now.saturating_add(pause.saturating_add(Duration::from_millis(999))).unwrap_or(Timestamp::MAX),
@@ -162,20 +172,24 @@ impl Operation {
         self.failure.get_or_insert_default().retry_at = at;
     }
 
+    /// The time until the next retry, which is zero if the retry is due. `None` if no retry is scheduled.
     pub fn retry_in(&self, now: Timestamp) -> Option<Duration> {
         let at = self.failure.as_ref()?.retry_at.as_ref()?;
         Some(at.0.duration_since(now).try_into().unwrap_or(Duration::ZERO))
     }
 
-    /// Why it has failed, if it has, and what comes next.
+    /// Says why the sync failed and what happens next. `None` if the sync has not failed.
     pub fn problem(&self, inventory: &InventorySpec) -> Option<Problem> {
         let (Failure { reason, message, retry_at }, name) = (self.failure.as_ref()?, &inventory.application);
         let reason = Reason::parse(reason).unwrap_or(Reason::ApplyFailed);
         Some(match retry_at {
-            _ if self.progress == Progress::Failing => reason.because(format!("{message}; its SyncFail hooks run")),
-            Some(at) => reason.because(format!("{message}; retry {} is at {}", self.retries + 1, at.0)),
+            _ if self.progress == Progress::Failing => {
+                reason.because(format!("{message}; the SyncFail hooks are running"))
+            }
+            Some(at) => reason.because(format!("{message}; retry {} is scheduled for {}", self.retries + 1, at.0)),
             None => Reason::SyncFailed.because(format!(
-                "{message}; after {}, it waits for a change or for `unmoor app sync {} -n {}`",
+                "{message}; the sync stopped after {}. To try again, change the source or run \
+                 `unmoor app sync {} -n {}`",
                 crate::base::text::counted(self.retries as usize + 1, "attempt"),
                 name.name,
                 name.namespace
@@ -183,7 +197,8 @@ impl Operation {
         })
     }
 
-    /// `None` once it has succeeded. A request waits through the retries only if the spec asks for them.
+    /// The sync as the Application's status shows it, or `None` once it has succeeded. A sync request stays pending
+    /// during retries only if the spec sets `retry`.
     pub fn status(&self, policy: &SyncPolicy) -> Option<OperationStatus> {
         let is_awaited = match self.progress {
             Progress::Succeeded => return None,
