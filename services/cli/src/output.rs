@@ -8,10 +8,7 @@ use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use prost::{Message, Name};
 use unmoor_client::json::json;
-use unmoor_model::{
-    AppRef,
-    deletion::outcome::{Line, Outcome},
-};
+use unmoor_model::{AppRef, deletion::outcome::{Line, Outcome}, base::data::{counted_objects, data_among}};
 use unmoor_proto::v1::Preview;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -129,7 +126,13 @@ pub fn plan(preview: &Preview) -> anyhow::Result<()> {
     if preview.outcomes.is_empty() {
         return say(format!("{kind} {application} has nothing to delete on Cluster {}.", preview.cluster));
     }
+    let lines = unmoor_proto::lines(preview.outcomes.clone());
     say(format!("{kind} {application} on Cluster {}:", preview.cluster))?;
+    let is_deleted = |line: &&Line| matches!(line.outcome, Outcome::Deleted | Outcome::Queued) || line.outcome.awaits_approval();
+    let deleted: Vec<_> = lines.iter().filter(is_deleted).map(|line| &line.key).collect();
+    if !data_among(deleted.iter().copied()).is_empty() {
+        say(format!("This deletes {}.", counted_objects(deleted)))?;
+    }
     preview.problem.iter().try_for_each(|problem| say(&problem.message))?;
     let row = |line: Line| {
         let fate = match line.outcome {
@@ -143,5 +146,5 @@ pub fn plan(preview: &Preview) -> anyhow::Result<()> {
         };
         [fate.to_owned(), line.key.to_string(), line.reason]
     };
-    table(["ACTION", "OBJECT", "REASON"], unmoor_proto::lines(preview.outcomes.clone()).into_iter().map(row))
+    table(["ACTION", "OBJECT", "REASON"], lines.into_iter().map(row))
 }

@@ -5,16 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use unmoor_diagnose::Diagnosis;
 use unmoor_kube::View;
-use unmoor_model::{
-    AppRef, Problem, Reason,
-    api::{Application, Cluster, Health, Inventory, Lineage, Selector, Stored, TEARDOWN_FINALIZER},
-    base::{kinds, text::counted},
-    deletion::{
-        plan::{self, Fate, Hold},
-        why::{Cause, Controller, Explanation},
-    },
-    object::metadata::Observed,
-};
+use unmoor_model::{AppRef, Problem, Reason, api::{Application, Cluster, Health, Inventory, Lineage, Selector, Stored, TEARDOWN_FINALIZER}, base::{kinds, text::counted, data::counted_objects}, deletion::{plan::{self, Fate, Hold}, why::{Cause, Controller, Explanation}}, object::metadata::Observed};
 use unmoor_proto::v1::{ApplicationRef, ExplainRequest};
 use unmoor_runtime::Caller;
 
@@ -103,9 +94,7 @@ impl Pruner {
     async fn examine_plan(&self, inventory: &Arc<Inventory>, chain: &mut Vec<String>) -> Result<Lead, Problem> {
         let (spec, mut facts) = (&inventory.spec, self.no_facts());
         chain.push(format!(
-            "it waits for {} on Cluster {}",
-            counted(spec.entries_with_intent().count(), "object"),
-            spec.cluster.name
+            "on Cluster {}, it waits for {}", spec.cluster.name, counted_objects(spec.entries_with_intent().map(|entry| &entry.key))
         ));
         let found = |cause: Cause, chain: &mut Vec<String>| Ok(Lead::Found(cause.conclude(std::mem::take(chain))));
         let target = match self.reach(&spec.cluster).await {

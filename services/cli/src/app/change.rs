@@ -4,18 +4,11 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use unmoor_model::{
-    Reason,
-    api::{Health, HealthState},
-    base::text::counted,
-};
+use unmoor_model::{Reason, api::{Health, HealthState}, base::{text::counted, data::counted_objects}};
 use unmoor_proto::v1::*;
 
 use super::{Patience, Session, SyncOptions, key};
-use crate::{
-    flags::Caution,
-    output::{self, columns, say},
-};
+use crate::{flags::Caution, output::{self, columns, say}};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -166,9 +159,9 @@ impl Session {
         let preview = plan.preview.clone().unwrap_or_default();
         self.output.show(&plan, || plan.preview.iter().chain(&plan.teardowns).try_for_each(output::plan))?;
         let waiting = unmoor_proto::lines(preview.outcomes).into_iter().filter(|line| line.outcome.awaits_approval());
-        let uids: Vec<_> = waiting.filter_map(|line| Some(line.uid?.0)).collect();
+        let (uids, keys): (Vec<_>, Vec<_>) = waiting.filter_map(|line| Some((line.uid?.0, line.key))).unzip();
         ensure!(!uids.is_empty(), "no object of Application {name} is waiting for approval");
-        if caution.allows(&format!("Delete {}?", counted(uids.len(), "object")))? {
+        if caution.allows(&format!("Delete {}?", counted_objects(&keys)))? {
             let reply = self.client.call(self.client.applications().approve_prune(request(false, uids))).await?;
             self.output
                 .tell(format!("Approved the deletion of {}.", counted(reply.approved_count as usize, "object")))?;

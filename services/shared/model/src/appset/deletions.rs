@@ -6,16 +6,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{Fate, Lineage, Plan, generators};
-use crate::{
-    Reason, Uid,
-    api::{Application, ApplicationSet, SetResult, Stored},
-    base::{ids::digest, text::some_of},
-    cluster::lookup::Registration,
-    deletion::{
-        app_tree::{AppTree, Awaited, Deleter, Node},
-        plan::{Loss, Stake},
-    },
-};
+use crate::{Reason, Uid, api::{Application, ApplicationSet, SetResult, Stored}, base::{ids::digest, text::some_of, data::including}, cluster::lookup::Registration, deletion::{app_tree::{AppTree, Awaited, Deleter, Node}, plan::{Loss, Stake}}};
 
 /// An annotation on an ApplicationSet that lists the Applications whose deletion a user has approved. It is removed
 /// when none of them is left to delete.
@@ -52,7 +43,8 @@ impl Plan {
         let (approvals, due) = (Approvals::of(set), tree.due_children(&set.reference()));
         let hand_overs = tree.hand_overs_below(&Node::Set(set.reference()));
         let command = format!("run `unmoor appset approve {} -n {}`", set.name(), set.namespace());
-        let over_budget = self.loss(set, tree, &approvals, !hand_overs.is_empty()).excess("Application");
+        let (loss, stake) = self.loss(set, tree, &approvals, !hand_overs.is_empty());
+let over_budget = loss.excess("Application").map(|share| share + &including(&stake.data_by_kind()));
         for (name, (fate, live)) in self.fates.iter_mut().filter(|(_, (fate, _))| *fate == Fate::Dropped) {
             let Some(live) = live else { continue };
             let (node, is_approved) = (Node::Application(live.reference()), approvals.covers(&live.uid()));
@@ -76,7 +68,7 @@ impl Plan {
         }
     }
 
-    fn loss(&self, set: &ApplicationSet, tree: &AppTree, approvals: &Approvals, hands_over: bool) -> Loss {
+    fn loss(&self, set: &ApplicationSet, tree: &AppTree, approvals: &Approvals, hands_over: bool) -> (Loss, Stake) {
         let node = |application: &Application| Node::Application(application.reference());
         let (mut stake, mut doomed) = (Stake { hands_over, ..Stake::default() }, 0);
         for application in self.having(&Fate::Dropped).filter(|application| tree.is_removed(&node(application))) {
@@ -90,13 +82,14 @@ impl Plan {
         let below: usize = owned.iter().map(|application| tree.size(&node(application)).saturating_sub(1)).sum();
         let baseline = set.status.as_ref().map_or(0, |status| status.baseline) as usize;
         let is_wanted = |fate: &Fate| matches!(fate, Fate::Create | Fate::Update | Fate::Keep | Fate::Skip(_));
-        Loss {
+        let loss = Loss {
             count: stake.applications.len(),
             before: baseline.min(owned.len()) + below,
             takes_all: !self.fates.values().any(|(fate, _)| is_wanted(fate)),
-            replaced_data: stake.data.filter(|_| doomed >= baseline && !stake.hands_over),
+            replaced_data: stake.data.clone().filter(|_| doomed >= baseline && !stake.hands_over),
             follows_approval: !approvals.0.is_empty(),
-        }
+        };
+        (loss, stake)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Names, kinds, problems, patterns, and small helpers for text, URLs and JSON.
 
+pub mod data;
 pub mod field_path;
 pub mod ids;
 pub mod json;

@@ -157,7 +157,7 @@ impl AppTree {
                 stake.hands_over |= is_claimed;
                 counts |= !is_claimed;
                 if self.is_doomed(inventory, entry) {
-                    stake.data = stake.data.take().or_else(|| entry.key.may_hold_data().then(|| entry.key.clone()));
+                    stake.add_object(&inventory.cluster.identity, &entry.key);
                     stake.applications.extend(self.drained_with(inventory, &entry.key));
                 }
             }

@@ -3,11 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Facts, Fate, Hold, Verdict, approve_command};
-use crate::{
-    AppRef, ObjectKey,
-    api::{Entry, InventorySpec},
-    base::{kinds, text::counted},
-};
+use crate::{AppRef, ObjectKey, api::{Entry, InventorySpec}, base::{kinds, text::counted, data::{data_among, including}}, ClusterId};
 
 /// This many objects may be pruned without approval, whatever share they are, as long as something remains.
 const ALWAYS_ALLOWED: usize = 10;
@@ -19,6 +15,8 @@ pub struct Stake {
     pub applications: BTreeSet<AppRef>,
     /// One of the deleted objects that may hold data.
     pub data: Option<ObjectKey>,
+    /// All of the deleted objects that may hold data, each with its cluster.
+    pub all_data: BTreeSet<(ClusterId, ObjectKey)>,
     /// At least one object or child is handed over to an Application or ApplicationSet that stays.
     pub hands_over: bool,
 }
@@ -28,7 +26,21 @@ impl Stake {
     pub fn add(&mut self, more: &Self) {
         self.applications.extend(more.applications.iter().cloned());
         self.data = self.data.take().or_else(|| more.data.clone());
+        self.all_data.extend(more.all_data.iter().cloned());
         self.hands_over |= more.hands_over;
+    }
+
+    /// Adds an object that is deleted, if it may hold data.
+    pub fn add_object(&mut self, cluster: &ClusterId, key: &ObjectKey) {
+        if key.may_hold_data() {
+            self.data.get_or_insert_with(|| key.clone());
+            self.all_data.insert((cluster.clone(), key.clone()));
+        }
+    }
+
+    /// Counts the data by kind, for a message.
+    pub fn data_by_kind(&self) -> Vec<String> {
+        data_among(self.all_data.iter().map(|(_, key)| key))
     }
 }
 
@@ -91,7 +103,7 @@ pub(super) fn await_approval(verdicts: &mut [Verdict], inventory: &InventorySpec
         }
         if !(key.is_child() && has_stake(key)) {
             objects += 1;
-            below.data = below.data.or_else(|| key.may_hold_data().then(|| key.clone()));
+            below.add_object(&inventory.cluster.identity, key);
         }
     }
     let prune = inventory.prune.as_ref();
@@ -110,16 +122,17 @@ pub(super) fn await_approval(verdicts: &mut [Verdict], inventory: &InventorySpec
         count: objects + below.applications.len(),
         before: inventory.baseline as usize + facts.applications_below,
         takes_all: inventory.current().all(Entry::is_hook),
-        replaced_data: below.data.filter(|_| is_replacement),
+        replaced_data: below.data.clone().filter(|_| is_replacement),
         follows_approval: prune.is_some_and(|prune| prune.has_approvals) || verdicts.iter().any(|it| it.entry.approved),
     };
     let Some(share) = loss.excess("object") else { return };
-    let tree = match below.applications.len() {
-        0 => String::new(),
-        count => format!(", including {}", counted(count, "Application")),
-    };
+    let mut parts = below.data_by_kind();
+    if !below.applications.is_empty() {
+        parts.push(counted(below.applications.len(), "Application"));
+    }
     let reason = format!(
-        "this prune would delete {share}{tree}; revert the change, or approve it with `{}`",
+        "this prune would delete {share}{}; revert the change, or approve it with `{}`",
+ including(&parts),
         approve_command(&inventory.application)
     );
     verdicts.iter_mut().filter(|it| !it.entry.approved).for_each(|verdict| verdict.hold(Hold::Approval, &reason));
