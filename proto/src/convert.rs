@@ -6,7 +6,10 @@ use unmoor_model::{
     api::{Application, Deployed, IN_CLUSTER, Selector, Source, Stored},
     base::url::without_credentials,
     cluster::lookup::{Credentials, Lookup, Registration, Route},
-    deletion::outcome::{Line, Outcome},
+    deletion::{
+        outcome::{Line, Outcome},
+        why::{Explanation, Place},
+    },
 };
 
 use crate::v1::{self, cluster_resolution::Result as Resolved, cluster_selector::By};
@@ -250,5 +253,16 @@ impl From<&Application> for v1::Application {
             last_sync_succeeded: status.last_request.as_ref().is_some_and(|last| last.succeeded),
             last_sync_id: status.last_request.map(|last| last.id).unwrap_or_default(),
         }
+    }
+}
+
+impl From<Explanation> for v1::ExplainResponse {
+    fn from(Explanation { chain, command, cost, place }: Explanation) -> Self {
+        let (cluster, on_hub) = match place {
+            Some(Place::Cluster(name)) => (name, false),
+            Some(Place::Hub) => (String::new(), true),
+            None => (String::new(), false),
+        };
+        Self { chain, command, cost, cluster, on_hub }
     }
 }

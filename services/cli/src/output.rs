@@ -8,7 +8,11 @@ use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use prost::{Message, Name};
 use unmoor_client::json::json;
-use unmoor_model::{AppRef, deletion::outcome::{Line, Outcome}, base::data::{counted_objects, data_among}};
+use unmoor_model::{
+    AppRef,
+    base::data::{counted_objects, data_among},
+    deletion::outcome::{Line, Outcome},
+};
 use unmoor_proto::v1::Preview;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -128,7 +132,8 @@ pub fn plan(preview: &Preview) -> anyhow::Result<()> {
     }
     let lines = unmoor_proto::lines(preview.outcomes.clone());
     say(format!("{kind} {application} on Cluster {}:", preview.cluster))?;
-    let is_deleted = |line: &&Line| matches!(line.outcome, Outcome::Deleted | Outcome::Queued) || line.outcome.awaits_approval();
+    let is_deleted =
+        |line: &&Line| matches!(line.outcome, Outcome::Deleted | Outcome::Queued) || line.outcome.awaits_approval();
     let deleted: Vec<_> = lines.iter().filter(is_deleted).map(|line| &line.key).collect();
     if !data_among(deleted.iter().copied()).is_empty() {
         say(format!("This deletes {}.", counted_objects(deleted)))?;

@@ -58,12 +58,11 @@ pub async fn run(args: WhyArgs) -> anyhow::Result<()> {
             reply => reply?,
         },
     };
-    // For an Application, the object to act on may be on the hub or on a destination, and the reply does not say which.
-    let place = match &args.cluster {
-        _ if !reply.command.starts_with("kubectl ") => String::new(),
-        Some(cluster) => format!(", run this against Cluster {cluster}"),
-        None if is_application => String::new(),
-        None => ", run this with the same kubeconfig and context".to_owned(),
+    let place = match reply.cluster.as_str() {
+        "" if reply.on_hub => ", run this on the hub".to_owned(),
+        "" if args.cluster.is_none() && !is_application => ", run this with the same kubeconfig and context".to_owned(),
+        "" => String::new(),
+        cluster => format!(", run this on Cluster {cluster}"),
     };
     args.output.show(&reply, || {
         for (depth, link) in reply.chain.iter().enumerate() {
@@ -99,6 +98,6 @@ impl WhyArgs {
         };
         let target = &Target::new(Api::new(config)?);
         let found = Diagnosis { target }.explain(kind, self.namespace.as_ref().unwrap_or(&usual), name).await?;
-        Ok(ExplainResponse { chain: found.chain, command: found.command, cost: found.cost })
+        Ok(found.into())
     }
 }

@@ -5,7 +5,16 @@ use std::{collections::HashSet, sync::Arc};
 
 use unmoor_diagnose::Diagnosis;
 use unmoor_kube::View;
-use unmoor_model::{AppRef, Problem, Reason, api::{Application, Cluster, Health, Inventory, Lineage, Selector, Stored, TEARDOWN_FINALIZER}, base::{kinds, text::counted, data::counted_objects}, deletion::{plan::{self, Fate, Hold}, why::{Cause, Controller, Explanation}}, object::metadata::Observed};
+use unmoor_model::{
+    AppRef, Problem, Reason,
+    api::{Application, Cluster, Health, Inventory, Lineage, Selector, Stored, TEARDOWN_FINALIZER},
+    base::{data::counted_objects, kinds, text::counted},
+    deletion::{
+        plan::{self, Fate, Hold},
+        why::{Cause, Controller, Explanation, Place},
+    },
+    object::metadata::Observed,
+};
 use unmoor_proto::v1::{ApplicationRef, ExplainRequest};
 use unmoor_runtime::Caller;
 
@@ -22,9 +31,10 @@ impl Pruner {
         let ExplainRequest { cluster, kind, namespace, name } = request;
         if !cluster.is_empty() {
             caller.may::<Cluster>("get", &self.runtime.hub.namespace, &cluster).await?;
-            let selector = Selector::Name(cluster);
+            let selector = Selector::Name(cluster.clone());
             let target = self.reach(&self.fleet.confirm(&selector).await.required(&selector)?.usable()?).await?;
-            return Diagnosis { target: &target }.explain(&kind, &namespace, &name).await;
+            let explanation = Diagnosis { target: &target }.explain(&kind, &namespace, &name).await?;
+            return Ok(explanation.found_on(Place::Cluster(cluster)));
         }
         let mut name = self.runtime.application(Some(ApplicationRef { namespace, name }))?;
         let (mut chain, mut seen) = (Vec::new(), HashSet::new());
@@ -56,6 +66,7 @@ impl Pruner {
                     Reason::NotFound.because(format!("there is no Application {name}, and no leftover with that name"))
                 );
             }
+            (None, _) if inventories.is_empty() => format!("Application {name} has just disappeared"),
             (None, _) => format!("Application {name} is gone, and has left objects behind"),
             (Some(_), None) => format!("Application {name} is not being deleted"),
             (Some(it), Some(since)) => {
@@ -76,11 +87,18 @@ impl Pruner {
             (_, Some(inventory)) if let Some(delegate) = inventory.spec.delegate().filter(|_| since.is_some()) => {
                 let (hub, chain) = (&self.runtime.hub.target, std::mem::take(chain));
                 return Ok(Lead::Found(
-                    Diagnosis { target: hub }.investigate(delegate.deployer.clone(), chain, false).await,
+                    Diagnosis { target: hub }
+                        .investigate(delegate.deployer.clone(), chain, false)
+                        .await
+                        .found_on(Place::Hub),
                 ));
             }
             (_, Some(inventory)) if inventory.spec.has_work() => {
-                return self.examine_plan(inventory, chain).await;
+                let place = Place::Cluster(inventory.spec.cluster.name.clone());
+                return Ok(match self.examine_plan(inventory, chain).await? {
+                    Lead::Found(explanation) => Lead::Found(explanation.found_on(place)),
+                    next @ Lead::Application(_) => next,
+                });
             }
             (_, Some(inventory)) if application.is_none() => Cause::Held { inventory: inventory.name().to_owned() },
             _ if since.is_some() => Cause::Nothing(
@@ -88,13 +106,15 @@ impl Pruner {
             ),
             _ => Cause::Nothing("none of its objects is waiting to be pruned".into()),
         };
-        Ok(Lead::Found(cause.conclude(std::mem::take(chain))))
+        Ok(Lead::Found(cause.conclude(std::mem::take(chain)).found_on(Place::Hub)))
     }
 
     async fn examine_plan(&self, inventory: &Arc<Inventory>, chain: &mut Vec<String>) -> Result<Lead, Problem> {
         let (spec, mut facts) = (&inventory.spec, self.no_facts());
         chain.push(format!(
-            "on Cluster {}, it waits for {}", spec.cluster.name, counted_objects(spec.entries_with_intent().map(|entry| &entry.key))
+            "on Cluster {}, it waits for {}",
+            spec.cluster.name,
+            counted_objects(spec.entries_with_intent().map(|entry| &entry.key))
         ));
         let found = |cause: Cause, chain: &mut Vec<String>| Ok(Lead::Found(cause.conclude(std::mem::take(chain))));
         let target = match self.reach(&spec.cluster).await {

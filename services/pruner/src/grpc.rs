@@ -41,6 +41,6 @@ impl PrunerService for Pruner {
     async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainResponse> {
         let (caller, request) = Caller::and(request)?;
         let found = self.why(&caller, request).await;
-        reply(found.map(|it| ExplainResponse { chain: it.chain, command: it.command, cost: it.cost }))
+        reply(found.map(ExplainResponse::from))
     }
 }

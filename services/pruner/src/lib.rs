@@ -91,7 +91,7 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: 
     });
     runtime.mirror(&pruner, |it| &it.inventories);
     runtime.mirror(&pruner, |it| &it.applications);
-    runtime.spawn_with("the view of the fleet", &pruner, |it| async move { it.fleet.run().await });
+    runtime.spawn_with("the cache of cluster lookups", &pruner, |it| async move { it.fleet.run().await });
     runtime.spawn_with("the Kubernetes Events", &pruner, |it| async move { it.record_events(unsent).await });
     tokio::join!(pruner.inventories.ready(), pruner.applications.ready());
     let span = |name: &String| tracing::debug_span!("leftover", inventory = name);

@@ -69,7 +69,15 @@ async fn the_page_shows_the_fleet_live_and_syncs_approves_deletes_and_sweeps() {
     browser.shows(&["Keep ConfigMap", "unmoor.dev/keep", "Delete Deployment"]).await;
     browser.screenshot("plan").await;
     browser.choose("Delete shop").await;
-    browser.shows(&["3 of 4 objects done", "removes its finalizer within 15 min", "Why the deletion is waiting", HOLD, "kubectl patch"]).await;
+    browser
+        .shows(&[
+            "3 of 4 objects done",
+            "removes its finalizer within 15 min",
+            "Why the deletion is waiting",
+            HOLD,
+            "kubectl patch",
+        ])
+        .await;
     browser.screenshot("progress").await;
     browser.choose("Fleet").await;
     browser.choose("shop").await;

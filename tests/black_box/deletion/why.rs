@@ -114,8 +114,7 @@ async fn it_names_someone_elses_dead_webhook() {
     site.edge.until_guarded("cm/a").await;
     site.hub.delete("uapp/shop").await;
     site.reports_that("uapp/shop", "DeleteFailed", &["failed calling webhook"]).await;
-    let answer =
-        site.cli_says("why app/shop -o json", &["could not be deleted", "must allow the request"]).await;
+    let answer = site.cli_says("why app/shop -o json", &["could not be deleted", "must allow the request"]).await;
     obey(text(&serde_json::from_str::<Value>(&answer).unwrap()["command"]), &shared().await.edge, &site.services.files)
         .await;
     site.hub.until_gone("uapp/shop").await;

@@ -27,8 +27,7 @@ async fn an_argo_cd_secret_registers_rotates_and_unregisters_and_an_outage_remov
     site.hub_proxy
         .treat(|call| if call.path.ends_with("/argocd-far-away") { Treatment::Status(404) } else { Treatment::Pass });
     site.hub.delete("secret/argocd-far-away").await;
-    eventually("a failed read", async || site.services.log().find("cannot update the Cluster").context("none"))
-        .await;
+    eventually("a failed read", async || site.services.log().find("cannot update the Cluster").context("none")).await;
     assert_eq!(site.hub.uid("ucluster/far-away").await, uid);
     site.hub_proxy.recover();
     assert!(!is_held_by_unmoor(&site.reports("uapp/shop", "ClusterNotFound").await));

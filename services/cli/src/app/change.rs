@@ -4,11 +4,18 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use unmoor_model::{Reason, api::{Health, HealthState}, base::{text::counted, data::counted_objects}};
+use unmoor_model::{
+    Reason,
+    api::{Health, HealthState},
+    base::{data::counted_objects, text::counted},
+};
 use unmoor_proto::v1::*;
 
 use super::{Patience, Session, SyncOptions, key};
-use crate::{flags::Caution, output::{self, columns, say}};
+use crate::{
+    flags::Caution,
+    output::{self, columns, say},
+};
 
 const POLL: Duration = Duration::from_millis(200);
 

@@ -51,7 +51,7 @@ pub async fn check_crds(hub: &Hub) -> Result<(), Problem> {
         {
             return Err(Reason::InvalidSpec.because(format!(
                 "the CRD {name} on the hub is from an older version of Unmoor, and lacks the field {field}; \
-                 run `unmoor crds | kubectl apply --server-side --force-conflicts -f -`"
+                 run `unmoor crds | kubectl apply --server-side --force-conflicts -f -` on the hub"
             )));
         }
     }

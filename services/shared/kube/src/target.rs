@@ -26,7 +26,8 @@ pub struct Target {
     /// The namespaces that the credentials are limited to. Empty means that they are not limited.
     pub namespaces: Vec<String>,
     catalog: Fresh<Arc<Catalog>, Error>,
-    identity: Fresh<ClusterId, Error>,
+    /// The identity, and the Namespace that the read tried first.
+    identity: Fresh<(ClusterId, String), Error>,
 }
 
 impl Target {
@@ -58,26 +59,31 @@ impl Target {
     /// Like [`identity`](Self::identity), but first tries the Namespace that `pinned` was read from, so that the two
     /// identities can be compared.
     pub async fn identity_like(&self, pinned: Option<&ClusterId>) -> Result<ClusterId, Error> {
-        let read = async {
-            let mut names: Vec<_> = pinned.map(ClusterId::namespace).into_iter().chain([SYSTEM_NAMESPACE]).collect();
-            names.dedup();
-            names.extend(self.namespaces.iter().map(String::as_str));
+        let first = pinned.map_or(SYSTEM_NAMESPACE, ClusterId::namespace);
+        let read = async { Ok((self.read_identity(first).await?, first.to_owned())) };
+        let (identity, tried_first) = self.identity.get(Duration::ZERO, read).await?;
+        // Concurrent callers share one read. One that began with another Namespace gives another identity.
+        if tried_first == first { Ok(identity) } else { self.read_identity(first).await }
+    }
 
-            let mut failure = Error::Unanswered("the cluster has no kube-system namespace".into());
-            for name in names {
-                match self.api.get(&Path::namespaces().join(name), View::Metadata).await {
-                    Ok(found) => {
-                        if let Some(live) = found.as_ref().and_then(Live::of) {
-                            return Ok(ClusterId::of_namespace(name, &live.uid));
-                        }
+    async fn read_identity(&self, first: &str) -> Result<ClusterId, Error> {
+        let mut names = vec![first, SYSTEM_NAMESPACE];
+        names.dedup();
+        names.extend(self.namespaces.iter().map(String::as_str));
+
+        let mut failure = Error::Unanswered("the cluster has no kube-system namespace".into());
+        for name in names {
+            match self.api.get(&Path::namespaces().join(name), View::Metadata).await {
+                Ok(found) => {
+                    if let Some(live) = found.as_ref().and_then(Live::of) {
+                        return Ok(ClusterId::of_namespace(name, &live.uid));
                     }
-                    Err(error) if error.code() == Some(403) => failure = error,
-                    Err(error) => return Err(error),
                 }
+                Err(error) if error.code() == Some(403) => failure = error,
+                Err(error) => return Err(error),
             }
-            Err(failure)
-        };
-        self.identity.get(Duration::ZERO, read).await
+        }
+        Err(failure)
     }
 
     /// Fails unless the cluster at this address still has the identity in `cluster`.

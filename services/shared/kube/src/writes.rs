@@ -201,10 +201,12 @@ impl<K: Stored> Store<K> {
             }
         }
         let name = first.name();
-        Err(Reason::HubUnavailable.because(format!(
-            "cannot write {} {name} on the hub, because another client keeps changing it",
-            K::kind(&())
-        )).into())
+        Err(Reason::HubUnavailable
+            .because(format!(
+                "cannot write {} {name} on the hub, because another client keeps changing it",
+                K::kind(&())
+            ))
+            .into())
     }
 
     /// Updates the cache after a write. Removing the last finalizer deletes the resource, but the reply still shows it

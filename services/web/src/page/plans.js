@@ -62,8 +62,10 @@ function plan(preview) {
   ];
 }
 
-function why({ chain, command, cost }) {
-  const remedy = command && [h("p", h("strong", "To finish it")), h("p", h("code", command)), h("p.quiet", cost)];
+function why({ chain, command, cost, cluster, onHub }) {
+  const place = onHub ? "the hub" : cluster && `Cluster ${cluster}`;
+  const heading = place ? `To finish it, run this on ${place}` : "To finish it";
+  const remedy = command && [h("p", h("strong", heading)), h("p", h("code", command)), h("p.quiet", cost)];
   return [
     h("h2", "Why the deletion is waiting"),
     h(

@@ -6,7 +6,16 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{Fate, Lineage, Plan, generators};
-use crate::{Reason, Uid, api::{Application, ApplicationSet, SetResult, Stored}, base::{ids::digest, text::some_of, data::including}, cluster::lookup::Registration, deletion::{app_tree::{AppTree, Awaited, Deleter, Node}, plan::{Loss, Stake}}};
+use crate::{
+    Reason, Uid,
+    api::{Application, ApplicationSet, SetResult, Stored},
+    base::{data::including, ids::digest, text::some_of},
+    cluster::lookup::Registration,
+    deletion::{
+        app_tree::{AppTree, Awaited, Deleter, Node},
+        plan::{Loss, Stake},
+    },
+};
 
 /// An annotation on an ApplicationSet that lists the Applications whose deletion a user has approved. It is removed
 /// when none of them is left to delete.
@@ -44,7 +53,7 @@ impl Plan {
         let hand_overs = tree.hand_overs_below(&Node::Set(set.reference()));
         let command = format!("run `unmoor appset approve {} -n {}`", set.name(), set.namespace());
         let (loss, stake) = self.loss(set, tree, &approvals, !hand_overs.is_empty());
-let over_budget = loss.excess("Application").map(|share| share + &including(&stake.data_by_kind()));
+        let over_budget = loss.excess("Application").map(|share| share + &including(&stake.data_by_kind()));
         for (name, (fate, live)) in self.fates.iter_mut().filter(|(_, (fate, _))| *fate == Fate::Dropped) {
             let Some(live) = live else { continue };
             let (node, is_approved) = (Node::Application(live.reference()), approvals.covers(&live.uid()));

@@ -2,7 +2,15 @@
 
 use std::fmt;
 
-use crate::{ObjectKey, Problem, Reason, Uid, api::{Entry, Hook}, base::{text::{counted, some_of}, data::{data_among, including}}, deletion::plan::{Fate, Hold, Verdict}};
+use crate::{
+    ObjectKey, Problem, Reason, Uid,
+    api::{Entry, Hook},
+    base::{
+        data::{data_among, including},
+        text::{counted, some_of},
+    },
+    deletion::plan::{Fate, Hold, Verdict},
+};
 
 /// The result for one object. The order matters: the most serious obstacle comes first, and every variant before
 /// `Deleted` is unfinished.
@@ -130,7 +138,7 @@ pub fn obstacle(lines: &[Line], under_way: Reason) -> Option<Problem> {
         _ => under_way,
     };
     let left: Vec<_> = lines.iter().filter(|line| line.outcome.is_pending()).map(|line| &line.key).collect();
-// The reason of a prune that waits for approval names its data itself.
-let data = if worst == Outcome::NeedsApproval { Vec::new() } else { data_among(left.iter().copied()) };
+    // The reason of a prune that waits for approval names its data itself.
+    let data = if worst == Outcome::NeedsApproval { Vec::new() } else { data_among(left.iter().copied()) };
     Some(reason.because(format!("{} left{}; {why}", counted(left.len(), "object"), including(&data))))
 }

@@ -3,7 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::{Facts, Fate, Hold, Verdict, approve_command};
-use crate::{AppRef, ObjectKey, api::{Entry, InventorySpec}, base::{kinds, text::counted, data::{data_among, including}}, ClusterId};
+use crate::{
+    AppRef, ClusterId, ObjectKey,
+    api::{Entry, InventorySpec},
+    base::{
+        data::{data_among, including},
+        kinds,
+        text::counted,
+    },
+};
 
 /// This many objects may be pruned without approval, whatever share they are, as long as something remains.
 const ALWAYS_ALLOWED: usize = 10;
@@ -132,7 +140,7 @@ pub(super) fn await_approval(verdicts: &mut [Verdict], inventory: &InventorySpec
     }
     let reason = format!(
         "this prune would delete {share}{}; revert the change, or approve it with `{}`",
- including(&parts),
+        including(&parts),
         approve_command(&inventory.application)
     );
     verdicts.iter_mut().filter(|it| !it.entry.approved).for_each(|verdict| verdict.hold(Hold::Approval, &reason));

@@ -9,6 +9,8 @@ use serde_json::json;
 
 use crate::{AppRef, ObjectKey, Problem, Reason};
 
+const KUBECTL: &str = "kubectl";
+
 /// The answer of `unmoor why`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Explanation {
@@ -18,6 +20,26 @@ pub struct Explanation {
     pub command: String,
     /// The consequences of running the command.
     pub cost: String,
+    /// The cluster that the command is meant for. It is `None` for an `unmoor` command, and for an answer that was read
+    /// with a kubeconfig.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub place: Option<Place>,
+}
+
+/// The cluster that a `kubectl` command is meant for.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Place {
+    Hub,
+    /// The destination with this Cluster name.
+    Cluster(String),
+}
+
+impl Explanation {
+    /// Records on which cluster the root cause was found.
+    pub fn found_on(self, place: Place) -> Self {
+        let is_kubectl = self.command.split(' ').next() == Some(KUBECTL);
+        Self { place: is_kubectl.then_some(place), ..self }
+    }
 }
 
 /// The state of the controller that should remove a finalizer.
@@ -124,7 +146,7 @@ fn command<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
 fn kubectl(verb: &str, key: &ObjectKey, more: &[&str]) -> String {
     let object = format!("{}/{}", key.group_kind().to_string().to_lowercase(), key.name);
     let scope = ["-n", &key.namespace].into_iter().filter(|_| !key.namespace.is_empty());
-    command(["kubectl", verb, &object].into_iter().chain(scope).chain(more.iter().copied()))
+    command([KUBECTL, verb, &object].into_iter().chain(scope).chain(more.iter().copied()))
 }
 
 /// Returns a command that removes one finalizer. The command fails if that finalizer is no longer at `index`.
@@ -189,7 +211,7 @@ impl Cause {
             ),
             Self::ApiService { name, why } => (
                 format!("the APIService {name} does not answer: {why}"),
-                command(["kubectl", "delete", "apiservice", &name]),
+                command([KUBECTL, "delete", "apiservice", &name]),
                 "That API is no longer served, and its objects are not cleaned up. It is safer to bring its \
                  backend back, so that the deletion can finish."
                     .into(),
@@ -203,7 +225,7 @@ impl Cause {
             ),
             Self::Conversion { crd, why } => (
                 format!("the conversion webhook of the CRD {crd} does not answer: {why}"),
-                command(["kubectl", "patch", "crd", &crd, "--type", "merge", "-p", NO_CONVERSION]),
+                command([KUBECTL, "patch", "crd", &crd, "--type", "merge", "-p", NO_CONVERSION]),
                 "The CRD's objects are read without conversion, and may lose fields if they are written. It is \
                  safer to bring the webhook back, so that the deletion can finish."
                     .into(),
@@ -294,7 +316,7 @@ impl Cause {
             ),
         };
         chain.push(link);
-        Explanation { chain, command, cost }
+        Explanation { chain, command, cost, place: None }
     }
 }
 
@@ -308,6 +330,6 @@ mod tests {
     fn a_name_in_a_command_stays_one_word() {
         let object = ObjectKey::new("rbac.authorization.k8s.io", "ClusterRole", "", "a b; $(c)'");
         let words = shlex::split(&Cause::InUse { by: object }.conclude(Vec::new()).command).unwrap();
-        assert_eq!(words, ["kubectl", "delete", "clusterrole.rbac.authorization.k8s.io/a b; $(c)'"]);
+        assert_eq!(words, [KUBECTL, "delete", "clusterrole.rbac.authorization.k8s.io/a b; $(c)'"]);
     }
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::whole_seconds;
 use crate::{
-    Problem, Reason,
+    AppRef, Problem, Reason,
     api::{ApplicationSpec, Deployed, InventorySpec, Operation, Progress, Source},
     base::url::public_url,
 };
@@ -45,9 +45,10 @@ impl InventorySpec {
     /// The sources and revision of an earlier sync. The history stores URLs without credentials, so these are taken
     /// from the current spec.
     pub fn recall(&self, number: u32, spec: &ApplicationSpec) -> Result<(Vec<Source>, &str), Problem> {
-        let name = &self.application.name;
+        let AppRef { namespace, name } = &self.application;
         let missing = || {
-            Reason::NotFound.because(format!("sync {number} is not in the history; see `unmoor app history {name}`"))
+            Reason::NotFound
+                .because(format!("sync {number} is not in the history; see `unmoor app history {name} -n {namespace}`"))
         };
         let deployed = self.history.iter().find(|it| it.number == number).ok_or_else(missing)?;
         let restore = |old: &Source| {
