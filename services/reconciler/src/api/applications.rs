@@ -1,3 +1,5 @@
+//! Handles the requests that list, get, sync and delete Applications, and that approve a prune.
+
 use std::{collections::HashSet, sync::Arc};
 
 use jiff::Timestamp;
@@ -26,7 +28,8 @@ use super::Api;
 
 impl Api {
     pub(super) async fn requested(&self, named: Option<ApplicationRef>) -> Result<Arc<Application>, Problem> {
-        let (name, scope) = (self.runtime.application(named)?, &self.runtime.hub.application_scope);
+        let name = self.runtime.application(named)?;
+        let scope = &self.runtime.hub.application_scope;
         let found = self.applications.fetch(&name.namespace, &name.name).await?;
         let found = found.filter(|_| scope.is_empty() || *scope == name.namespace);
         found.ok_or_else(|| Reason::NotFound.because(format!("there is no Application {name}")))
@@ -43,8 +46,8 @@ impl Api {
         all_namespaces: bool,
         selector: &LabelSelector,
     ) -> Vec<Arc<Application>> {
-        let (namespace, unlabelled) =
-            (if namespace.is_empty() { &self.runtime.hub.namespace } else { namespace }, Default::default());
+        let namespace = if namespace.is_empty() { &self.runtime.hub.namespace } else { namespace };
+        let unlabelled = Default::default();
         let mut all = self.applications.all();
         all.retain(|it| {
             (all_namespaces || it.namespace() == namespace)
@@ -89,7 +92,7 @@ impl Api {
         let application = self.requested(request.application).await?;
         let name = application.reference();
         if application.is_terminating() {
-            return Err(Reason::Refused.because(format!("Application {name} is being deleted")));
+            return Err(Reason::Refused.because(format!("Application {name} is being deleted, so it cannot be synced")));
         }
         let (id, prune, rollback) = (Timestamp::now().to_string(), request.prune, request.rollback);
         let mut sync = SyncRequest { id, prune, revision: request.revision, objects: Vec::new(), rollback };
@@ -123,20 +126,27 @@ impl Api {
         let application = self.requested(request.application).await?;
         let (hub, name) = (&self.runtime.hub, application.reference());
         if !request.uid.is_empty() && request.uid != application.uid().0 {
-            return Err(Reason::Refused.because(format!("Application {name} has been replaced since it was read")));
+            return Err(Reason::Refused.because(format!(
+                "Application {name} was deleted and created again after you read it; check the new \
+                 Application, and try again"
+            )));
         }
         let mut previews = Vec::new();
         if request.dry_run {
             previews = self.preview_deletion(&application, request.orphan).await?;
         } else {
             if request.orphan {
-                let patch = json!({"metadata": {"uid": application.uid()}, "spec": {"deletion": {"policy": DeletionPolicy::Orphan}}});
+                let patch = json!({
+                    "metadata": {"uid": application.uid()},
+                    "spec": {"deletion": {"policy": DeletionPolicy::Orphan}},
+                });
                 let written = hub
                     .api
                     .patch(&Path::of::<Application>(&name.namespace).join(&name.name), Patch::Merge, &patch)
                     .await;
                 written.map_err(|error| error.on_hub(format_args!("set the deletion policy of Application {name}")))?;
-                // Without a finalizer it goes at once, and no pass would put this on record.
+                // An Application without a finalizer disappears at once, before a reconcile could copy the policy to
+                // its Inventories. So the policy is copied here.
                 self.records
                     .note_deletion(
                         &application,
@@ -152,13 +162,16 @@ impl Api {
 
     pub(super) async fn approve(&self, request: ApprovePruneRequest) -> Result<ApprovePruneResponse, Problem> {
         let application = self.requested(request.application).await?;
-        let nothing =
-            || Reason::Refused.because(format!("Application {} has no prune that waits", application.reference()));
+        let nothing = || {
+            Reason::Refused
+                .because(format!("Application {} has no prune waiting for approval", application.reference()))
+        };
         let inventory = self
             .used_by(&application)
             .filter(|it| it.spec.prune.is_some() && it.spec.intent.is_none())
             .ok_or_else(nothing)?;
-        // A commit that no pass has seen yet may have put the objects back, here or in another Application.
+        // Render again, because a commit that has not been reconciled yet may have put the objects back, in this
+        // Application or in another one.
         let (_, _, desired) = self.dry_run(&application, None).await?;
         let mut wanted = desired.render.keys();
         wanted.extend(
@@ -178,7 +191,7 @@ impl Api {
             });
         }
         if self.runtime.replicas.may_be_several() {
-            // The replica that prunes must fetch too.
+            // Another replica may run the prune. Request a refresh, so that it also fetches the latest commit.
             let refresh =
                 |_: &Application| Some(json!({"annotations": {REFRESH_ANNOTATION: Timestamp::now().to_string()}}));
             self.applications.edit_metadata(&self.runtime.hub.api, &application, refresh).await?;

@@ -1,4 +1,5 @@
-//! The dry runs of deletions, through the whole tree. Nothing here writes.
+//! Dry runs of deletions, including the child Applications and ApplicationSets that would be deleted too. This module
+//! writes nothing.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -25,13 +26,14 @@ const PLANS_AT_ONCE: usize = 8;
 
 pub struct PrunePlans {
     pub prune: Preview,
-    /// For all that goes with the children and the Clusters that it prunes.
+    /// The teardowns that would follow, because the prune deletes child Applications, ApplicationSets or Clusters.
     pub teardowns: Vec<Preview>,
     pub awaited: Awaited,
 }
 
 impl Api {
-    /// What a prune of all but `wanted` would do. `assumed` is the Inventory as the sync would leave it before that.
+    /// Previews a prune of every object that is not in `wanted`. `assumed` is the Inventory as the sync would leave it
+    /// just before the prune.
     pub(super) async fn preview_prune(
         &self,
         application: &Application,
@@ -41,9 +43,10 @@ impl Api {
         wanted: &HashSet<&ObjectKey>,
     ) -> Result<PrunePlans, Problem> {
         assumed.assume_prune(wanted, Prune::at(&desired.revision, Timestamp::now()));
-        let (tree, deleter) =
-            (self.trees.tree_with(&assumed).await?, desired.deleter(application, &assumed.cluster.identity));
-        let (awaited, removed) = (self.trees.awaited(&tree, &deleter).await, tree.removed_below(&deleter.node));
+        let tree = self.trees.tree_with(&assumed).await?;
+        let deleter = desired.deleter(application, &assumed.cluster.identity);
+        let awaited = self.trees.awaited(&tree, &deleter).await;
+        let removed = tree.removed_below(&deleter.node);
         let supposed = SupposedPrune {
             revision: desired.revision.clone(),
             wanted: wanted.iter().copied().map(Into::into).collect(),
@@ -56,7 +59,7 @@ impl Api {
         Ok(PrunePlans { prune, teardowns, awaited })
     }
 
-    /// What would become of the objects on the cluster that an Application leaves.
+    /// Previews what happens to the objects on the old cluster when an Application moves to another one.
     pub(super) async fn preview_move(
         &self,
         application: &Application,
@@ -70,7 +73,7 @@ impl Api {
         Ok([vec![own], self.preview_removed(&tree, &removed).await?].concat())
     }
 
-    /// What deleting an Application would do to it, and to all below it.
+    /// Previews the deletion of an Application and of all its descendants.
     pub(super) async fn preview_deletion(
         &self,
         application: &Application,
@@ -86,7 +89,7 @@ impl Api {
         self.preview_removed(&tree, &tree.removed_with(&Node::Application(application.reference()))).await
     }
 
-    /// The plans of nodes that are removed together, in their order.
+    /// Returns the plans for Applications and ApplicationSets that are deleted together, in the order of `removed`.
     pub(super) async fn preview_removed(&self, tree: &AppTree, removed: &[&Node]) -> Result<Vec<Preview>, Problem> {
         let along_with = &applications_among(removed);
         let preview_node = |index: usize| async move {
@@ -99,7 +102,8 @@ impl Api {
                     for inventory in self.inventories.of(&self.runtime.hub.namespace, name) {
                         if inventory.spec.is_bound_to(application) {
                             match self.preview_end(application, &inventory, along_with).await {
-                                // The Inventory on a cluster that the Application has left may have just been finished.
+                                // The teardown on a cluster that the Application has left may have just finished, which
+                                // deletes that Inventory.
                                 Err(problem) if problem.reason == Reason::NotFound => continue,
                                 plan => plans.push(plan?),
                             }
@@ -113,7 +117,7 @@ impl Api {
         stream::iter(0..removed.len()).map(preview_node).buffered(PLANS_AT_ONCE).try_concat().await
     }
 
-    /// The plans for the clusters that drain because `own` deletes their Clusters.
+    /// Returns the plans for the drains that start when the Inventory `own` deletes its Cluster resources.
     async fn preview_drains(&self, tree: &AppTree, own: &InventorySpec) -> Result<Vec<Preview>, Problem> {
         let (drained, mut plans) = (tree.drained_by(own), Vec::new());
         let along_with: Vec<_> = drained.iter().map(|inventory| inventory.application.clone()).collect();
@@ -132,13 +136,13 @@ impl Api {
     ) -> Result<Preview, Problem> {
         let spec = &inventory.spec;
         let orphans = application.spec.deletion.policy == DeletionPolicy::Orphan;
-        let released = "its Cluster is not registered, so its objects are held";
+        let unregistered = "its Cluster is not registered, so its objects keep running as a leftover";
         let held = reason_to_skip_teardown(application)
-            .or((!application.has_finalizer(TEARDOWN_FINALIZER)).then_some(released));
+            .or((!application.has_finalizer(TEARDOWN_FINALIZER)).then_some(unregistered));
         let lines = match (spec.delegate(), held) {
             (Some(delegate), _) => {
                 let (outcome, why) = match orphans || held.is_some() {
-                    true => (Outcome::Kept, "Argo CD lets go of it"),
+                    true => (Outcome::Kept, "Argo CD stops managing it, and it stays on the cluster"),
                     false => (Outcome::Deleted, "Argo CD deletes it, without Unmoor's guards"),
                 };
                 let line = |key: &ObjectKey| Line::new(&Entry { key: key.clone(), ..Entry::default() }, outcome, why);
@@ -156,7 +160,8 @@ impl Api {
                 })
                 .collect(),
             (None, None) => {
-                // An Inventory that has this intent already does not judge its retained containers again.
+                // If the Inventory already has this intent, the Namespaces and CRDs that were retained are not checked
+                // again.
                 let is_new = spec.action() != Some(application.spec.deletion.action());
                 let suppose = if orphans { Suppose::Orphan(is_new) } else { Suppose::Teardown(is_new) };
                 return self.pruner.preview(inventory, suppose, along_with).await;

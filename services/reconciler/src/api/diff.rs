@@ -1,4 +1,5 @@
-//! `unmoor app diff`. The cluster says what each apply would give, so defaults and webhooks show no difference.
+//! Serves `unmoor app diff`. Live objects are compared with the result of a server-side dry run, so defaults and
+//! mutating webhooks do not appear as differences.
 
 use futures::{StreamExt, stream::FuturesOrdered};
 use serde_json::Value;
@@ -9,7 +10,7 @@ use super::Api;
 use crate::sync::Applier;
 
 impl Api {
-    /// The objects that cannot be compared come last, as one error.
+    /// Returns a diff for each object that differs. If some objects cannot be compared, one last error lists them.
     pub(super) async fn diff(
         &self,
         request: DiffApplicationRequest,

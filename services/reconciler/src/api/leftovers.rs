@@ -1,3 +1,5 @@
+//! Handles the requests that list, sweep and forget leftovers.
+
 use std::sync::Arc;
 
 use unmoor_model::{
@@ -19,7 +21,8 @@ use super::Api;
 
 struct Found {
     inventory: Arc<Inventory>,
-    /// Its Application lives, so the leftover is only the containers that a prune had to keep.
+    /// Whether an Application still uses the Inventory. If so, the leftover is only the Namespaces and CRDs that a
+    /// prune had to keep.
     is_used: bool,
 }
 
@@ -30,15 +33,17 @@ impl Api {
             .await
     }
 
-    /// The leftover of this name, or the only one of an Application of this name, as live reads show it.
-    /// Unless `dry_run`, the caller must be allowed to delete its Application, and is put on record for the `deed`.
+    /// Finds a leftover by its own name or by its Application's name, and confirms it with live reads. Unless this is a
+    /// `dry_run`, the caller must be allowed to delete the Application, and an audit event records the `deed`.
     async fn leftover(&self, caller: &Caller, name: &str, dry_run: bool, deed: &str) -> Result<Found, Problem> {
-        let missing = || Reason::NotFound.because(format!("there is no leftover {name:?}; see `unmoor leftovers`"));
+        let missing =
+            || Reason::NotFound.because(format!("there is no leftover {name:?}; run `unmoor leftovers` to list them"));
         let mut found: Vec<_> = self.leftovers_for(caller).await?.into_iter().map(|(inventory, _)| inventory).collect();
         found.retain(|it| it.name() == name || it.spec.application.name == name);
         if found.len() > 1 {
             let names = some_of(found.iter().map(|it| it.name()), ", ");
-            return Err(Reason::InvalidRequest.because(format!("{name} has several leftovers; name one of {names}")));
+            return Err(Reason::InvalidRequest
+                .because(format!("Application {name} has several leftovers; specify one of these: {names}")));
         }
         let found = found.pop().ok_or_else(missing)?;
         caller.may_on(unless_dry("delete", dry_run), &found.spec.application).await?;
@@ -52,14 +57,16 @@ impl Api {
         summary(&inventory.spec, is_used).map(|_| Found { inventory, is_used }).ok_or_else(missing)
     }
 
-    /// Writes an intent, unless a successor has touched the Inventory since it was found unused.
+    /// Writes an intent to the leftover. Fails if the Inventory has changed since it was read, because a new
+    /// Application of the same name may have started to use it.
     async fn set_leftover_intent(&self, found: &Found, action: DeletionAction, cause: &str) -> Result<(), Problem> {
         let (leftover, now) = (&found.inventory, jiff::Timestamp::now());
         let set_intent = |spec: &mut InventorySpec| {
             if found.is_used {
                 return spec.prune_retained(action, cause, now);
             }
-            // A teardown that had begun is swept to get past its hooks.
+            // Sweeping a teardown that has already begun skips its delete hooks. This is how a user gets past a hook
+            // that is stuck.
             if spec.intent.is_some() {
                 spec.delete_hooks.clear();
             }
@@ -107,7 +114,8 @@ impl Api {
         let leftover = &found.inventory;
         if !leftover.spec.has_own_objects() {
             return Err(Reason::Refused.because(
-                "another tool deployed these objects, so Unmoor has no proof to delete them by; forget the leftover",
+                "another tool deployed these objects, so Unmoor has no proof that it may delete them; delete them \
+                 yourself if you want to, and run `unmoor leftovers forget` to drop the leftover",
             ));
         }
         let mut preview = None;
@@ -131,7 +139,9 @@ impl Api {
         Ok(SweepLeftoverResponse { name: leftover.name().to_owned(), preview })
     }
 
-    /// Asked a second time, it gives up on the marks too: some object may never be readable again.
+    /// Drops a leftover and keeps its objects. The first request removes Unmoor's marks from the objects, if the
+    /// cluster answers. A second request deletes the Inventory without waiting for that, because some object may never
+    /// be readable again.
     pub(super) async fn forget(
         &self,
         caller: &Caller,
@@ -151,12 +161,13 @@ impl Api {
             preview = Some(plan);
         } else {
             if removes_marks {
-                self.set_leftover_intent(&found, DeletionAction::Orphan, "a person gave up the leftover").await?;
+                self.set_leftover_intent(&found, DeletionAction::Orphan, "a user asked Unmoor to forget the leftover")
+                    .await?;
             } else if !self.inventories.delete_unchanged(leftover).await? {
                 return Err(changed(leftover));
             }
             let objects = some_of(spec.entries.iter().map(|entry| &entry.key), ", ");
-            let message = format!("a person gave up {}: {objects}", counted(spec.entries.len(), "object"));
+            let message = format!("a user asked Unmoor to forget {}: {objects}", counted(spec.entries.len(), "object"));
             tracing::warn!(application = %spec.application, "{message}");
             self.runtime.bus.publish(Event::of_application(
                 "inventory.forgotten",
@@ -170,5 +181,8 @@ impl Api {
 }
 
 fn changed(leftover: &Inventory) -> Problem {
-    Reason::Refused.because(format!("the leftover {} has just changed; look at it again", leftover.name()))
+    Reason::Refused.because(format!(
+        "the leftover {} has just changed; check it with `unmoor leftovers`, and try again",
+        leftover.name()
+    ))
 }

@@ -1,4 +1,5 @@
-//! `ApplicationService`. A request changes a resource on the hub, and the passes do the rest.
+//! The reconciler's gRPC API and webhook. This file implements `ApplicationService`. A request only changes a resource
+//! on the hub, and the controllers then do the work.
 
 mod applications;
 mod deletion_previews;
@@ -51,11 +52,12 @@ pub struct Api {
     pub feed: Arc<Feed<AppRef, unmoor_proto::v1::Application>>,
 }
 
-/// The generated services, which check the caller's rights and then call the [`Api`].
+/// Implements the gRPC services. Each method identifies the caller and then calls the [`Api`].
 pub struct Grpc(pub Arc<Api>);
 
 impl Grpc {
-    /// Unless `verb` is get, it also puts on record that the caller has asked to do `deed`.
+    /// Checks that the caller may use `verb` on the Application. For any verb but `get`, this also writes an audit
+    /// event, which says that the caller asked to do `deed`.
     async fn allow(
         &self,
         caller: &Caller,
@@ -78,7 +80,8 @@ impl Api {
     }
 }
 
-/// The plans of child Applications are shown only to those who may see the children.
+/// Filters `plans` for the caller. Plans for Applications other than `own` are kept only if the caller may see those
+/// Applications.
 async fn visible(caller: &Caller, own: &Option<ApplicationRef>, plans: Vec<Preview>) -> Result<Vec<Preview>, Status> {
     let (mut shown, others): (Vec<_>, _) = plans.into_iter().partition(|it| it.application == *own);
     let others = caller.visible::<api::Application, _>(others, |it| namespace_of(&it.application));

@@ -1,4 +1,4 @@
-//! The dry run of a sync. Nothing here writes.
+//! The dry run of a sync. This module writes nothing.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use super::Api;
 use crate::{record::Record, sync::Desired};
 
 impl Api {
-    /// What a sync would start from.
+    /// Returns the inputs of a sync: the destination cluster, the Inventory and the freshly rendered manifests.
     pub(super) async fn dry_run<'a>(
         &'a self,
         application: &'a Application,
@@ -23,7 +23,9 @@ impl Api {
     ) -> Result<(Registration, Record<'a>, Desired), Problem> {
         application.spec.validate().and(self.projects.admit(application))?;
         if application.spec.engine.is_some() {
-            return Err(Reason::Refused.because("Argo CD carries this Application out; ask Argo CD"));
+            return Err(Reason::Refused.because(
+                "this Application is delegated to Argo CD (spec.engine.argocd); use Argo CD for this operation",
+            ));
         }
         let selector = application.spec.destination.selector()?;
         let cluster = self.fleet.confirm(&selector).await.required(&selector)?;
@@ -83,9 +85,10 @@ impl Api {
 fn described(change: &Change) -> ObjectChange {
     let (action, reason) = match &change.difference {
         Difference::Absent => (ObjectAction::Create, String::new()),
-        Difference::Outdated(existing) if existing.origin == Origin::Borrowed => {
-            (ObjectAction::Update, "it is borrowed".to_owned())
-        }
+        Difference::Outdated(existing) if existing.origin == Origin::Borrowed => (
+            ObjectAction::Update,
+            "it is borrowed: it existed before this Application, so Unmoor never deletes it".to_owned(),
+        ),
         Difference::Outdated(_) => (ObjectAction::Update, String::new()),
         Difference::Theirs(owner) => (ObjectAction::Skip, format!("it belongs to {owner}")),
         Difference::Blocked(why) => (ObjectAction::Skip, why.clone()),

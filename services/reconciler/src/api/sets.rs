@@ -1,4 +1,5 @@
-//! `ApplicationSetService`.
+//! Implements `ApplicationSetService`, which lists ApplicationSets, previews their changes and approves their
+//! deletions.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,6 +23,7 @@ use unmoor_runtime::{
 
 use super::{Api, Grpc};
 
+/// How long an approval waits for the approved deletions to begin before it replies.
 const DELETION_PATIENCE: Duration = Duration::from_secs(5);
 
 #[tonic::async_trait]
@@ -100,11 +102,13 @@ impl Api {
         caller.may::<ApplicationSet>("get", &name.namespace, &name.name).await?;
         let mut set = self.requested_set(&name).await?;
         if !request.spec_json.is_empty() {
-            // A spec has repositories read, with its Project's credentials.
+            // Planning a spec from the caller reads repositories with the Project's credentials. So the caller needs
+            // the same right as for creating the ApplicationSet.
             caller.may::<ApplicationSet>("create", &name.namespace, "").await?;
             let spec = serde_json::from_str(&request.spec_json);
-            let spec =
-                spec.map_err(|error| Reason::InvalidRequest.because(format!("the spec cannot be read: {error}")))?;
+            let spec = spec.map_err(|error| {
+                Reason::InvalidRequest.because(format!("cannot parse the ApplicationSet's spec: {error}"))
+            })?;
             let mut supposed =
                 set.map_or_else(|| ApplicationSet::new(&name.name, Default::default()), Arc::unwrap_or_clone);
             supposed.spec = spec;
@@ -124,7 +128,8 @@ impl Api {
                 Fate::Keep => (GeneratedAction::Keep, String::new()),
                 Fate::Spare => (
                     GeneratedAction::Keep,
-                    "it is no longer generated, but it is marked to be kept, or the set may not delete".to_owned(),
+                    "it is no longer generated, but it has a keep mark, or the ApplicationSet may not delete it"
+                        .to_owned(),
                 ),
                 Fate::Dropped | Fate::Delete | Fate::Queued => {
                     (GeneratedAction::Delete, "it is no longer generated".to_owned())
@@ -132,9 +137,10 @@ impl Api {
                 Fate::HandOver(claimant) => {
                     (GeneratedAction::HandOver, format!("it is no longer generated, and {claimant} claims it"))
                 }
-                Fate::Vanish(cluster) => {
-                    (GeneratedAction::Release, format!("Cluster {cluster} is deleted, so its objects stay"))
-                }
+                Fate::Vanish(cluster) => (
+                    GeneratedAction::Release,
+                    format!("Cluster {cluster} was deleted, so the Application's objects stay"),
+                ),
                 Fate::Held(problem) if problem.reason == Reason::Pruning => (GeneratedAction::Delete, problem.message),
                 Fate::Held(problem) => (GeneratedAction::NeedsApproval, problem.message),
                 Fate::Skip(problem) => (GeneratedAction::Skip, problem.message),
@@ -152,8 +158,9 @@ impl Api {
         let name = self.runtime.application(request.application_set)?;
         caller.may::<ApplicationSet>("delete", &name.namespace, &name.name).await?;
         let set = self.requested_set(&name).await?.ok_or_else(|| missing(&name))?;
-        let ((plan, _), mut approvals, mut approved_count) =
-            (self.set_controller.dry_run_set(&set).await?, Approvals::of(&set), 0);
+        let (plan, _) = self.set_controller.dry_run_set(&set).await?;
+        let mut approvals = Approvals::of(&set);
+        let mut approved_count = 0;
         self.set_controller.confirm_set(&set).await.map_err(|interrupt| match interrupt {
             Interrupt::Stale(what_changed) => Reason::Superseded.because(format!("{what_changed}; try again")),
             Interrupt::Problem(problem) => problem,
@@ -181,7 +188,8 @@ impl Api {
         Ok(ApproveApplicationSetResponse { approved_count })
     }
 
-    /// The set's pass deletes what is approved, since it keeps the order. A caller expects that to have begun.
+    /// Waits briefly until the approved Applications are being deleted, because the caller expects that after the
+    /// reply. The ApplicationSet's reconcile does the deleting, since it keeps the deletions in the right order.
     async fn await_deletions(&self, plan: &Plan, approvals: &Approvals) {
         let approved =
             || plan.fates.values().filter_map(|(_, live)| live.as_ref()).filter(|live| approvals.covers(&live.uid()));

@@ -1,4 +1,5 @@
-//! Streams. The caller's rights are checked for each message, so one that is revoked takes effect.
+//! Streams of Application changes and of events. The caller's rights are checked for each message, so revoking a right
+//! also affects streams that are already open.
 
 use std::sync::Arc;
 

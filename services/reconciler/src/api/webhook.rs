@@ -1,4 +1,4 @@
-//! `POST /api/webhook`: GitHub's and GitLab's news of a push.
+//! Serves `POST /api/webhook`, which receives push events from GitHub and GitLab.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -22,21 +22,21 @@ use unmoor_runtime::Runtime;
 pub fn route(router: Router, pushes: Arc<Pushes>, secret: Option<String>) -> Router {
     let hear = async move |headers: HeaderMap, body: Bytes| {
         let Some(secret) = secret.as_deref().map(str::trim) else {
-            return (StatusCode::FORBIDDEN, "webhooks are off; start the reconciler with --webhook-secret\n");
+            return (StatusCode::FORBIDDEN, "webhooks are disabled; start the reconciler with --webhook-secret\n");
         };
         if !is_authentic(secret, |name| headers.get(name)?.to_str().ok(), &body) {
             return (StatusCode::UNAUTHORIZED, "the signature or token does not match the webhook secret\n");
         }
         match pushed_to(&body).map(|addresses| pushes.spread_push(&addresses)) {
-            None => (StatusCode::BAD_REQUEST, "this is not an event of GitHub's or GitLab's\n"),
-            Some(0) => (StatusCode::OK, "no Application follows this repository\n"),
+            None => (StatusCode::BAD_REQUEST, "the request body is not a GitHub or GitLab event\n"),
+            Some(0) => (StatusCode::OK, "no Application uses this repository\n"),
             Some(_) => (StatusCode::OK, "fetching\n"),
         }
     };
     router.route("/api/webhook", post(hear).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
 }
 
-/// Passes the news of a push on to the renderer, and to the other replicas.
+/// Tells the renderer and the other replicas that a repository has received a push.
 pub struct Pushes {
     pub runtime: Arc<Runtime>,
     pub applications: Arc<Store<Application>>,
@@ -44,8 +44,9 @@ pub struct Pushes {
 }
 
 impl Pushes {
-    /// A webhook reaches one replica. It tells the others, through one Application for each repository. Returns how many
-    /// repositories are followed.
+    /// Makes every replica fetch the pushed repositories, and returns how many of those are in use. A webhook reaches
+    /// only one replica, so that replica publishes one event for each repository. The event names an Application that
+    /// uses the repository.
     pub(crate) fn spread_push(&self, addresses: &[Address]) -> usize {
         let mut told = HashSet::new();
         for application in self.applications.all().iter().filter(|_| self.runtime.replicas.may_be_several()) {
@@ -54,7 +55,7 @@ impl Pushes {
                 .filter(|url| addresses.iter().any(|it| it.is_at(&Address::of(url))))
                 .any(|url| told.insert(url.clone()))
             {
-                let message = "its repository has been pushed to";
+                let message = "the Application's repository received a push";
                 self.runtime.bus.publish(Event::of_application(
                     "application.pushed",
                     &application.reference(),
