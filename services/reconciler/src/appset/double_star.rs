@@ -1,6 +1,7 @@
-//! Applications that exist only because release 0.1 let `**` in a pattern for directories match any depth.
+//! Protects the Applications that exist only because Unmoor 0.1 let `**` in a directory pattern match any depth.
 //!
-//! An upgrade must delete nothing, so the set goes on generating each of them until a person approves its deletion.
+//! An upgrade must not delete anything, so the ApplicationSet keeps generating each of them until a user approves its
+//! deletion.
 
 use std::sync::Arc;
 
@@ -14,7 +15,8 @@ use unmoor_model::{
 use super::SetController;
 
 impl SetController {
-    /// Those of the set's Applications that are not in `generated`, and that the earlier matching gives.
+    /// Returns the existing Applications that are missing from `generated`, but that the old meaning of `**` would
+    /// still generate.
     pub(crate) async fn generated_by_double_star(
         &self,
         set: &Arc<ApplicationSet>,
@@ -38,18 +40,19 @@ impl SetController {
 
         match self.generate(set, Facts { double_star: DoubleStar::AnyDepth, ..Facts::default() }, false).await {
             Ok((mut earlier, _)) => Ok(dropped.iter().filter_map(|live| earlier.remove_entry(live.name())).collect()),
-            // Subdirectories often share a name. With such a result the earlier matching generated nothing.
+            // Subdirectories often share a name, which makes the generators fail. Unmoor 0.1 generated nothing in that
+            // case, so there is nothing to protect.
             Err(problem) if problem.reason == Reason::GeneratorFailed => Ok(Generated::new()),
             Err(problem) => Err(problem),
         }
     }
 }
 
-/// What to tell a person about such Applications.
+/// The message that tells the user how to keep or delete these Applications.
 pub fn explanation<'a>(set: &ApplicationSet, names: impl IntoIterator<Item = &'a String>) -> String {
     format!(
-        "`**` in directories matches one level only, so these Applications are no longer matched: {}. To keep them, add \
-         a pattern such as apps/*/*. To delete them, run `unmoor appset approve {} -n {}`",
+        "`**` in directories matches one level only, so these Applications are no longer matched: {}. To keep them, \
+         add a pattern such as apps/*/*. To delete them, run `unmoor appset approve {} -n {}`",
         some_of(names, ", "),
         set.name(),
         set.namespace()

@@ -1,4 +1,5 @@
-//! An ApplicationSet that is being deleted: hands its Applications over or deletes them, and then lets go.
+//! Finalizes an ApplicationSet that is being deleted: hands over or deletes its Applications, and then removes the
+//! finalizer.
 
 use std::sync::Arc;
 
@@ -17,16 +18,16 @@ impl SetController {
         if set.has_finalizer(TEARDOWN_FINALIZER) && !self.runtime.hub.is_uninstalling().await? {
             self.honour_cascade_orphan_of_set(set).await?;
             self.remove_applications(set).await?;
-            // The mirror may lack an Application that was created a moment ago.
+            // The cache may lack an Application that was created a moment ago, so check again after a live list.
             self.applications.fetch_all().await?;
             self.remove_applications(set).await?;
         }
-        let goes = |_: &ApplicationSet, name: &str| name == TEARDOWN_FINALIZER || is_argocd_finalizer(name);
-        Ok(self.sets.remove_finalizers(&self.runtime.hub.priority_client, set, goes).await.map(drop)?)
+        let should_remove = |_: &ApplicationSet, name: &str| name == TEARDOWN_FINALIZER || is_argocd_finalizer(name);
+        Ok(self.sets.remove_finalizers(&self.runtime.hub.priority_client, set, should_remove).await.map(drop)?)
     }
 
-    /// `kubectl delete --cascade=orphan` keeps the Applications. That is written to the spec, since Kubernetes soon
-    /// removes its own sign of it. The pass then begins again.
+    /// Keeps the Applications after `kubectl delete --cascade=orphan`. That choice is written to the spec, because
+    /// Kubernetes soon removes its `orphan` finalizer. The reconcile then starts again.
     async fn honour_cascade_orphan_of_set(&self, set: &Arc<ApplicationSet>) -> Result<(), Interrupt> {
         if !set.cascades() || !self.sets.was_deleted_as_orphan(set).await? {
             return Ok(());
@@ -35,17 +36,18 @@ impl SetController {
             Some(json!({"spec": {"syncPolicy": {"applicationsSync": ApplicationsSync::CreateOnly}}}))
         };
         self.sets.merge(&self.runtime.hub.api, set, keep).await?;
-        Err(Interrupt::stale("it no longer deletes its Applications"))
+        Err(Interrupt::stale("the ApplicationSet's policy now keeps its Applications"))
     }
 
-    /// Fails while any is left to wait for. Each of them has a deadline of its own.
+    /// Hands over or deletes the ApplicationSet's Applications, and fails while it must still wait for any of them.
+    /// There is no timeout here, because each Application has its own deadline.
     async fn remove_applications(&self, set: &Arc<ApplicationSet>) -> Result<(), Interrupt> {
         let tree = self.trees.tree_with_set(set.clone()).await?;
         match SetFinalizeStep::next(set, &tree) {
             SetFinalizeStep::RemoveFinalizer => Ok(()),
             SetFinalizeStep::HandOver(hand_overs) => {
                 self.trees.hand_over_children(&hand_overs).await?;
-                Err(Interrupt::stale("it has handed Applications over"))
+                Err(Interrupt::stale("the ApplicationSet has handed Applications over"))
             }
             SetFinalizeStep::TearDown { delete, awaited } => {
                 let cause = cause::was_deleted(&format!("ApplicationSet {}", set.reference()), cause::noted(&**set));
@@ -53,7 +55,9 @@ impl SetController {
                 all(Vec::from_iter(applications.map(|application| self.delete_generated(set, application, &cause))))
                     .await?;
                 let names = some_of(awaited.iter().map(|application| &application.name), ", ");
-                Err(Reason::Deleting.because(format!("it waits for the teardown of {names}")).into())
+                Err(Reason::Deleting
+                    .because(format!("the ApplicationSet is waiting for the teardown of {names}"))
+                    .into())
             }
         }
     }

@@ -23,7 +23,8 @@ use unmoor_runtime::{Fleet, Queue, Runtime};
 
 use crate::{app_tree::AppTrees, application::Finalizers, project::Projects};
 
-/// The URLs that each set's generators have asked for, so that a new commit there triggers the set.
+/// The repository URLs that each ApplicationSet's generators have read. A new commit in one of them triggers a
+/// reconcile of the ApplicationSet.
 pub type SetRepositories = Mutex<HashMap<AppRef, HashSet<String>>>;
 
 /// Reconciles ApplicationSets.

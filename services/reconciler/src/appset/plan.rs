@@ -1,4 +1,5 @@
-//! Reads what a set's generators need, and asks the model what becomes of its Applications. Nothing here writes.
+//! Reads the inputs of an ApplicationSet's generators, and asks the model which Applications to create, update and
+//! delete. This module writes nothing to the hub.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -21,8 +22,9 @@ impl SetController {
         named
     }
 
-    /// Reads the fleet now if any of the set's Applications was generated for a Cluster. The Applications come first,
-    /// so that none can have been generated for a Cluster that is newer than the list.
+    /// Returns the Applications in the ApplicationSet's namespace, and a live list of Clusters if it generated any of
+    /// them for a Cluster. The Applications are read first. Otherwise one could belong to a Cluster that is newer than
+    /// the list, and that Cluster would look deleted.
     pub(crate) async fn facts_for(&self, set: &ApplicationSet) -> Result<(Vec<Arc<Application>>, Facts), Problem> {
         let existing = self.applications.with_prefix(set.namespace(), "");
         let has_cluster =
@@ -43,17 +45,20 @@ impl SetController {
             Some(project) => self.projects.rules(project)?.admit(set.namespace())?,
             None if set.namespace() == self.runtime.hub.namespace => {}
             None => {
-                let why = "outside the control namespace, the template must name one Project, without values";
+                let why = "an ApplicationSet outside the control namespace must name one fixed Project in its \
+                           template; remove the placeholders from the template's project";
                 return Err(Reason::NotPermitted.because(why));
             }
         }
         let mut snapshots = BTreeMap::new();
         loop {
-            // Thousands of templates take a while.
+            // Filling in thousands of templates is slow, and must not block the async runtime.
             let own = set.clone();
             let step = tokio::task::spawn_blocking(move || (generate(&own, &facts), facts)).await;
             let result;
-            (result, facts) = step.map_err(|_| Reason::GeneratorFailed.because("the template could not be filled"))?;
+            (result, facts) = step.map_err(|_| {
+                Reason::GeneratorFailed.because("an internal error occurred while filling in the template")
+            })?;
             match result {
                 Ok(generated) => {
                     let commit = |((url, revision), snapshot): (&Place, &Snapshot)| {
@@ -78,7 +83,8 @@ impl SetController {
         }
     }
 
-    /// As in Argo CD, a set whose Project depends on its values gets only the credentials that name no Project.
+    /// Returns a snapshot of a generator's repository. As in Argo CD, an ApplicationSet whose Project is templated may
+    /// use only the credentials that are not limited to a Project.
     async fn snapshot_for(
         &self,
         set: &ApplicationSet,
@@ -96,7 +102,8 @@ impl SetController {
         self.renderer.remotes.snapshot(&source, source.revision(), access, fetch.then(Instant::now)).await
     }
 
-    /// Decides about the Applications that `plan` drops. `result` is what the set is about to record.
+    /// Runs the guards on the Applications that `plan` no longer generates. `result` is the result that the
+    /// ApplicationSet is about to store in its status.
     pub(crate) async fn guard_deletions(
         &self,
         set: &ApplicationSet,
@@ -109,7 +116,7 @@ impl SetController {
         Ok((tree, deleter))
     }
 
-    /// What a pass would do now, and the tree in which it would do so.
+    /// Returns the plan that a reconcile would follow now, and the tree that the plan is based on.
     pub(crate) async fn dry_run_set(&self, set: &Arc<ApplicationSet>) -> Result<(Plan, AppTree), Problem> {
         let (existing, facts) = self.facts_for(set).await?;
         let fleet = facts.clusters.clone().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! One pass over an ApplicationSet: creates, changes and deletes its Applications.
+//! Reconciles an ApplicationSet: creates, updates and deletes its Applications.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ use unmoor_runtime::{Action, REREAD, RESYNC};
 
 use super::{SetController, double_star};
 
-/// Runs them all, and returns the first failure.
+/// Runs all futures concurrently, and returns the first failure. A failure does not cancel the other futures.
 pub(super) async fn all<T, E, F: Future<Output = Result<T, E>>>(
     work: impl IntoIterator<Item = F>,
 ) -> Result<Vec<T>, E> {
@@ -65,15 +65,16 @@ impl SetController {
         pass: &mut Pass,
         warnings: &mut Vec<String>,
     ) -> Result<(), Interrupt> {
-        // Until the generators have answered, it is unknown what the set wants.
+        // Until the generators have run, it is unknown which Applications the ApplicationSet wants.
         status.result = None;
         let held = self.sets.add_finalizer(set, TEARDOWN_FINALIZER).await?;
         if !held.is_some_and(|it| it.has_finalizer(TEARDOWN_FINALIZER) && !it.is_terminating()) {
-            return Err(Interrupt::stale("it has been deleted"));
+            return Err(Interrupt::stale("the ApplicationSet has been deleted"));
         }
         let (mut existing, facts) = self.facts_for(set).await?;
         let fleet = facts.clusters.clone().unwrap_or_default();
-        // Before the generators, so that neither a slow nor a broken one holds this up.
+        // The Applications of deleted Clusters are removed before the generators run, so that a slow or broken
+        // generator cannot delay their removal.
         let lost: Vec<_> = existing
             .extract_if(.., |it| set.has_generated(it) && set.lost_cluster(it, &fleet, true).is_some())
             .collect();
@@ -85,7 +86,8 @@ impl SetController {
         let again = Facts { clusters: facts.clusters.clone(), ..Facts::default() };
         let (mut generated, mut commits) = self.generate(set, facts, fetch).await?;
         let mut plan = Plan::new(set, &generated, &existing, &fleet);
-        // Another replica may have made these from a commit that this one has not heard of.
+        // Another replica may have written these Applications from a commit that this replica has not fetched yet.
+        // Fetch before updating or deleting them, so that the newer work is not undone.
         if !fetch
             && self.runtime.replicas.may_be_several()
             && plan.fates.values().any(|it| matches!(it.0, Fate::Dropped | Fate::Update))
@@ -107,8 +109,10 @@ impl SetController {
         if plan.having(&Fate::Dropped).next().is_some() {
             let (tree, deleter) = self.guard_deletions(set, &mut plan, result).await?;
             if plan.having(&Fate::Delete).next().is_some() {
-                // The teardown of each asks which of its siblings go too, so that must be on record first.
-                let deleting = Reason::Deleting.because("it deletes the Applications that it no longer generates");
+                // Each Application's teardown checks which of its siblings are deleted too. It reads that from the
+                // ApplicationSet's status, so the status must be written first.
+                let deleting = Reason::Deleting
+                    .because("the ApplicationSet is deleting the Applications that it no longer generates");
                 self.report_on_set(set, status.clone(), Some(deleting), warnings, Pass::at(pass.began)).await?;
             }
             self.remove_dropped(set, &plan, &tree, &deleter).await?;
@@ -126,7 +130,8 @@ impl SetController {
         plan.problem().map_or(Ok(()), |problem| Err(problem.into()))
     }
 
-    /// Creates and updates. Returns the Applications as they were written, and the first failure.
+    /// Creates and updates Applications, and removes those whose Cluster was deleted. Returns the Applications as they
+    /// were written, and the first failure.
     async fn write_generated(
         &self,
         set: &ApplicationSet,
@@ -151,7 +156,7 @@ impl SetController {
                 (Fate::Vanish(_), Some(live), _) => self.vanish(live).await.map(|()| None)?,
                 _ => None,
             };
-            // Someone else may have created it a moment earlier.
+            // Someone else may have created an Application of this name a moment earlier.
             Ok(written.filter(|it| set.has_generated(it)).inspect(|it| self.queue.add(it.reference())))
         });
         let results: Vec<Result<_, Interrupt>> = FuturesUnordered::from_iter(writes).collect().await;
@@ -159,7 +164,7 @@ impl SetController {
         Ok((results.into_iter().flatten().flatten().collect(), failure))
     }
 
-    /// Hands over and deletes what a guarded plan says.
+    /// Carries out the hand-overs and deletions of a plan that has passed the guards.
     async fn remove_dropped(
         &self,
         set: &ApplicationSet,
@@ -180,7 +185,8 @@ impl SetController {
         all(deletions).await.map(drop)
     }
 
-    /// Fails unless a live read shows the set as it was planned for, and Unmoor is staying.
+    /// Fails if a live read shows that the ApplicationSet has changed since it was planned, or that Unmoor is being
+    /// uninstalled.
     pub(crate) async fn confirm_set(&self, set: &ApplicationSet) -> Result<(), Interrupt> {
         let live = self.sets.fetch(set.namespace(), set.name()).await?;
         let essence = |it: &ApplicationSet| (it.uid(), it.metadata.generation);
@@ -191,7 +197,8 @@ impl SetController {
         }
     }
 
-    /// Only as it was judged: it may have been taken out of the set since.
+    /// Deletes a generated Application. The deletion is skipped if the Application has left the ApplicationSet or
+    /// received a keep mark since the plan was made.
     pub(super) async fn delete_generated(
         &self,
         set: &ApplicationSet,
@@ -206,7 +213,7 @@ impl SetController {
         let may_delete = |it: &Application| set.has_generated(it) && asks_to_be_kept(&Live::of_resource(it)).is_none();
         let note = cause::note(&application.uid(), cause, Timestamp::now());
         let prepare = |it: &Application| {
-            // The set's policy may be newer than the Application's last update.
+            // The ApplicationSet's policy may have changed since the Application was last updated.
             let preserves = set.spec.sync_policy.preserve_resources_on_deletion;
             let mut patch = json!({"metadata": {"annotations": {CAUSE_ANNOTATION: note}}});
             if preserves {
@@ -229,13 +236,14 @@ impl SetController {
         Ok(())
     }
 
-    /// The DELETE names the version without the finalizer, so no intent can follow from it.
+    /// Deletes an Application without a teardown, because its Cluster is gone. The finalizer is removed first, and the
+    /// DELETE requires that resourceVersion, so the deletion cannot lead to an intent.
     async fn vanish(&self, application: &Arc<Application>) -> Result<(), Interrupt> {
         let mut released = Some(application.clone());
         if application.has_finalizer(TEARDOWN_FINALIZER) {
             released = self
                 .finalizers
-                .remove_finalizer(application, "the Cluster that it was generated for is deleted")
+                .remove_finalizer(application, "the Cluster that it was generated for was deleted")
                 .await?;
         }
         match released.filter(|it| !it.has_finalizer(TEARDOWN_FINALIZER)) {
@@ -253,18 +261,19 @@ impl SetController {
         pass: Pass,
     ) -> Result<(), Problem> {
         let (count, generation) = (self.applications_of(set).len(), set.metadata.generation);
-        let fine = format!("it has {}", counted(count, "Application"));
+        let fine = format!("the ApplicationSet has {}", counted(count, "Application"));
         let state = problem.as_ref().map_or(Ok(("Generated", fine.as_str())), Err);
         let before = std::mem::take(&mut status.conditions);
         status.conditions = conditions(&before, state, generation, Timestamp::now());
         add_warnings(&mut status.conditions, &before, warnings, Timestamp::now());
         (status.applications, status.observed_generation) = (count as u32, generation);
-        // This pass may have written a status already.
+        // Read the status from the cache again, because this reconcile may already have written one.
         let stored = self.sets.get(set.namespace(), set.name()).and_then(|stored| stored.status.clone());
         if stored.as_ref() != Some(&status) {
             tracing::info!("{}", problem.as_ref().map_or(&fine, |problem| &problem.message));
         }
-        // Without Git a set has no news for months, and its last sync would be older than every Application's spec.
+        // An ApplicationSet without a Git generator can keep the same status for months. Its last sync would then be
+        // older than the specs of its Applications, so a newer spec also counts as a reason to record a sync.
         let last_synced = status.milestones.last_synced.as_ref().map(|last| &last.at);
         let is_newer = |it: &Application| {
             it.status.as_ref().is_some_and(|status| status.milestones.spec_since.as_ref() > last_synced)

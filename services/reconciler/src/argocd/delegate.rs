@@ -1,4 +1,5 @@
-//! Keeps an Argo CD Application in step with ours, and mirrors its status.
+//! Delegates an Application to Argo CD. This module keeps an Argo CD Application (the delegate) up to date with
+//! Unmoor's Application, and copies the delegate's status back.
 
 use std::sync::Arc;
 
@@ -35,14 +36,14 @@ impl ArgoCd {
         let (ours, installation) = (application.reference(), &self.runtime.hub.installation);
         let key = key_for(installation, &ours, &engine.namespace);
         self.allow_delegation(record, &key)?;
-        // First, since the render below must use the name that Argo CD will.
+        // The label is set first, because the render below must use the same Application name as Argo CD will.
         let label = |it: &Application| {
             let has_it = it.metadata.labels.as_ref().and_then(|it| it.get(NAME_LABEL)) == Some(&key.name);
             (!has_it).then(|| json!({"labels": {NAME_LABEL: key.name}}))
         };
         let labelled = self.applications.edit_metadata(&self.runtime.hub.api, application, label).await?;
         let labelled = labelled.filter(|it| it.metadata.generation == application.metadata.generation);
-        let application = &labelled.ok_or_else(|| Interrupt::stale("it has changed"))?;
+        let application = &labelled.ok_or_else(|| Interrupt::stale("the Application has changed"))?;
         let is_tenant = !self.projects.rules(&application.spec.project)?.administers;
         let checked = match is_tenant {
             true => Some(
@@ -67,8 +68,7 @@ impl ArgoCd {
         }
         .wanted();
 
-        // On record before it exists, so that no deletion can miss it.
-
+        // The delegate is written to the Inventory before it is created, so that a deletion cannot miss it.
         let blank = Foreign { deployer: key.clone(), is_delegate: true, ..Foreign::default() };
         let ahead = Foreign {
             objects: record.spec().foreign.iter().flat_map(|it| it.objects.clone()).collect(),
@@ -78,7 +78,8 @@ impl ArgoCd {
             record.edit(|spec| spec.foreign = Some(ahead.clone())).await?;
         }
 
-        // Argo CD's Application is about to move on from these, and cleans nothing up behind it.
+        // The delegate is about to move to another cluster, and Argo CD does not clean up the old one. The old
+        // Inventories keep their lists of objects, but no longer control the delegate.
         for old in self.inventories.of(&self.runtime.hub.namespace, &ours) {
             if old.spec.delegate().is_some() && old.spec.cluster.identity != record.spec().cluster.identity {
                 self.inventories
@@ -87,7 +88,8 @@ impl ArgoCd {
             }
         }
 
-        // A revision other than the one that has passed the Project's rules is void.
+        // A tenant's sync request is ignored unless it is for the revision that was checked against the Project's
+        // rules.
         let request = application
             .pending_request()
             .filter(|it| it.rollback.is_none() && checked.is_none_or(|checked| it.is_for(checked)));
@@ -115,7 +117,7 @@ impl ArgoCd {
         let taken = || Reason::OwnedByAnother.because(format!("{key} exists, and Unmoor did not create it"));
         let theirs = self.settle_delegate(&ours, &key, decide).await?.map_err(|_| taken())?.unwrap_or_default();
         let live = Live::of(&theirs).unwrap_or_default();
-        // Argo CD lists nothing while it cannot compare, which is not the same as nothing deployed.
+        // Argo CD lists no objects while its comparison fails. They may still be deployed, so keep the previous list.
         let objects = Some(deployed(&theirs)).filter(|it| !it.is_empty()).unwrap_or(ahead.objects);
         let seen = Foreign { uid: Some(live.uid.clone()), objects, ..blank };
         record.edit(|spec| spec.foreign = Some(seen.clone())).await?;
@@ -132,28 +134,34 @@ impl ArgoCd {
             });
         findings.status.sync = status;
         match problem {
-            _ if live.is_terminating() => {
-                Err(Reason::Deleting.because(format!("someone has deleted {key}; it is made anew once gone")).into())
-            }
+            _ if live.is_terminating() => Err(Reason::Deleting
+                .because(format!("{key} is being deleted; Unmoor will create it again once it is gone"))
+                .into()),
             Some(problem) if problem.reason == Reason::OutOfSync => Ok(gate.and(Err(problem))?),
             problem => problem.map_or(Ok(()), |problem| Err(problem.into())),
         }
     }
 
     fn allow_delegation(&self, record: &Record, key: &ObjectKey) -> Result<(), Problem> {
-        let (spec, invalid) =
-            (record.spec(), |why: &str| Err(Reason::InvalidSpec.because(format!("spec.engine: {why}"))));
+        let spec = record.spec();
+        let invalid = |why: &str| Err(Reason::InvalidSpec.because(format!("spec.engine: {why}")));
         if self.runtime.hub.is_read_only {
-            Err(Reason::ReadOnly.because(format!("Unmoor runs with --read-only; it would keep {key} in step")))
+            Err(Reason::ReadOnly.because(format!("Unmoor runs with --read-only; it would create or update {key}")))
         } else if !spec.account.is_empty() {
             Err(Reason::NotPermitted.because(format!(
-                "Project {} has destinationServiceAccounts, which Argo CD would not use",
+                "Project {} has destinationServiceAccounts, which Argo CD would not use, so this Application cannot be \
+                 delegated; remove spec.engine, or use another Project",
                 spec.project
             )))
         } else if !spec.entries.is_empty() {
-            invalid("Unmoor has deployed this Application itself; delete it with --orphan, and create it again")
+            invalid(
+                "Unmoor has already deployed this Application itself; to delegate it to Argo CD, delete it with \
+                 --orphan, and create it again",
+            )
         } else if spec.delegate().is_some_and(|it| it.deployer != *key && it.uid.is_some()) {
-            invalid("it cannot move to another Argo CD; delete it with --orphan, and create it again")
+            invalid(
+                "a delegated Application cannot move to another Argo CD; delete it with --orphan, and create it again",
+            )
         } else {
             Ok(())
         }

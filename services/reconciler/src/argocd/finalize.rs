@@ -1,4 +1,4 @@
-//! The end of a delegation: Argo CD's Application goes, with its objects or without.
+//! Ends a delegation by deleting the Argo CD Application (the delegate), with or without its objects.
 
 use std::sync::Arc;
 
@@ -26,8 +26,9 @@ use super::ArgoCd;
 const DELETE_TRIES: usize = 50;
 
 impl ArgoCd {
-    /// The DELETE names the version that has the right finalizers, so nobody can change them in between. Returns Argo
-    /// CD's Application if Argo CD still has work to do on it.
+    /// Sets the delegate's finalizers to match `action`, and then deletes it. The DELETE requires the resourceVersion
+    /// that has those finalizers, so nobody can change them in between. Returns the delegate if Argo CD is still
+    /// deleting its objects.
     pub(super) async fn delete_argocd_app(
         &self,
         ours: &AppRef,
@@ -53,7 +54,7 @@ impl ArgoCd {
         Err(Reason::HubUnavailable.because(format!("{key} keeps changing, and could not be deleted")))
     }
 
-    /// Lets Argo CD's Application go, and keeps the list of what it had deployed.
+    /// Deletes the delegate but not its objects. The Inventory keeps the list of those objects.
     async fn abandon(&self, inventory: &Arc<Inventory>, key: &ObjectKey, why: &str) -> Result<(), Problem> {
         self.delete_argocd_app(&inventory.spec.application, key, DeletionAction::Orphan).await?;
         let note = |spec: &mut InventorySpec| {
@@ -63,7 +64,8 @@ impl ArgoCd {
         self.inventories.edit_spec(inventory, note).await.map(drop)
     }
 
-    /// Objects that a take-over has already marked are left to the usual teardown.
+    /// Abandons the delegate, and returns the reason to remove the finalizer. Returns `None` if a take-over has already
+    /// marked some objects, because the normal teardown must still handle those.
     async fn give_up_on(
         &self,
         inventory: &Arc<Inventory>,
@@ -73,7 +75,7 @@ impl ArgoCd {
         self.abandon(inventory, key, why).await.map(|()| (!inventory.spec.has_own_objects()).then(|| why.to_owned()))
     }
 
-    /// Carries out the intent on record. Fails with what it waits for.
+    /// Carries out the Inventory's intent through Argo CD. Until Argo CD has finished, the error says what is pending.
     async fn work_off_delegate(
         &self,
         inventory: &Arc<Inventory>,
@@ -81,10 +83,11 @@ impl ArgoCd {
         action: DeletionAction,
     ) -> Result<(), Problem> {
         if let Some(theirs) = self.delete_argocd_app(&inventory.spec.application, key, action).await? {
-            let says = complaint(&theirs).map(|it| format!(", and says: {it}")).unwrap_or_default();
+            let says = complaint(&theirs).map(|it| format!(", and reports: {it}")).unwrap_or_default();
             return Err(Reason::Deleting.because(format!("Argo CD has not finished deleting {key}{says}")));
         }
-        // Argo CD also lets go when it no longer knows the cluster, so its word is not enough.
+        // Argo CD also removes its finalizer when it no longer knows the cluster. So the delegate's disappearance does
+        // not prove that the objects are gone, and Unmoor checks the cluster itself.
         let mut left = Vec::from_iter(
             inventory
                 .spec
@@ -103,13 +106,16 @@ impl ArgoCd {
             let remains = |it| Foreign { is_delegate: false, objects: left.clone(), ..it };
             spec.foreign = spec.foreign.take().filter(|_| !left.is_empty()).map(remains);
             if spec.foreign.is_some() {
-                (spec.intent, spec.explanation) = (None, "Argo CD has let go without deleting them".to_owned());
+                (spec.intent, spec.explanation) =
+                    (None, "Argo CD removed its finalizer without deleting these objects".to_owned());
             }
         };
         self.inventories.edit_spec(inventory, note).await.map(drop)
     }
 
-    /// For an Application that is not terminating, or is gone: its Cluster may be deleted, or draining.
+    /// Ends the delegations whose Cluster is deleted or draining, and continues the deletions that leftovers still have
+    /// pending. This is for an Application that is live or already gone. A terminating one uses
+    /// [`Self::finalize_delegation`].
     pub(crate) async fn reconcile_delegates(&self, placements: &[Placement]) -> Result<(), Problem> {
         for Placement { inventory, cluster } in placements {
             let Some(delegate) = inventory.spec.delegate() else { continue };
@@ -125,7 +131,8 @@ impl ArgoCd {
         Ok(())
     }
 
-    /// Returns why the finalizer can go, or `None` if no delegate is left to wait for.
+    /// Ends the delegation of a terminating Application. Returns the reason why the finalizer can be removed, or `None`
+    /// if no delegate is left to wait for and the normal finalization should continue.
     pub(crate) async fn finalize_delegation(
         &self,
         application: &Arc<Application>,
@@ -139,7 +146,7 @@ impl ArgoCd {
         }
         let action = application.spec.deletion.action();
         let Some((Placement { inventory, cluster }, delegate)) = placement else {
-            // Its record is lost, or it was never made.
+            // No Inventory names a delegate. The Inventory was lost, or the delegate was never created.
             let key = application
                 .spec
                 .engine

@@ -1,4 +1,5 @@
-//! All that the reconciler knows about Argo CD and Flux: delegating to Argo CD, taking over from it, and unsticking both.
+//! The reconciler's integration with Argo CD and Flux. It delegates Applications to Argo CD, takes objects over from
+//! Argo CD, and removes the finalizers of both tools' stuck resources.
 //!
 //! The Application controller calls four methods of [`ArgoCd`]: `delegate`, `take_over`, `reconcile_delegates` and
 //! `finalize_delegation`.
@@ -30,10 +31,10 @@ use crate::{project::Projects, record::Records, sync::SyncEngine};
 
 pub use self::unstick::{Unstick, start_unsticking};
 
-/// A watch for each namespace that has a delegate.
+/// One watch for each namespace that has a delegate. A delegate is an Argo CD Application that Unmoor manages.
 type DelegateWatches = Mutex<HashMap<String, AbortOnDropHandle<()>>>;
 
-/// Carries out the Applications that have `spec.engine.argocd`, and takes objects over from Argo CD.
+/// Delegates the Applications that have `spec.engine.argocd`, and takes objects over from Argo CD.
 pub struct ArgoCd {
     pub runtime: Arc<Runtime>,
     pub applications: Arc<Store<Application>>,
@@ -47,7 +48,8 @@ pub struct ArgoCd {
 }
 
 async fn follow_delegates(runtime: &Runtime, queue: &Queue<AppRef>, namespace: &str) {
-    // Argo CD writes its status at every comparison, and most of those say nothing new.
+    // Argo CD writes its status after every comparison, usually with no real change. Only a change to these fields
+    // triggers a reconcile.
     let summary = |object: &Value| {
         let (live, status) = (Live::of(object)?, &object["status"]);
         let fields = json!([
@@ -92,7 +94,8 @@ impl ArgoCd {
         self.delegates.lock().entry(namespace.to_owned()).or_insert_with(start);
     }
 
-    /// Takes steps on Argo CD's Application. One that is not marked for `ours` is left alone, and is the error.
+    /// Reads an Argo CD Application and makes the writes that `decide` asks for. If that Application is not marked for
+    /// `ours`, it is left unchanged, and the result is [`Stranger`].
     async fn settle_delegate(
         &self,
         ours: &AppRef,
@@ -106,7 +109,7 @@ impl ArgoCd {
         };
         let settled =
             hub.target.api.settle(&Path::of_argocd("applications", &key.namespace).join(&key.name), guarded).await;
-        match settled.map_err(|error| error.on_hub(format_args!("keep {key} in step")))? {
+        match settled.map_err(|error| error.on_hub(format_args!("read or update {key}")))? {
             Some(object) if !is_ours(&object) => Ok(Err(Stranger)),
             found => {
                 found.as_ref().inspect(|_| self.watch_delegates(&key.namespace));
@@ -116,4 +119,5 @@ impl ArgoCd {
     }
 }
 
+/// The Argo CD Application exists, but is not marked as belonging to this Unmoor Application.
 struct Stranger;

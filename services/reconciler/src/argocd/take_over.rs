@@ -1,4 +1,5 @@
-//! Takes an Application's objects over from Argo CD. Stopped anywhere, the next pass goes on from there.
+//! Takes over an Application's objects from Argo CD. If the take-over is interrupted at any point, the next reconcile
+//! continues it.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -30,12 +31,13 @@ use crate::record::Record;
 struct Listed {
     key: ObjectKey,
     is_hook: bool,
-    /// For a child, the Argo CD Application that the import has made it from.
+    /// For a child Application, the `namespace/name` of the Argo CD Application that it was imported from.
     source: Option<String>,
 }
 
 impl ArgoCd {
-    /// Does nothing unless `engine` has been removed, or the import has asked for it.
+    /// Takes the objects over if `spec.engine` was removed from a delegated Application, or if
+    /// `unmoor import argocd --take-over` asked for it. Otherwise this does nothing.
     pub(crate) async fn take_over(
         &self,
         application: &Arc<Application>,
@@ -66,7 +68,7 @@ impl ArgoCd {
         cluster: &Registration,
         record: &mut Record<'_>,
     ) -> Result<(), Interrupt> {
-        // Argo CD does not let go of what we could not deploy.
+        // Render and check the cluster first. Argo CD must keep managing the objects if Unmoor cannot deploy them.
         let desired = self.engine.desired(application, cluster, record.spec(), None, Some(Instant::now())).await?;
         desired.target.confirm(&record.spec().cluster).await?;
         let pause = |found: Option<(&Value, &Live)>| match found
@@ -86,7 +88,7 @@ impl ArgoCd {
         };
         let not_given = |_| {
             Reason::OwnedByAnother.because(format!(
-                "{key} has not been given to this Application; use `unmoor import argocd --take-over`"
+                "{key} is not marked for take-over by this Application; run `unmoor import argocd --take-over`"
             ))
         };
         let Some(theirs) = self.settle_delegate(&application.reference(), key, pause).await?.map_err(not_given)? else {
@@ -94,13 +96,14 @@ impl ArgoCd {
         };
         if !theirs["operation"].is_null() {
             return Err(Reason::Syncing
-                .because(format!("the take-over waits for Argo CD's sync of {key} to end"))
+                .because(format!("the take-over is waiting for Argo CD to finish syncing {key}"))
                 .into());
         }
         let (wanted, rules) = (desired.render.keys(), self.projects.rules(&application.spec.project)?);
         let mut listed: Vec<_> =
             items(&theirs["status"]["resources"]).map(|it| self.listed(application, it, &wanted)).collect();
-        // Argo CD lists nothing while it cannot compare. Its mark on each object is the proof either way.
+        // Argo CD lists no objects while its comparison fails, so the rendered objects are candidates too. In both
+        // cases an object is taken over only if it has Argo CD's tracking label or annotation.
         let known: HashSet<_> = listed.iter().map(|it| it.key.clone()).collect();
         listed.extend(wanted.iter().filter(|it| !known.contains(it)).map(|it| Listed {
             key: (*it).clone(),
@@ -108,14 +111,16 @@ impl ArgoCd {
             source: None,
         }));
         listed.retain(|it| rules.allow_object(cluster, &it.key).is_ok());
-        // Until its entry is written, a sweep by label finds each object that has been marked.
+        // Objects are marked before their entries are written. If this reconcile stops in between, `incomplete` makes
+        // the pruner find them by their labels.
         record.edit(|spec| spec.incomplete = true).await?;
         let marking: Vec<_> = listed.iter().map(|it| self.mark(&desired.target, record.spec(), key, it)).collect();
         let entries: Vec<_> = futures::future::try_join_all(marking).await?.into_iter().flatten().collect();
         let is_deployed = |it: &Value| it["status"] == "Synced" && !resource_key(it).is(kinds::CRD);
         if entries.is_empty() && items(&theirs["status"]["resources"]).any(is_deployed) {
             let why = format!(
-                "no object of {key} carries a mark of Argo CD's that Unmoor knows, and is allowed by the Project"
+                "cannot take over {key}: each of its objects either lacks an Argo CD tracking label or annotation \
+                 that Unmoor recognises, or is not allowed by the Project"
             );
             return Err(Reason::OwnedByAnother.because(why).into());
         }
@@ -132,7 +137,8 @@ impl ArgoCd {
         Listed { key: GroupKind::from(kinds::APPLICATION).named(namespace, &key.name), is_hook: false, source }
     }
 
-    /// Puts our marks on an object that carries Argo CD's, and makes its fields ours. Returns its entry.
+    /// Puts Unmoor's marks on an object that Argo CD tracks, and makes Unmoor the manager of its fields. Returns the
+    /// object's Inventory entry, or `None` if this Application does not own the object afterwards.
     async fn mark(
         &self,
         target: &Target,

@@ -1,4 +1,5 @@
-//! Releases Argo CD's and Flux's terminating objects once the cluster that they would clean up is gone.
+//! Removes Argo CD's and Flux's finalizers from their terminating resources once the cluster that they would clean up
+//! is gone. The objects that such a resource had deployed are listed in a leftover.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -16,10 +17,12 @@ use unmoor_model::{
 use unmoor_proto::v1::Event;
 use unmoor_runtime::{Action, Queue, REREAD, RESYNC, Runtime};
 
+/// The options for removing the finalizers of stuck Argo CD and Flux resources.
 #[derive(Clone, Default)]
 pub struct Unstick {
-    /// The empty one is all.
+    /// The namespaces to watch. An empty string means all namespaces.
     pub namespaces: Vec<String>,
+    /// Whether to report stuck resources without changing them.
     pub reports_only: bool,
 }
 
@@ -67,15 +70,15 @@ impl Unsticker {
         let summary = |object: &Value| {
             Live::of(object).map(|live| (own.named(&live.namespace, &live.name), live.is_terminating()))
         };
-        let nominate = |(key, is_terminating): (ObjectKey, bool)| {
+        let enqueue = |(key, is_terminating): (ObjectKey, bool)| {
             if is_terminating && self.terminating.lock().insert(key.clone()) {
                 self.queue.add(key);
             }
         };
         let see = |seen| match seen {
             WatchEvent::Broken(error) => tracing::warn!("{}", error.on_hub(format_args!("watch {own}"))),
-            WatchEvent::Listed(all) if is_deployer => Vec::into_iter(all).for_each(nominate),
-            WatchEvent::Changed(it) if is_deployer => nominate(it),
+            WatchEvent::Listed(all) if is_deployer => Vec::into_iter(all).for_each(enqueue),
+            WatchEvent::Changed(it) if is_deployer => enqueue(it),
             WatchEvent::Deleted((key, _)) if is_deployer => self.queue.add(key),
             WatchEvent::Listed(_) | WatchEvent::Deleted(_) | WatchEvent::Changed((_, true)) => self.enqueue_all(),
             WatchEvent::Listing | WatchEvent::Changed(_) => {}
@@ -91,8 +94,8 @@ impl Unsticker {
     }
 
     async fn examine(&self, key: &ObjectKey) -> Result<Action, Problem> {
-        let (runtime, failed) =
-            (&self.runtime, |error: unmoor_kube::Error| error.on_hub(format_args!("unstick {key}")));
+        let runtime = &self.runtime;
+        let failed = |error: unmoor_kube::Error| error.on_hub(format_args!("unstick {key}"));
         let (hub, was_terminating) = (&runtime.hub, self.terminating.lock().contains(key));
         if !was_terminating || !runtime.replicas.owns(&key.to_string()) {
             return Ok(Action::AwaitChange);
@@ -119,10 +122,10 @@ impl Unsticker {
             runtime.bus.publish(Event::of_application(topic, &name, &cluster, message).about(key));
         };
         if self.reports_only {
-            tell("application.stuck", format!("would release {key}, since {why}"));
+            tell("application.stuck", format!("would remove the finalizer of {key}, since {why}"));
             return Ok(Action::AwaitChange);
         }
-        // No Cluster has this identity, so nothing can ever act on the record.
+        // The identity is made up and matches no Cluster, so Unmoor can never delete the objects in this Inventory.
         let place = ClusterRef { name: cluster.clone(), identity: ClusterId(format!("unknown-{}", live.uid)) };
         let foreign = Foreign {
             deployer: key.clone(),
@@ -136,7 +139,7 @@ impl Unsticker {
             ..InventorySpec::new(name.clone(), place)
         };
         self.inventories.create(&Inventory::holding(spec, &hub.namespace)).await?;
-        let release = |found: Option<(&Value, &Live)>| match found {
+        let remove_finalizers = |found: Option<(&Value, &Live)>| match found {
             Some((now, it))
                 if it.uid == live.uid && is_held(it) && Reference::of(key, now) == Reference::of(key, &object) =>
             {
@@ -145,8 +148,11 @@ impl Unsticker {
             }
             _ => Step::Nothing,
         };
-        hub.priority_client.settle(&hub.target.path(key).await.map_err(failed)?, release).await.map_err(failed)?;
-        tell("application.unstuck", format!("released {key}, since {why}"));
+        hub.priority_client
+            .settle(&hub.target.path(key).await.map_err(failed)?, remove_finalizers)
+            .await
+            .map_err(failed)?;
+        tell("application.unstuck", format!("removed the finalizer of {key}, since {why}"));
         Ok(Action::RetryWithBackoff(REREAD))
     }
 }
