@@ -1,5 +1,5 @@
-//! The reconciler renders, compares and applies. It owns Applications, ApplicationSets and their finalizers, and it writes
-//! every intent to delete. The pruner carries those intents out.
+//! The reconciler renders, compares and applies. It owns Applications, ApplicationSets and their finalizers, and it
+//! writes every intent to delete. The pruner carries those intents out.
 //!
 //! | Module | Its job |
 //! | --- | --- |
@@ -7,12 +7,12 @@
 //! | `application` | Reconciles and finalizes one Application |
 //! | `sync` | Applies one Application's manifests, wave by wave |
 //! | `appset` | Reconciles and finalizes one ApplicationSet |
-//! | `app_tree` | Finds out who else may want an object before it is deleted |
+//! | `app_tree` | Finds out whether another Application may want an object before it is deleted |
 //! | `project` | Says what a Project allows |
 //! | `argocd` | Delegates to Argo CD, and takes over from it |
 //! | `api` | Serves gRPC and the webhook |
 //!
-//! A reconcile can be cancelled at any `await`, which is no different from the process being killed there.
+//! A reconcile can be cancelled at any `await`. That has the same effect as killing the process at that point.
 
 mod api;
 mod app_tree;
@@ -54,7 +54,7 @@ use crate::{
     triggers::Triggers,
 };
 
-/// What the reconciler is started with.
+/// The reconciler's startup options.
 pub struct Options {
     /// How often each repository is asked for new commits.
     pub poll: Duration,
@@ -94,7 +94,7 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: 
     Ok(())
 }
 
-/// The parts that run by themselves. Each holds only the caches and the other parts that it uses.
+/// The two controllers and the API. Each holds only the caches and the components that it uses.
 struct Parts {
     application_controller: Arc<ApplicationController>,
     set_controller: Arc<SetController>,

@@ -1,4 +1,4 @@
-//! What an operator alerts on.
+//! The reconciler's Prometheus metrics, which operators use for alerts.
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
@@ -16,8 +16,9 @@ use unmoor_runtime::{
 
 use crate::record::Records;
 
+/// Measures how long Unmoor takes to remove its finalizer from an Application.
 pub struct Timings {
-    /// When each Application's Cluster was found to be deleted.
+    /// For each Application, the time at which this replica learned that its Cluster was deleted.
     cut_off: Mutex<HashMap<AppRef, Instant>>,
     release: Histogram,
     deletion: Histogram,
@@ -31,10 +32,14 @@ impl Timings {
     pub fn new(metrics: &Metrics) -> Self {
         Self {
             cut_off: Mutex::default(),
-            release: metrics
-                .histogram("unmoor_release_latency_seconds", "From learning that a Cluster is deleted to each release"),
-            deletion: metrics
-                .histogram("unmoor_deletion_duration_seconds", "From an Application's deletion to its release"),
+            release: metrics.histogram(
+                "unmoor_release_latency_seconds",
+                "Time from noticing a Cluster's deletion to removing the finalizer of each of its Applications",
+            ),
+            deletion: metrics.histogram(
+                "unmoor_deletion_duration_seconds",
+                "Time from an Application's deletion to the removal of Unmoor's finalizer",
+            ),
         }
     }
 
@@ -44,14 +49,15 @@ impl Timings {
 
     pub fn released(&self, application: &Application) {
         let mut cut_off = self.cut_off.lock();
-        // One that another cluster still holds is never released for this one.
+        // An Application that also has objects on another cluster keeps its finalizer, so its entry would stay forever.
+        // Old entries are therefore dropped.
         cut_off.retain(|_, since| since.elapsed() < RESYNC);
         cut_off.remove(&application.reference()).inspect(|since| self.release.observe(since.elapsed().as_secs_f64()));
         seconds_terminating(application).inspect(|seconds| self.deletion.observe(*seconds));
     }
 }
 
-/// Counts each variant, those that were not found too, so that an alert can tell none from no data.
+/// Counts each variant. Variants that do not occur get a zero, so that an alert can tell zero from missing data.
 fn tally<T: VariantArray + PartialEq + ToString>(found: Vec<T>) -> Vec<(String, usize)> {
     T::VARIANTS.iter().map(|value| (value.to_string(), found.iter().filter(|it| *it == value).count())).collect()
 }
@@ -64,7 +70,7 @@ pub fn publish(records: &Arc<Records>) {
     };
     gauge(
         "unmoor_oldest_terminating_application_seconds",
-        "How long Unmoor has held the oldest deleted Application",
+        "Longest time that a deleted Application has been waiting for Unmoor to remove its finalizer",
         |all| {
             all.iter()
                 .filter(|it| it.has_finalizer(TEARDOWN_FINALIZER))
@@ -74,33 +80,35 @@ pub fn publish(records: &Arc<Records>) {
     );
     gauge("unmoor_pending_approvals", "Applications whose prune waits for approval", |all| {
         all.iter()
-            .filter(|it| it.ready_condition().is_some_and(|it| it.reason == Reason::ApprovalRequired.as_str()))
+            .filter(|application| {
+                application.ready_condition().is_some_and(|ready| ready.reason == Reason::ApprovalRequired.as_str())
+            })
             .count() as f64
     });
     let counts = |name, help, label, read: fn(&Records) -> Vec<(String, usize)>| {
         let records = records.clone();
         metrics.counts(name, help, label, move || read(&records));
     };
-    counts("unmoor_applications_by_sync", "Applications, by sync status", "status", |it| {
-        let found = it
+    counts("unmoor_applications_by_sync", "Applications, by sync status", "status", |records| {
+        let found = records
             .applications
             .all()
             .iter()
-            .map(|it| it.status.as_ref().map(|it| it.sync.status).unwrap_or_default())
+            .map(|application| application.status.as_ref().map(|status| status.sync.status).unwrap_or_default())
             .collect();
         tally(found)
     });
-    counts("unmoor_applications_by_health", "Applications, by health", "status", |it| {
-        let found = it
+    counts("unmoor_applications_by_health", "Applications, by health", "status", |records| {
+        let found = records
             .applications
             .all()
             .iter()
-            .map(|it| it.status.as_ref().map(|it| it.health.status).unwrap_or_default())
+            .map(|application| application.status.as_ref().map(|status| status.health.status).unwrap_or_default())
             .collect();
         tally(found)
     });
-    counts("unmoor_leftovers", "Inventories that no Application uses, by state", "state", |it| {
-        let actions: Vec<_> = it.leftovers().iter().map(|(_, summary)| summary.action).collect();
+    counts("unmoor_leftovers", "Inventories that no Application uses, by state", "state", |records| {
+        let actions: Vec<_> = records.leftovers().iter().map(|(_, summary)| summary.action).collect();
         let held = ("Held".to_owned(), actions.iter().filter(|action| action.is_none()).count());
         [vec![held], tally(actions.into_iter().flatten().collect())].concat()
     });

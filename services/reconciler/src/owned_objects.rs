@@ -1,4 +1,5 @@
-//! Which objects any Inventory has on record, so that a new Application need not look through them all.
+//! An index of the objects in all Inventories. It tells a sync whether an object may already have an owner, without a
+//! search through every Inventory.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -9,7 +10,8 @@ use parking_lot::Mutex;
 use unmoor_kube::Change;
 use unmoor_model::{ClusterId, ObjectKey, api::Inventory};
 
-/// Counts by hash. A collision costs one read.
+/// Counts the Inventory entries for each hash of a cluster and an object key. A hash collision only causes one
+/// unnecessary read of the object.
 #[derive(Default)]
 pub struct OwnedObjectIndex {
     hasher: RandomState,
@@ -17,7 +19,7 @@ pub struct OwnedObjectIndex {
 }
 
 impl OwnedObjectIndex {
-    /// Changes may be noted in any order.
+    /// Updates the counts for a changed Inventory. Changes may arrive in any order, because counts can go below zero.
     pub fn note(&self, change: &Change<Inventory>) {
         let mut counts = self.counts.lock();
         for (inventory, step) in change.after.iter().map(|it| (it, 1)).chain(change.before.iter().map(|it| (it, -1))) {

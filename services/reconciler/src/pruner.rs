@@ -1,4 +1,4 @@
-//! Calls to the pruner.
+//! The reconciler's gRPC client for the pruner.
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,10 +17,10 @@ use unmoor_runtime::{
     grpc::{self, Channel, MAX_MESSAGE_BYTES},
 };
 
-/// Longer than a pass of the pruner may take.
+/// The timeout of each call. It is longer than the pruner may take to process one Inventory.
 const PRUNER_DEADLINE: Duration = Duration::from_mins(3);
 
-/// Asks the pruner to carry out, or to plan, what an Inventory says.
+/// Asks the pruner to carry out or to preview the deletions of an Inventory.
 pub struct PrunerClient {
     pub runtime: Arc<Runtime>,
     pub inventories: Arc<Store<Inventory>>,
@@ -34,7 +34,7 @@ impl PrunerClient {
     pub(crate) async fn prune(&self, inventory: &Inventory) -> Result<Vec<Line>, Problem> {
         let request = PruneRequest { inventory: inventory.name().to_owned() };
         let report = grpc::call("pruner", PRUNER_DEADLINE, self.client().prune(request)).await?;
-        // The pruner has dropped entries, and what follows must not be decided on the copy from before.
+        // The pruner may have removed entries. Refresh the cache, so that the next decision does not use the old copy.
         self.inventories.fetch(inventory.namespace(), inventory.name()).await?;
         Ok(unmoor_proto::lines(report.outcomes))
     }

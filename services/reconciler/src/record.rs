@@ -1,4 +1,4 @@
-//! The Inventory that a live Application uses, which is stored with the first thing that it has to hold.
+//! Reads and edits the Inventory that an Application uses. A new Inventory exists only in memory until its first edit.
 
 use std::sync::Arc;
 
@@ -17,12 +17,15 @@ use unmoor_runtime::Runtime;
 
 use crate::pruner::PrunerClient;
 
+/// An Inventory as one reconcile sees it. An edit fails as stale if another writer has started a sync or set an
+/// intent in the meantime.
 pub struct Record<'a> {
     records: &'a Records,
-    /// `None` in a teardown, whose delete hooks need the record too.
+    /// `None` during a teardown, which edits the Inventory to track its delete hooks.
     application: Option<&'a Application>,
     pub inventory: Arc<Inventory>,
-    /// The sync on record when this pass began, or as it has since written it. Only a reconciler changes that.
+    /// The Inventory's sync operation, as this reconcile last read or wrote it. Only reconcilers write that field, so a
+    /// different stored value means that another replica has synced the Application.
     operation: Option<Operation>,
 }
 
@@ -35,7 +38,7 @@ pub struct Records {
 }
 
 impl Records {
-    /// The Inventory as it stands, or a blank one. Nothing is written.
+    /// Returns the Application's Inventory for `cluster`, or an empty one if none is stored. This writes nothing.
     pub(crate) async fn record<'a>(
         &'a self,
         application: &'a Application,
@@ -62,18 +65,19 @@ impl Records {
         Record { records: self, application: None, operation: inventory.spec.operation.clone(), inventory }
     }
 
-    /// Fails unless a live read shows this Application, at this generation, and not being deleted.
+    /// Fails unless a live read shows the same UID, generation and terminating state as `application` has.
     pub(crate) async fn confirm_current(&self, application: &Application) -> Result<(), Interrupt> {
         let live = self.applications.fetch(application.namespace(), application.name()).await?;
-        let essence = |it: &Application| (it.uid(), it.metadata.generation, it.is_terminating());
-        if live.as_deref().map(essence) == Some(essence(application)) {
+        let version = |it: &Application| (it.uid(), it.metadata.generation, it.is_terminating());
+        if live.as_deref().map(version) == Some(version(application)) {
             Ok(())
         } else {
-            Err(Interrupt::stale("it has changed"))
+            Err(Interrupt::stale("the Application has changed"))
         }
     }
 
-    /// Keeps the deletion policy on record current, whatever else is wrong: a drain or a leftover goes by it.
+    /// Copies the Application's deletion policy to its Inventories. This must happen even if the rest of the reconcile
+    /// fails, because drains and leftovers use the policy in the Inventory.
     pub(crate) async fn note_deletion(&self, application: &Application, deletion: &Deletion) -> Result<(), Problem> {
         for inventory in self.inventories.of(&self.runtime.hub.namespace, &application.reference()) {
             if inventory.spec.is_bound_to(application)
@@ -113,7 +117,8 @@ impl Record<'_> {
         self.inventory.metadata.uid.is_some()
     }
 
-    /// Takes the Inventory for this Application: withdraws a predecessor's intent, and notes what deletion will need.
+    /// Binds the Inventory to this Application, and stores the settings that a later deletion will need. If the
+    /// Inventory has an intent, such as from an earlier Application of the same name, that intent is withdrawn.
     pub async fn bind(
         &mut self,
         application: &Application,
@@ -138,7 +143,7 @@ impl Record<'_> {
         Ok(())
     }
 
-    /// Calls the pruner, and catches up with what it has written.
+    /// Calls the pruner, and then reloads the Inventory, which the pruner may have changed.
     pub async fn prune(&mut self) -> Result<Vec<Line>, Problem> {
         let lines = self.records.pruner.prune(&self.inventory).await?;
         let newer = self.records.inventories.get(self.inventory.namespace(), self.inventory.name());
@@ -146,7 +151,7 @@ impl Record<'_> {
         Ok(lines)
     }
 
-    /// Has the pruner complete a record that was lost.
+    /// If the Inventory is incomplete, asks the pruner to rebuild it from the marks on the cluster's objects.
     pub async fn complete(&mut self) -> Result<(), Interrupt> {
         if self.spec().incomplete {
             self.records.pruner.rebuild(&self.inventory).await?;
@@ -176,24 +181,27 @@ impl Record<'_> {
         if let Some(application) = self.application.filter(|_| !self.is_stored()) {
             let mut first = (*self.inventory).clone();
             edit(&mut first.spec)?;
-            // A mirror that lags could otherwise deploy an Application that has already been torn down.
+            // The cache may be out of date. Without this live read, Unmoor could deploy an Application that has already
+            // been torn down.
             self.records.confirm_current(application).await?;
             self.inventory = inventories.create(&first).await?;
             self.operation.clone_from(&first.spec.operation);
             return if self.inventory.spec == first.spec {
                 Ok(())
             } else {
-                Err(Interrupt::stale("its Inventory exists"))
+                Err(Interrupt::stale("the Application's Inventory already exists"))
             };
         }
         let edited = inventories.try_edit(&self.inventory, |inventory| {
-            // What this pass found to be stale may be another replica's newer work.
+            // Another replica may have synced a newer revision. Objects that this reconcile considers stale may then be
+            // wanted.
             if inventory.spec.operation != self.operation {
-                return Err(Interrupt::stale("another replica has synced it"));
+                return Err(Interrupt::stale("another replica has synced the Application"));
             }
             let hooks_before = inventory.spec.delete_hooks.clone();
             edit(&mut inventory.spec)?;
-            // Someone else has condemned it since it was bound, or called off its hooks. Only a new pass may act on that.
+            // Another writer may have set an intent or cancelled the delete hooks since the Inventory was read. This
+            // reconcile decided without knowing that, so it must start again.
             let is_as_found = match self.application {
                 Some(_) => inventory.spec.intent.is_none(),
                 None => {
@@ -201,7 +209,7 @@ impl Record<'_> {
                         && inventory.spec.intent == self.inventory.spec.intent
                 }
             };
-            if is_as_found { Ok(()) } else { Err(Interrupt::stale("its Inventory has a new intent")) }
+            if is_as_found { Ok(()) } else { Err(Interrupt::stale("the Application's Inventory has a new intent")) }
         });
         self.inventory = edited.await?.ok_or_else(lost)?;
         self.operation.clone_from(&self.inventory.spec.operation);
@@ -210,5 +218,5 @@ impl Record<'_> {
 }
 
 fn lost() -> Interrupt {
-    Interrupt::stale("its Inventory was deleted")
+    Interrupt::stale("the Application's Inventory was deleted")
 }

@@ -73,7 +73,7 @@ async fn argo_cd_follows_our_spec_syncs_and_deletions_and_is_released_with_the_c
     site.hub.delete("uapp/dropped").await;
     theirs.until(&dropped, "terminating", is_terminating).await;
     theirs.unhold(&dropped).await;
-    site.cli_says("leftovers", &["/dropped; Argo CD has let go without deleting them"]).await;
+    site.cli_says("leftovers", &["/dropped; Argo CD removed its finalizer without deleting these objects"]).await;
     site.hub.delete("uapp/cut").await;
     site.tear_down("late").await;
     site.reports_that("uapp/cut", "Deleting", &["Argo CD has not finished"]).await;

@@ -75,7 +75,7 @@ async fn why_names_the_cause_and_a_deleted_cluster_releases_what_was_terminating
     why(site, "helmrelease/db", &["cluster made is gone"]).await;
     site.cli_says(
         "events application.stuck.>",
-        &["would release Application.argoproj.io", "would release HelmRelease"],
+        &["would remove the finalizer of Application.argoproj.io", "would remove the finalizer of HelmRelease"],
     )
     .await;
     assert_eq!((theirs.names("kustomization").await.len(), site.hub.names("uinv").await.len()), (1, 0));

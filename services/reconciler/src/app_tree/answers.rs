@@ -1,4 +1,5 @@
-//! Looks up what the model asks about repositories and clusters, before a deletion.
+//! Before a deletion, the model checks whether the objects may have moved to another Application. This module looks up
+//! the facts about repositories and clusters that the check needs.
 
 use std::sync::Arc;
 
@@ -13,11 +14,12 @@ use unmoor_render::Snapshot;
 
 use super::AppTrees;
 
-/// How many commits the cause of a deletion names.
+/// The maximum number of commits, for each repository revision, that the cause of a deletion names.
 const NAMED_COMMITS: usize = 3;
 
 impl AppTrees {
-    /// Who must still say what they want before `deleter` may delete.
+    /// Returns the Applications and ApplicationSets that must render before `deleter` may delete anything. Until they
+    /// have rendered, Unmoor cannot tell whether the objects have moved to one of them.
     pub(crate) async fn awaited(&self, tree: &AppTree, deleter: &Deleter) -> Awaited {
         let (mut answers, began) = (Answers::default(), Instant::now());
         let own = tree.revisions_read_by(deleter);
@@ -33,7 +35,8 @@ impl AppTrees {
                         answers.clusters.insert(selector, lookup);
                     }
                     Question::Head(revision) => {
-                        // The deleter's own fetch has not moved a copy that is kept under another URL or Secret.
+                        // The same repository is cached separately for each URL and each Secret. The deleter's fetch
+                        // updated only its own copy, so any other copy must be fetched now.
                         let is_own_copy = own
                             .iter()
                             .any(|it| it.repo_url == revision.repo_url && self.way_to(it) == self.way_to(&revision));
@@ -61,11 +64,11 @@ impl AppTrees {
         self.projects.keyring.access(&revision.repo_url, &revision.project)
     }
 
-    /// `at` is a branch, a tag or a commit of the repository of `revision`.
+    /// Returns a snapshot of the repository of `revision` at `at`, which is a branch, a tag or a commit.
     async fn snapshot_of(&self, revision: &Revision, at: &str, fetch: Option<Instant>) -> Result<Snapshot, Problem> {
         let source =
             Source { repo_url: revision.repo_url.clone(), target_revision: at.to_owned(), ..Source::default() };
-        // A broken Application's URL and revision have not been checked yet.
+        // The URL and the revision may come from an invalid Application, so they may never have been validated.
         source.validate("source")?;
         self.renderer.remotes.snapshot(&source, at, self.way_to(revision)?, fetch).await
     }
@@ -78,18 +81,19 @@ impl AppTrees {
         }
     }
 
-    /// Whether an Application would be rendered from the same files at both ends of these spans.
+    /// Whether an Application would be rendered from the same files at the first and the last commit of each span.
     async fn reads_the_same(&self, application: &Application, spans: &[Span]) -> Result<bool, Problem> {
         let (spec, environment) = (&application.spec, Environment::of(application));
         let is_of =
             |span: &Span, source: &Source| span.of.repo_url == source.repo_url && span.of.revision == source.revision();
         spec.sources().iter().try_for_each(|source| source.validate("source"))?;
-        // The repository of a span is one that the deleter reads too. Any other needs the leave of this one's Project.
+        // The deleter also reads the repository of each span, so the span's credentials can be used. Any other
+        // repository must be allowed by this Application's Project.
         let access = |url: &str| match spans.iter().find(|span| span.of.repo_url == url) {
             Some(span) => self.way_to(&span.of),
             None => self.projects.access(url, &spec.project),
         };
-        // The sources of the span `rewound` are at its start, and those of all others at their end.
+        // Computes the render inputs with the span `rewound` at its first commit, and all other spans at their last.
         let inputs = async |rewound: Option<&Span>| {
             let revision_of = |source: &Source| match rewound.filter(|span| is_of(span, source)) {
                 Some(span) => span.from.clone(),
@@ -109,7 +113,8 @@ impl AppTrees {
         Ok(true)
     }
 
-    /// Whether a set's Git generators would find the same at both ends of these spans.
+    /// Whether an ApplicationSet's Git generators would find the same results at the first and the last commit of each
+    /// span.
     async fn finds_the_same(&self, set: &ApplicationSet, spans: &[Span]) -> Result<bool, Problem> {
         for span in spans {
             let [from, to] = self.ends_of(span).await?;
@@ -120,7 +125,8 @@ impl AppTrees {
         Ok(true)
     }
 
-    /// Whether these spans may have moved an object to a child that a broken parent has not made yet.
+    /// Whether the commits in these spans may have moved an object to a child that the `broken` parent has not created
+    /// yet.
     async fn moves_below(
         &self,
         tree: &AppTree,
@@ -142,14 +148,14 @@ impl AppTrees {
         Ok([tree_at(from).await?, tree_at(to).await?])
     }
 
-    /// The commits that have led to a deletion, with their authors. It is empty if the cause is no commit.
+    /// Describes the commits that led to a deletion, with their authors. The text is empty if no such commit is found.
     pub(crate) async fn blame(&self, tree: &AppTree, deleter: &Deleter) -> String {
         let mut named = Vec::new();
         for Suspects { of, after, directories, is_only_cause } in tree.suspects(deleter) {
             let Ok(Snapshot::Commit(repository, head)) = self.snapshot_of(&of, &of.revision, None).await else {
                 continue;
             };
-            // Without a last sync, only the newest change is a suspect.
+            // If there was no earlier sync to compare with, only the newest commit is named.
             let limit = if after.is_some() { NAMED_COMMITS } else { 1 };
             let mut commits = repository.log(after.as_deref(), &head, &Vec::from_iter(directories), limit).await;
             if commits.is_empty() && is_only_cause {

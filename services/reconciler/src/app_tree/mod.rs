@@ -32,14 +32,16 @@ pub struct AppTrees {
 }
 
 impl AppTrees {
-    /// The hub as this replica knows it. A caller adds what it only assumes, and builds an [`AppTree`] of that.
+    /// Returns the hub's resources as this replica knows them. A caller can add the changes that it wants to assume,
+    /// and then build an [`AppTree`] from the result.
     pub(crate) async fn hub_state(&self) -> Result<HubState, Problem> {
         let hub = &self.runtime.hub;
         let mut state = hub.state(&self.applications, &self.sets, &self.inventories).await?;
         let holds = |inventory: &Inventory, picks: fn(&Entry) -> bool| {
             inventory.spec.cluster.identity == hub.identity && inventory.spec.entries.iter().any(picks)
         };
-        // Another replica writes these, and this one's watch may show a parent's status before its Inventory.
+        // Another replica writes the Inventories of parents on the hub. This replica's cache may show a parent's new
+        // status before its new Inventory, so those Inventories are read live.
         if self.runtime.replicas.may_be_several() && !self.runtime.replicas.owns(&hub.identity.0) {
             let on_hub = self.inventories.on_cluster(&hub.identity);
             for parent in on_hub.iter().filter(|inventory| holds(inventory, |entry| entry.key.is_child())) {
@@ -54,7 +56,8 @@ impl AppTrees {
         Ok(state)
     }
 
-    /// When the parents of a child last had nothing to delete. `state` holds the child, and nothing else yet.
+    /// Returns the last sync at which the parents of `child` had nothing left to delete. `state` must contain only the
+    /// child. This function adds the parents to it.
     pub(crate) fn parents_synced(&self, child: &Node, resource: &impl Stored, mut state: HubState) -> Option<LastSync> {
         let hub = &self.runtime.hub;
         for parent in named_parents(child, resource) {
@@ -71,12 +74,11 @@ impl AppTrees {
         AppTree::new(state).parents_synced(child)
     }
 
-    /// Passes each of these children to its new parent.
+    /// Hands each of these children over to its new parent.
     pub(crate) async fn hand_over_children(&self, hand_overs: &[HandOver]) -> Result<(), Problem> {
         if let Some(first) = hand_overs.first().filter(|_| self.runtime.hub.is_read_only) {
-            return Err(
-                Reason::ReadOnly.because(format!("Unmoor runs with --read-only; it would hand {} over", first.child))
-            );
+            return Err(Reason::ReadOnly
+                .because(format!("Unmoor runs with --read-only; it would hand {} over to a new parent", first.child)));
         }
         for hand_over in hand_overs {
             self.hand_over_child(hand_over).await?;
@@ -84,8 +86,8 @@ impl AppTrees {
         Ok(())
     }
 
-    /// The marks change first, and then the new parent's record. If that second write is lost, the new parent's next
-    /// pass finds the child by its marks.
+    /// Changes the child's marks first, and then the new parent's Inventory. If the second write is lost, the new
+    /// parent's next reconcile finds the child by its marks.
     async fn hand_over_child(&self, hand_over: &HandOver) -> Result<(), Problem> {
         let (hub, HandOver { child, from, to, .. }) = (&self.runtime.hub, hand_over);
         let path = match child {
@@ -110,12 +112,12 @@ impl AppTrees {
             let theirs = InventorySpec::new(owner.application.clone(), cluster);
             self.inventories.take_in(theirs, &hub.namespace, &[Entry::from_marks(&owner, &live)]).await?;
         }
-        // The next decision about this child must not be made on the copy from before.
+        // Refresh the cache, so that the next decision about this child does not use the copy with the old marks.
         match child {
             Node::Application(name) => drop(self.applications.fetch(&name.namespace, &name.name).await?),
             Node::Set(name) => drop(self.sets.fetch(&name.namespace, &name.name).await?),
         }
-        let message = format!("handed over {key}: {claimant} claims it, and {from} gives it up");
+        let message = format!("handed over {key}: {claimant} claims it, and {from} no longer manages it");
         tracing::info!("{message}");
         self.runtime.bus.publish(
             Event::of_application("inventory.object-handed-over", from.name(), IN_CLUSTER, message).about(&key),
@@ -129,14 +131,14 @@ impl AppTrees {
         Ok(())
     }
 
-    /// The tree in which an Inventory is as given.
+    /// Builds the tree with `inventory` in place of the stored version of that Inventory.
     pub(crate) async fn tree_with(&self, inventory: &InventorySpec) -> Result<AppTree, Problem> {
         let mut state = self.hub_state().await?;
         state.assume(inventory);
         Ok(AppTree::new(state))
     }
 
-    /// The tree in which a set is as given.
+    /// Builds the tree with `set` in place of the stored version of that ApplicationSet.
     pub(crate) async fn tree_with_set(&self, set: Arc<ApplicationSet>) -> Result<AppTree, Problem> {
         let mut state = self.hub_state().await?;
         state.sets.push(set);

@@ -1,4 +1,4 @@
-//! What becomes of the objects on a cluster that an Application has left.
+//! Handles the objects that remain on the old cluster after an Application's destination has changed.
 
 use jiff::Timestamp;
 use unmoor_model::{
@@ -10,7 +10,8 @@ use unmoor_model::{
 use super::ApplicationController;
 
 impl ApplicationController {
-    /// Only now that the new destination has synced, at `revision`, may the old one be torn down.
+    /// Writes an intent to the Inventories on the clusters that the Application has left. Call this only after the new
+    /// destination has synced at `revision`, so that the old objects keep running until then.
     pub(crate) async fn leave_old_destinations(
         &self,
         application: &Application,
@@ -47,7 +48,8 @@ impl ApplicationController {
         Ok(())
     }
 
-    /// After `unmoor cluster rebind`, the record of the old cluster ends neither with the Application nor with a move.
+    /// After `unmoor cluster rebind`, detaches the old cluster's Inventory from the Application. Nobody asked to delete
+    /// those objects, so neither deleting nor moving the Application may tear them down.
     pub(crate) async fn hold_rebound_records(&self, current: &Inventory) -> Result<(), Problem> {
         for old in self.inventories.of(current.namespace(), &current.spec.application) {
             if old.spec.was_rebound_to(&current.spec) && old.spec.intent.is_none() {

@@ -1,4 +1,5 @@
-//! A terminating Application: carries out the steps of `lifecycle::end` until it is released or must wait.
+//! Finalizes an Application that is being deleted. This module carries out the steps that the model's
+//! `deletion::finalizer::finalize` returns, until the finalizer is removed or the teardown must wait.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,11 +19,12 @@ use unmoor_runtime::{Action, REREAD};
 
 use super::ApplicationController;
 
-/// However little of its deadline is left, a pass gets this long to write the intent.
+/// After an Application's deadline has passed, one last reconcile gets this much time to write the intent.
 const LAST_CHANCE: Duration = Duration::from_secs(5);
 
 impl ApplicationController {
-    /// `observed_at` is when it was known to be terminating.
+    /// Works on the teardown, and removes the finalizer when the teardown ends or the deadline passes. `observed_at` is
+    /// a time at which the Application was already known to be terminating.
     pub(crate) async fn finalize(
         &self,
         application: &Arc<Application>,
@@ -50,7 +52,8 @@ impl ApplicationController {
                         .await
                         .map(|_| Action::AwaitChange)?);
                 }
-                // Not even a hub that refuses to store the intent may hold it past its deadline. Its objects are then held.
+                // The finalizer is removed after the deadline even if the hub refuses to store the intent. The objects
+                // then become a held leftover.
                 _ if was_overdue => {
                     return Ok(self
                         .finalizers
@@ -64,7 +67,7 @@ impl ApplicationController {
         if let Interrupt::Problem(problem) = interrupt {
             let until = application
                 .deadline()
-                .map(|it| format!("; its finalizer is removed at {it} at the latest"))
+                .map(|it| format!("; Unmoor removes its finalizer at {it} at the latest"))
                 .unwrap_or_default();
             let mut status = application.status.clone().unwrap_or_default();
             status.blocked_by = clipped(&problem.message, 2048);
@@ -76,7 +79,8 @@ impl ApplicationController {
         Ok(Action::RetryWithBackoff(time_left().map_or(REREAD, |left| left.min(REREAD))))
     }
 
-    /// Returns why the finalizer can go, or what it waits for.
+    /// Returns the reason why the finalizer can be removed. If it cannot be removed yet, the error says what the
+    /// teardown is waiting for.
     async fn work_towards_finalizer_removal(
         &self,
         application: &Arc<Application>,
@@ -104,12 +108,14 @@ impl ApplicationController {
             let step = finalize(application, &placements, is_uninstalling == Some(true), Timestamp::now());
             match step {
                 FinalizeStep::RemoveFinalizer(why) => return Ok(why),
-                // A release needs no such read, which keeps a deleted Cluster's releases to one request each.
+                // Every other step must first know whether Unmoor is being uninstalled. Removing the finalizer skips
+                // this read, so that it costs only one request for each Application of a deleted Cluster.
                 _ if is_uninstalling.is_none() => {
                     is_uninstalling = Some(self.runtime.hub.was_uninstalling_at(observed_at).await?)
                 }
                 FinalizeStep::RecordIntent(index, action) => {
-                    // The mirror may still show an Application that has since been released and succeeded.
+                    // The cache may still show an Application that is gone and has been replaced by a new one of the
+                    // same name. The intent would then delete the new Application's objects.
                     self.records.confirm_current(application).await?;
                     let (inventory, now) = (&placements[index].inventory, Timestamp::now());
                     let cause = cause::was_deleted(
@@ -125,20 +131,20 @@ impl ApplicationController {
                 FinalizeStep::Wait(problem) => return Err(problem.into()),
                 FinalizeStep::GiveUp(indices) => return Ok(self.give_up(application, &placements, &indices).await?),
                 FinalizeStep::TearDown(_) if has_pruned => {
-                    return Err(Interrupt::stale("entries were added meanwhile"));
+                    return Err(Interrupt::stale("objects were added to the Inventory during the teardown"));
                 }
                 FinalizeStep::TearDown(indices) => {
-                    let passes: Vec<_> =
+                    let teardowns: Vec<_> =
                         indices.iter().map(|index| self.engine.tear_down(&placements[*index])).collect();
-                    futures::future::join_all(passes).await.into_iter().collect::<Result<(), _>>()?;
+                    futures::future::join_all(teardowns).await.into_iter().collect::<Result<(), _>>()?;
                     has_pruned = true;
                 }
             }
         }
     }
 
-    /// `kubectl delete --cascade=orphan` means the policy Orphan. That is written to the spec, since Kubernetes soon
-    /// removes its own sign of it. The pass then begins again.
+    /// Treats `kubectl delete --cascade=orphan` as the deletion policy Orphan. The policy is written to the spec,
+    /// because Kubernetes soon removes its `orphan` finalizer. The reconcile then starts again.
     async fn honour_cascade_orphan(&self, application: &Arc<Application>) -> Result<(), Interrupt> {
         let inventories = self.inventories.of(&self.runtime.hub.namespace, &application.reference());
         let has_begun = !inventories.is_empty() && inventories.iter().all(|inventory| inventory.spec.intent.is_some());
@@ -152,11 +158,12 @@ impl ApplicationController {
             Ok(())
         };
         self.applications.edit(application, orphan).await?;
-        Err(Interrupt::stale("its deletion policy is now Orphan"))
+        Err(Interrupt::stale("the Application's deletion policy is now Orphan"))
     }
 
-    /// Reads the Inventories that a release would rest on and the mirror may lack, as after a cancelled write.
-    /// Returns whether the one that the status names is lost.
+    /// Reads from the hub the Inventories that are missing or empty in the cache. The cache can miss a write that was
+    /// cancelled, and the finalizer would then be removed too early. Returns whether the Inventory for the cluster in
+    /// the Application's status is lost.
     async fn may_have_unseen_objects(
         &self,
         application: &Application,
@@ -190,7 +197,7 @@ impl ApplicationController {
         indices: &[usize],
     ) -> Result<String, Problem> {
         let why = match application.status.as_ref().map_or("", |status| &status.blocked_by) {
-            "" => "its deadline passed; the teardown had not finished".to_owned(),
+            "" => "its deadline passed before the teardown finished".to_owned(),
             blocked_by => format!("its deadline passed; the teardown waits: {blocked_by}"),
         };
         for index in indices {

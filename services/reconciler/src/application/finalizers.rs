@@ -1,4 +1,5 @@
-//! Removes Unmoor's finalizer from an Application. Both controllers do that, and it never waits behind other work.
+//! Removes Unmoor's finalizer from an Application, for both controllers. The request uses the priority client, so it
+//! never waits behind other work.
 
 use std::sync::Arc;
 
@@ -19,20 +20,26 @@ pub struct Finalizers {
 }
 
 impl Finalizers {
-    /// Takes our finalizer off, unless the Application has since been deleted: then an intent must come first.
-    #[tracing::instrument(name = "release", skip_all, fields(application = %application.reference(), cluster = application.cluster_name()))]
+    /// Removes Unmoor's finalizer, and also Argo CD's finalizers if the Application is terminating. Does nothing if the
+    /// Application was deleted after `application` was read, because an intent must then be written first.
+    #[tracing::instrument(
+        name = "release",
+        skip_all,
+        fields(application = %application.reference(), cluster = application.cluster_name())
+    )]
     pub(crate) async fn remove_finalizer(
         &self,
         application: &Arc<Application>,
         why: &str,
     ) -> Result<Option<Arc<Application>>, Problem> {
-        let goes = |it: &Application, name: &str| {
+        let should_remove = |it: &Application, name: &str| {
             let is_ours = name == TEARDOWN_FINALIZER || (it.is_terminating() && is_argocd_finalizer(name));
             is_ours && it.is_terminating() == application.is_terminating()
         };
-        let after = self.applications.remove_finalizers(&self.runtime.hub.priority_client, application, goes).await?;
+        let after =
+            self.applications.remove_finalizers(&self.runtime.hub.priority_client, application, should_remove).await?;
         if after.as_ref().is_none_or(|it| !it.has_finalizer(TEARDOWN_FINALIZER)) {
-            tracing::info!("released: {why}");
+            tracing::info!("removed the finalizer: {why}");
             self.timings.released(application);
             let cluster = application.cluster_name();
             self.runtime.bus.publish(Event::of_application(

@@ -1,5 +1,5 @@
-//! Paces the passes that begin on one cluster, since each holds its render in memory. Quick passes run [`TURNS`] at
-//! a time; slow ones begin at that many per [`TURN`].
+//! Limits how fast reconciles start on one cluster, because each keeps its rendered manifests in memory. Quick
+//! reconciles run [`TURNS`] at a time. Slow ones start at a rate of [`TURNS`] in each [`TURN`].
 
 use std::{
     collections::HashMap,
@@ -11,14 +11,15 @@ use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::timeout};
 
 const TURNS: usize = 24;
-/// A pass that waits for a slow repository or a hook goes on without its turn, and holds up no other.
+/// How long a reconcile may keep its turn. After that it continues without one, so that a slow repository or hook does
+/// not block other reconciles.
 const TURN: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct ClusterLimiter(Mutex<HashMap<String, Weak<Semaphore>>>);
 
 impl ClusterLimiter {
-    /// Begins `work` when it has a turn on this cluster, or has waited for `patience`.
+    /// Starts `work` when a turn on this cluster is free, or after waiting for `patience`, whichever comes first.
     pub async fn take<F: Future>(&self, cluster: &str, patience: Duration, work: impl FnOnce() -> F) -> F::Output {
         let turns = {
             let mut all = self.0.lock();
@@ -30,7 +31,7 @@ impl ClusterLimiter {
             })
         };
         let turn = timeout(patience, turns.acquire()).await;
-        // Boxed only now, so that a pass that waits takes next to no memory.
+        // The future is created only now, so that a waiting reconcile uses almost no memory.
         let mut work = Box::pin(work());
         if let Ok(done) = timeout(TURN, &mut work).await {
             return done;
@@ -47,13 +48,13 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn slow_passes_hold_up_their_own_cluster_for_one_turn_and_no_other_at_all() {
+    async fn slow_reconciles_hold_up_their_own_cluster_for_one_turn_and_no_other_at_all() {
         let (turns, start) = (ClusterLimiter::default(), Instant::now());
-        let pass = async |cluster| {
+        let reconcile = async |cluster| {
             let work = async || (start.elapsed(), sleep(Duration::from_hours(1)).await).0;
             turns.take(cluster, Duration::from_mins(1), work).await
         };
-        let began = futures::future::join_all(["a"; TURNS].into_iter().chain(["a", "b"]).map(pass)).await;
+        let began = futures::future::join_all(["a"; TURNS].into_iter().chain(["a", "b"]).map(reconcile)).await;
         assert_eq!(began[TURNS - 1..], [Duration::ZERO, TURN, Duration::ZERO]);
     }
 }

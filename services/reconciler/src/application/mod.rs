@@ -1,5 +1,5 @@
-//! The Application controller. It decides which replica and which turn a reconcile gets, and then runs [`reconcile`] for a
-//! live Application or [`finalize`] for one that is being deleted.
+//! The Application controller. It checks that this replica owns the Application, and waits for a turn on the cluster.
+//! Then it runs [`reconcile`] for a live Application, or [`finalize`] for one that is being deleted.
 
 mod destinations;
 mod finalize;
@@ -50,7 +50,8 @@ impl ApplicationController {
             return application.map_or(Action::AwaitChange, |_| Action::RequeueAfter(RESYNC));
         }
         application.as_ref().inspect(|it| _ = tracing::Span::current().record("cluster", it.cluster_name()));
-        // Passes that have waited for a turn share the reads that were made meanwhile.
+        // If the Application does not change while it waits for a turn, `observed_at` is the start of the wait. The
+        // reconcile can then reuse the reads and fetches that other reconciles made in the meantime.
         let edition =
             |it: &Application| (it.uid(), (!it.is_terminating()).then(|| it.metadata.resource_version.clone()));
         let (first, began) = (application.as_deref().map(edition), Instant::now());
@@ -65,11 +66,13 @@ impl ApplicationController {
             }
         };
         let cluster = if let Some(application) = &application { self.destination(application).await } else { None };
-        // A release never waits for a turn, and no deadline passes in the queue for one.
+        // A terminating Application whose cluster does not answer skips the queue, so that its finalizer can be removed
+        // without delay. No Application waits in the queue beyond its deadline.
         let is_ending = application.as_ref().is_some_and(|it| it.is_terminating());
         let next = match cluster.filter(|it| it.answers() || !is_ending).and_then(|it| Some(it.found()?.name.clone())) {
             Some(cluster) => {
-                // Teardowns queue apart, so that a mass sync does not use up their time.
+                // Teardowns have their own queue, so that a large number of syncs cannot delay them until their
+                // deadlines.
                 let queue = if is_ending { format!("{cluster}/ending") } else { cluster };
                 let left = application.and_then(|it| it.deadline()).map(|it| it.duration_since(Timestamp::now()));
                 self.limiter
@@ -84,11 +87,13 @@ impl ApplicationController {
         })
     }
 
+    /// Whether this replica is responsible for the Application.
     pub(crate) async fn owns(&self, name: &AppRef, application: Option<&Application>) -> bool {
         if !self.runtime.replicas.may_be_several() {
             return true;
         }
-        // Asked of every Application, so that each replica hears of the changes to every cluster.
+        // The destination is looked up even for Applications that another replica owns. The lookup is what makes this
+        // replica notice later changes to that Cluster.
         let destination = if let Some(it) = application { self.destination(it).await } else { None };
         let identity = match application {
             Some(it) => it.cluster().map(|it| it.identity.clone()).or_else(|| destination?.found()?.identity.clone()),

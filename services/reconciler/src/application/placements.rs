@@ -1,4 +1,4 @@
-//! An Application's Inventories with their clusters, and the intents that follow from a drain or a move.
+//! Pairs each of an Application's Inventories with its cluster, and handles drains and the delete hooks of leftovers.
 
 use unmoor_model::{
     AppRef, Interrupt,
@@ -11,14 +11,15 @@ use unmoor_runtime::{Action, REREAD, RESYNC};
 use super::ApplicationController;
 
 impl ApplicationController {
-    /// `destination` speaks for the Inventory of its identity, which may have been deployed under another name.
+    /// Returns the Application's Inventories, each with its cluster. An Inventory with the same cluster identity as
+    /// `destination` uses that lookup, because it may have been deployed under another Cluster name.
     pub(crate) async fn placements(&self, name: &AppRef, destination: Option<&Lookup>) -> Vec<Placement> {
         let mut placements = Vec::new();
         for inventory in self.inventories.of(&self.runtime.hub.namespace, name) {
             let recorded = &inventory.spec.cluster;
-            let is_it =
+            let is_same_cluster =
                 |it: &&Lookup| it.found().is_some_and(|found| found.identity.as_ref() == Some(&recorded.identity));
-            let cluster = match destination.filter(is_it) {
+            let cluster = match destination.filter(is_same_cluster) {
                 Some(destination) => destination.clone(),
                 None => self.fleet.resolve(&Selector::Name(recorded.name.clone())).await,
             };
@@ -27,7 +28,8 @@ impl ApplicationController {
         placements
     }
 
-    /// Those of its placements that end with this incarnation of the Application.
+    /// Returns the placements that are bound to this Application. That excludes Inventories that an earlier Application
+    /// of the same name left on other clusters.
     pub(crate) async fn own_placements(
         &self,
         application: &Application,
@@ -38,7 +40,7 @@ impl ApplicationController {
         placements
     }
 
-    /// Writes the intent on each Inventory whose Cluster drains.
+    /// Writes an intent to each Inventory whose Cluster is being drained.
     pub(crate) async fn drain(&self, placements: &[Placement]) -> Result<(), Interrupt> {
         for Placement { inventory, cluster } in placements.iter().filter(|it| it.inventory.spec.intent.is_none()) {
             let drains = cluster.found().is_some_and(|it| it.draining && lookup::carries(it, &inventory.spec));
@@ -52,7 +54,8 @@ impl ApplicationController {
         Ok(())
     }
 
-    /// The pruner works off leftovers, but cannot run their delete hooks. Returns whether any are left to run.
+    /// Runs the delete hooks of leftovers, because the pruner can delete their objects but cannot run hooks. Returns
+    /// whether any hooks still have to run.
     pub(crate) async fn run_leftover_hooks(&self, placements: &[Placement]) -> bool {
         let mut any_left = false;
         for Placement { inventory, .. } in placements {
@@ -74,7 +77,7 @@ impl ApplicationController {
         if self.run_leftover_hooks(&placements).await {
             return Ok(Action::RetryWithBackoff(REREAD));
         }
-        // Asking again keeps the registry's answer current, so that a later drain is noticed.
+        // Looking the Cluster up again keeps the registry's answer current, so that a later drain is noticed.
         Ok(if placements.iter().any(|it| it.inventory.spec.intent.is_none()) {
             Action::RequeueAfter(RESYNC)
         } else {

@@ -1,4 +1,5 @@
-//! One pass over a live Application: its finalizer, its cluster, its sync, and its status.
+//! Reconciles an Application that is not being deleted: updates its finalizer, finds its cluster, syncs it, and writes
+//! its status.
 
 use std::{sync::Arc, time::Duration};
 
@@ -41,7 +42,8 @@ fn next_after(reason: Option<Reason>) -> Action {
 }
 
 impl ApplicationController {
-    /// `observed_at` is when it was known to be as it is. A fetch that began later is fresh enough, whoever asked for it.
+    /// `observed_at` is when this version of the Application was read. A Git fetch that began later is fresh enough,
+    /// even if another reconcile started it.
     pub(crate) async fn reconcile_live(
         &self,
         application: Arc<Application>,
@@ -85,14 +87,16 @@ impl ApplicationController {
             Err(Interrupt::Problem(problem)) => Some(problem),
         };
         let reason = problem.as_ref().map(|problem| problem.reason);
-        // The registry says "connecting" for a moment after it restarts, which is no news about the Application.
+        // The registry reports "connecting" for a moment after it restarts. That says nothing about the Application, so
+        // its status is left unchanged.
         let is_settled = application.current_status().is_some() && application.cluster().is_some();
         if reason == Some(Reason::ClusterConnecting) && is_settled {
             return Ok(Action::RetryWithBackoff(REREAD));
         }
         let Findings { mut status, has_applied, again_in, synced, warnings } = findings;
         status.observed_refresh = application.annotation(REFRESH_ANNOTATION).map(str::to_owned);
-        // A sync outlasts a cluster or a repository that does not answer for a while, but not a broken spec.
+        // A running sync survives a temporary outage of the cluster or the repository. It ends if the problem needs a
+        // user to fix it, as an invalid spec does.
         if status.sync.status == SyncState::Unknown && reason.is_some_and(Reason::needs_a_person) {
             status.operation = None;
         }
@@ -127,7 +131,7 @@ impl ApplicationController {
         }
     }
 
-    /// The cluster to deploy to, unless something rules that out.
+    /// Returns the cluster to deploy to, or the problem that prevents deploying.
     async fn cluster_for(
         &self,
         application: &Application,
@@ -135,7 +139,7 @@ impl ApplicationController {
         destination: Option<Lookup>,
         placements: &[Placement],
     ) -> Result<Registration, Problem> {
-        // A drain goes on whatever is wrong with the spec, since the Cluster's deletion waits for it.
+        // A drain continues even if the spec is invalid, because the Cluster's deletion waits for the drain.
         let draining =
             placements.iter().filter(|it| it.cluster.found().is_some_and(|it| it.draining) && it.cluster.answers());
         let mut progress = None;
@@ -164,7 +168,8 @@ impl ApplicationController {
     ) -> Result<(), Interrupt> {
         let identity = cluster.identity.clone().map_or_else(|| cluster.usable().map(|it| it.identity), Ok)?;
         let mut record = self.records.record(application, ClusterRef { name: cluster.name.clone(), identity }).await?;
-        // A Project can judge what a record holds only once that is known, as after a restore without Inventories.
+        // The Project must check the objects of an Inventory that the Application inherits. So an incomplete Inventory
+        // is rebuilt first. That happens, for example, after a restore from a backup without Inventories.
         if record.spec().incomplete
             && self.projects.rules(&application.spec.project)?.must_check(record.spec(), application)
         {

@@ -23,8 +23,8 @@ impl ApplicationController {
         warnings: &[String],
         pass: Pass,
     ) -> Result<(), Problem> {
-        let (generation, synced) =
-            (application.metadata.generation, format!("healthy, and synced at {}", status.sync.revision));
+        let generation = application.metadata.generation;
+        let synced = format!("healthy, and synced at {}", status.sync.revision);
         let state = problem.map_or(Ok(("Synced", synced.as_str())), Err);
         status.observed_generation = generation;
         let before = std::mem::take(&mut status.conditions);
@@ -49,7 +49,8 @@ impl ApplicationController {
         Ok(())
     }
 
-    /// A backup keeps annotations and drops the status, so an answered request would be carried out again.
+    /// Removes the sync request annotation once the request has been answered. A backup keeps annotations but drops the
+    /// status, so after a restore the request would otherwise run again.
     pub(super) async fn retire_request(&self, application: &Application) -> Result<(), Problem> {
         let Some(current) = self.applications.named(&application.reference()) else { return Ok(()) };
         let is_answered = |it: &Application| it.annotation(SYNC_ANNOTATION).is_some() && it.pending_request().is_none();

@@ -1,4 +1,4 @@
-//! Mirrors of the Secrets and ConfigMaps that say how to reach repositories.
+//! Caches the Secrets and ConfigMaps that hold credentials, known hosts and certificates for repositories.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! Projects. They have no finalizer of ours, so that Helm can replace one while its Applications exist.
+//! Caches Projects and checks Applications against their rules. Unmoor puts no finalizer on a Project, so that Helm can
+//! replace a Project while its Applications exist.
 
 mod keyring;
 
@@ -24,7 +25,7 @@ use unmoor_runtime::{Action, REREAD, Runtime};
 /// A Project's rules, with the version of the Project that they were compiled from.
 type Compiled = (Arc<Project>, Result<Arc<Rules>, Problem>);
 
-/// What each Project allows, and the credentials that it may use.
+/// Provides each Project's rules, and the credentials that the Project may use.
 pub struct Projects {
     pub runtime: Arc<Runtime>,
     pub store: Store<Project>,
@@ -45,7 +46,7 @@ impl Projects {
         tokio::join!(self.store.ready(), secrets.ready(), known_hosts.ready(), certificates.ready());
     }
 
-    /// Drops the compiled rules of a Project that has changed or gone.
+    /// Drops the compiled rules of a Project that was changed or deleted.
     pub fn forget(&self, name: &str) {
         self.compiled.lock().remove(name);
     }
@@ -63,12 +64,13 @@ impl Projects {
         rules
     }
 
-    /// Checks all that can be told from the spec.
+    /// Checks the Application against those rules of its Project that need only the spec.
     pub(crate) fn admit(&self, application: &Application) -> Result<(), Problem> {
         self.rules(&application.spec.project)?.admit_application(application)
     }
 
-    /// Checks the destination and the record that it would use. Returns the account that applies and deletes run as.
+    /// Checks that the Project allows the destination, and the Inventory that the Application would use. Returns the
+    /// service account that Unmoor impersonates to apply and delete objects.
     pub(crate) fn permit(
         &self,
         application: &Application,
@@ -87,22 +89,23 @@ impl Projects {
         rules.account(application, cluster)
     }
 
-    /// The way to a repository, if the Project may use it.
+    /// Returns the credentials and settings for reading a repository. Fails if the Project may not use that repository.
     pub(crate) fn access(&self, url: &str, project: &str) -> Result<Access, Problem> {
         self.rules(project)?.allow_repository(url)?;
         self.keyring.access(url, project)
     }
 
+    /// Removes Argo CD's finalizers from a Project that is being deleted.
     pub(crate) async fn finalize(self: Arc<Self>, name: String) -> Action {
         let Some(project) = self.store.get(&self.runtime.hub.namespace, &name) else { return Action::AwaitChange };
-        let goes = |it: &Project, finalizer: &str| it.is_terminating() && is_argocd_finalizer(finalizer);
-        let removed = self.store.remove_finalizers(&self.runtime.hub.priority_client, &project, goes).await;
+        let should_remove = |it: &Project, finalizer: &str| it.is_terminating() && is_argocd_finalizer(finalizer);
+        let removed = self.store.remove_finalizers(&self.runtime.hub.priority_client, &project, should_remove).await;
         removed
             .inspect_err(|problem| tracing::warn!("{problem}"))
             .map_or(Action::RetryWithBackoff(REREAD), |_| Action::AwaitChange)
     }
 
-    /// What is doubtful about the Secrets that an Application's sources are read with.
+    /// Returns the warnings about the Secrets that are used to read an Application's sources.
     pub(crate) fn credential_warnings(&self, spec: &ApplicationSpec) -> Vec<String> {
         let accesses = spec.sources().iter().filter_map(|source| self.access(&source.repo_url, &spec.project).ok());
         Vec::from_iter(accesses.flat_map(|access| access.warnings).collect::<BTreeSet<_>>())

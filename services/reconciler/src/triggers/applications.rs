@@ -1,4 +1,4 @@
-//! Which Applications a change gives a reason to look at.
+//! Decides which Applications to reconcile after a change.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -16,14 +16,14 @@ impl Triggers {
         self.feed.signal();
         self.enqueue_sets_of(&change);
         let Some(name) = change.latest().map(|it| it.reference()) else { return };
-        let life = |it: &Arc<Application>| (it.uid(), it.is_terminating());
-        let wishes = |it: &Arc<Application>| {
+        let lifecycle = |it: &Arc<Application>| (it.uid(), it.is_terminating());
+        let inputs = |it: &Arc<Application>| {
             let annotations = [REFRESH_ANNOTATION, SYNC_ANNOTATION].map(|name| it.annotation(name).map(str::to_owned));
-            // The cluster in its status says which replica has it.
-            let share = it.cluster().filter(|_| self.runtime.replicas.may_be_several()).cloned();
+            // The cluster in the Application's status decides which replica reconciles the Application.
+            let shard = it.cluster().filter(|_| self.runtime.replicas.may_be_several()).cloned();
             let passed_on =
                 it.spec.engine.as_ref().map(|_| (it.metadata.labels.clone(), it.metadata.annotations.clone()));
-            (it.metadata.generation, it.metadata.finalizers.clone(), annotations, share, passed_on)
+            (it.metadata.generation, it.metadata.finalizers.clone(), annotations, shard, passed_on)
         };
         let (before, after) = (change.before.as_ref(), change.after.as_ref());
         let good_at = |it: &Arc<Application>| {
@@ -32,10 +32,10 @@ impl Triggers {
         if after.and_then(good_at).is_some_and(|commit| before.and_then(good_at) != Some(commit)) {
             self.enqueue_referring_to(&IndexKey::Dependency(name.clone()));
         }
-        if before.is_some() && after.is_some() && before.map(life) != after.map(life) {
+        if before.is_some() && after.is_some() && before.map(lifecycle) != after.map(lifecycle) {
             // Deletion cancels a running sync.
             self.queue.interrupt(name);
-        } else if !change.is_own && before.map(wishes) != after.map(wishes) {
+        } else if !change.is_own && before.map(inputs) != after.map(inputs) {
             self.queue.add(name);
         }
     }
@@ -66,7 +66,8 @@ impl Triggers {
                     lookup == Lookup::NotFound || lookup.found().is_some_and(|it| it.draining);
             }
         }
-        // A release must not wait for a request to the cluster that has just been deleted.
+        // If the Cluster is deleted or draining, cancel the running reconcile. It may be stuck in a request to that
+        // cluster, which would delay the removal of the finalizer.
         for (name, is_cut_off) in is_cut_off {
             if is_cut_off { self.queue.interrupt(name) } else { self.queue.add(name) }
         }

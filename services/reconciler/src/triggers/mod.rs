@@ -1,6 +1,7 @@
-//! The caches of the hub, and which reconciles each change in them asks for.
+//! Caches the hub's resources, and queues the reconciles that each change requires.
 //!
-//! A trigger only says "look now". Losing or repeating one changes the timing and nothing else.
+//! A trigger carries no data: it only asks for a reconcile. A lost or repeated trigger changes when the work happens,
+//! but not its result.
 
 mod applications;
 mod sets;

@@ -1,4 +1,4 @@
-//! Which ApplicationSets a change gives a reason to look at.
+//! Decides which ApplicationSets to reconcile after a change.
 
 use std::sync::Arc;
 
@@ -19,22 +19,24 @@ impl Triggers {
         if change.after.is_none() {
             self.set_repositories.lock().remove(&set.reference());
         }
-        let wishes = |it: &Arc<ApplicationSet>| {
+        let inputs = |it: &Arc<ApplicationSet>| {
             let annotations =
                 [REFRESH_ANNOTATION, APPROVED_ANNOTATION].map(|name| it.annotation(name).map(str::to_owned));
             (it.uid(), it.metadata.generation, it.metadata.finalizers.clone(), annotations)
         };
         if set.is_terminating() && change.before.as_ref().is_some_and(|it| !it.is_terminating()) {
             self.set_queue.interrupt(set.reference());
-        } else if change.before.as_ref().map(wishes) != change.after.as_ref().map(wishes) {
+        } else if change.before.as_ref().map(inputs) != change.after.as_ref().map(inputs) {
             self.set_queue.add(set.reference());
         }
     }
 
-    /// Wakes the sets that have generated this Application, that want it, or that are its children.
+    /// Queues the ApplicationSets that generated this Application, that want an Application of this name, or that are
+    /// children of this Application.
     pub(crate) fn enqueue_sets_of(&self, change: &Change<Application>) {
         fn essence(it: &Arc<Application>) -> impl PartialEq + '_ {
-            // A set that knows of a broken Application beforehand need not wait for it at a later deletion.
+            // The ApplicationSet is also reconciled when an Application breaks. If it has seen the breakage in advance,
+            // a later deletion does not have to wait for that Application.
             let is_broken = it.current_status().is_some_and(|status| status.sync.status == SyncState::Unknown);
             (&it.metadata.uid, it.metadata.generation, &it.metadata.labels, &it.metadata.annotations, is_broken)
         }
@@ -50,10 +52,8 @@ impl Triggers {
         }
         let generators: Vec<_> =
             before.into_iter().chain(after).filter_map(|it| Lineage::of(it)).map(|lineage| lineage.set).collect();
-        let (node, is_on_hub) = (
-            Node::Application(application.reference()),
-            application.cluster().is_some_and(|it| it.identity == self.runtime.hub.identity),
-        );
+        let node = Node::Application(application.reference());
+        let is_on_hub = application.cluster().is_some_and(|cluster| cluster.identity == self.runtime.hub.identity);
         let is_concerned = |set: &ApplicationSet| {
             let result = set.status.as_ref().and_then(|status| status.result.as_ref());
             let wants_it = result.is_some_and(|result| result.wanted.get(application.name()) == Some(&0));
@@ -78,7 +78,7 @@ impl Triggers {
         self.set_repositories.lock().values().flatten().cloned().collect()
     }
 
-    /// Wakes the sets whenever the clusters differ in anything that a generator sees.
+    /// Queues all ApplicationSets whenever the Clusters change in a way that a generator can see.
     pub(crate) async fn follow_fleet(&self) {
         let (heard, mut before) = (Notify::new(), None);
         let comparing = async {
