@@ -8,7 +8,7 @@ use unmoor_kube::View;
 use unmoor_model::{
     AppRef, Problem, Reason,
     api::{Application, Cluster, Health, Inventory, Lineage, Selector, Stored, TEARDOWN_FINALIZER},
-    base::{data::counted_objects, kinds, text::counted},
+    base::{data::counted_objects, kinds},
     deletion::{
         plan::{self, Fate, Hold},
         why::{Cause, Controller, Explanation, Place},

@@ -121,7 +121,10 @@ async fn each_deletion_is_one_trace(apart: bool, protocol: &str) {
     let lines: Vec<Value> =
         log.lines().filter(|line| !line.starts_with("---")).map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(
-        lines.iter().filter(|line| line["trace_id"] == trace && text(&line["message"]).starts_with("removed the finalizer")).count(),
+        lines
+            .iter()
+            .filter(|line| line["trace_id"] == trace && text(&line["message"]).starts_with("removed the finalizer"))
+            .count(),
         2,
         "{log}"
     );

@@ -102,6 +102,8 @@ async fn it_leads_from_an_application_to_the_controller_that_is_gone() {
     )
     .await;
     let answer: Value = serde_json::from_str(&site.cli("why app/shop -o json").await).unwrap();
+    assert_eq!(answer["cluster"], "edge");
+    site.cli_says("why app/shop", &["To finish it, run this on Cluster edge: kubectl patch"]).await;
     obey(text(&answer["command"]), &shared().await.edge, &site.services.files).await;
     site.hub.until_gone("uapp/shop").await;
 }
