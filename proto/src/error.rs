@@ -14,7 +14,7 @@ pub fn status_of(problem: Problem) -> Status {
         Reason::ReadOnly => Code::FailedPrecondition,
         Reason::NotFound | Reason::ClusterNotFound => Code::NotFound,
         Reason::Refused | Reason::Suspended | Reason::ClusterDraining => Code::FailedPrecondition,
-        reason if reason.needs_a_person() => Code::FailedPrecondition,
+        reason if reason.needs_user_action() => Code::FailedPrecondition,
         _ => Code::Unavailable,
     };
     let details = ErrorDetails::with_error_info(problem.reason.as_str(), GROUP, HashMap::new());

@@ -13,7 +13,7 @@ use unmoor_model::{
 use unmoor_proto::v1::*;
 
 use crate::{
-    flags::Caution,
+    flags::ConfirmFlags,
     output::{self, Output, say, table},
 };
 
@@ -56,7 +56,7 @@ enum Command {
         /// The name of the ApplicationSet
         name: String,
         #[command(flatten)]
-        caution: Caution,
+        confirm: ConfirmFlags,
     },
 }
 
@@ -73,10 +73,10 @@ pub async fn run(AppSetArgs { command, namespace, server, output }: AppSetArgs) 
             list(&client, &output, ListApplicationSetsRequest { namespace, all_namespaces, ..Default::default() }).await
         }
         Command::Generate { file: Some(file), .. } => {
-            plan(&client, &output, supposed(&file, &namespace)?).await.map(drop)
+            plan(&client, &output, request_from_file(&file, &namespace)?).await.map(drop)
         }
         Command::Generate { name, .. } => plan(&client, &output, stored(name.unwrap_or_default())).await.map(drop),
-        Command::Approve { name, caution } => {
+        Command::Approve { name, confirm } => {
             let request = stored(name);
             let planned = plan(&client, &output, request.clone()).await?.into_iter();
             let uids: Vec<_> = planned
@@ -84,10 +84,10 @@ pub async fn run(AppSetArgs { command, namespace, server, output }: AppSetArgs) 
                 .map(|it| it.uid)
                 .collect();
             ensure!(
-                caution.dry_run || !uids.is_empty(),
+                confirm.dry_run || !uids.is_empty(),
                 "no Application of this ApplicationSet is waiting for approval"
             );
-            if caution.allows(&format!("Delete {}, with their objects?", counted(uids.len(), "Application")))? {
+            if confirm.allows(&format!("Delete {}, with their objects?", counted(uids.len(), "Application")))? {
                 let request = ApproveApplicationSetRequest { application_set: request.application_set, uids };
                 let count = client.call(client.sets().approve_application_set(request)).await?.approved_count;
                 output.tell(format!("Approved the deletion of {}.", counted(count as usize, "Application")))?;
@@ -98,7 +98,7 @@ pub async fn run(AppSetArgs { command, namespace, server, output }: AppSetArgs) 
 }
 
 /// Builds the request for a preview of the ApplicationSet in `file`.
-fn supposed(file: &std::path::Path, namespace: &str) -> anyhow::Result<PlanApplicationSetRequest> {
+fn request_from_file(file: &std::path::Path, namespace: &str) -> anyhow::Result<PlanApplicationSetRequest> {
     let name = file.display().to_string();
     let set = parse_one(&name, &std::fs::read(file).with_context(|| format!("cannot read {name}"))?)?;
     ensure!(set["kind"] == "ApplicationSet", "{name} is not an ApplicationSet");

@@ -41,7 +41,7 @@ pub struct Installation {
 
 /// The flags of every command that deletes.
 #[derive(Args)]
-pub struct Caution {
+pub struct ConfirmFlags {
     /// Print the plan, and change nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -50,7 +50,7 @@ pub struct Caution {
     pub yes: bool,
 }
 
-impl Caution {
+impl ConfirmFlags {
     /// Asks for confirmation, unless a flag has decided. Call this after printing the plan.
     /// Returns `false` for a dry run, and an error if the user declines or standard input is closed.
     pub fn allows(&self, question: &str) -> anyhow::Result<bool> {

@@ -6,7 +6,7 @@ use unmoor_model::AppRef;
 use unmoor_proto::v1::*;
 
 use crate::{
-    flags::Caution,
+    flags::ConfirmFlags,
     output::{self, Output, age, say, table},
 };
 
@@ -34,18 +34,18 @@ struct Chosen {
     /// The name of the leftover. You can use the Application's name if it has only one leftover
     name: String,
     #[command(flatten)]
-    caution: Caution,
+    confirm: ConfirmFlags,
 }
 
 pub async fn run(LeftoversArgs { command, server, output }: LeftoversArgs) -> anyhow::Result<()> {
     let client = server.connect().await?;
     match command {
         None => list(&client, &output).await,
-        Some(Command::Sweep(Chosen { name, caution })) => {
+        Some(Command::Sweep(Chosen { name, confirm })) => {
             let plan =
                 client.call(client.applications().sweep_leftover(SweepLeftoverRequest { name, dry_run: true })).await?;
             output.show(&plan, || plan.preview.iter().try_for_each(output::plan))?;
-            if caution.allows(&format!("Delete the objects of the leftover {}, as shown above?", plan.name))? {
+            if confirm.allows(&format!("Delete the objects of the leftover {}, as shown above?", plan.name))? {
                 client
                     .call(
                         client.applications().sweep_leftover(SweepLeftoverRequest { name: plan.name, dry_run: false }),
@@ -55,7 +55,7 @@ pub async fn run(LeftoversArgs { command, server, output }: LeftoversArgs) -> an
             }
             Ok(())
         }
-        Some(Command::Forget(Chosen { name, caution })) => {
+        Some(Command::Forget(Chosen { name, confirm })) => {
             let plan = client
                 .call(client.applications().forget_leftover(ForgetLeftoverRequest { name, dry_run: true }))
                 .await?;
@@ -65,7 +65,7 @@ pub async fn run(LeftoversArgs { command, server, output }: LeftoversArgs) -> an
             };
             output
                 .show(&plan, || plan.preview.iter().try_for_each(output::plan).and(say(effect(plan.removes_marks))))?;
-            if caution.allows(&format!("Forget the leftover {}?", plan.name))? {
+            if confirm.allows(&format!("Forget the leftover {}?", plan.name))? {
                 let request = ForgetLeftoverRequest { name: plan.name, dry_run: false };
                 output.tell(format!(
                     "Unmoor will no longer track the leftover {}.",

@@ -14,7 +14,7 @@ use unmoor_proto::{
     v1::{cluster_service_server::ClusterService, *},
 };
 use unmoor_runtime::{
-    Caller, News,
+    Caller, StreamEvent,
     grpc::{Reply, Streamed, reply},
     namespace_of, unless_dry,
 };
@@ -78,10 +78,10 @@ impl ClusterService for Api {
             let (caller, control) = (caller.clone(), control.clone());
             async move {
                 let news = match news {
-                    News::CaughtUp => watch_clusters_response::News::CaughtUp(true),
+                    StreamEvent::CaughtUp => watch_clusters_response::News::CaughtUp(true),
                     _ if !caller.sees::<api::Cluster>(&control).await.map_err(status_of)? => return Ok(None),
-                    News::Changed(cluster) => watch_clusters_response::News::Changed(cluster),
-                    News::Removed(cluster) => watch_clusters_response::News::Removed(cluster),
+                    StreamEvent::Changed(cluster) => watch_clusters_response::News::Changed(cluster),
+                    StreamEvent::Removed(cluster) => watch_clusters_response::News::Removed(cluster),
                 };
                 Ok(Some(WatchClustersResponse { news: Some(news) }))
             }

@@ -76,7 +76,7 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, sources: 
         feed: unmoor_runtime::Feed::default(),
         live_list: Fresh::default(),
     });
-    runtime.mirror(&registry, |registry| &registry.clusters);
+    runtime.run_cache(&registry, |registry| &registry.clusters);
     runtime.spawn_with("the watch of Secrets", &registry, |registry| async move { registry.follow_rotation().await });
     registry.clusters.ready().await;
     let span = |name: &String| tracing::info_span!("attend", cluster = name);

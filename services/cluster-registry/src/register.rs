@@ -129,7 +129,7 @@ impl Registry {
             tokio::try_join!(applications.fetch_all(), sets.fetch_all(), self.inventories(), self.live_fleet())?;
         others.retain(|other| other.name != cluster.name);
         let mut dependents = BTreeMap::<AppRef, Dependent>::new();
-        for inventory in inventories.iter().filter(|inventory| lookup::carries(cluster, &inventory.spec)) {
+        for inventory in inventories.iter().filter(|inventory| lookup::was_deployed_through(cluster, &inventory.spec)) {
             let dependent = dependents.entry(inventory.spec.application.clone()).or_default();
             (dependent.inventory, dependent.object_count) =
                 (inventory.name().to_owned(), inventory.spec.entries.len() as i32);

@@ -78,7 +78,7 @@ impl Writer<'_> {
         let key = &verdict.entry.key;
         match &verdict.fate {
             Fate::Delete => self.delete(inventory, verdict, inventory.cluster.identity == facts.hub).await,
-            Fate::Keep => self.patch(marks::erasure()).await.map(|_| Effect::Settled),
+            Fate::Keep => self.patch(marks::removal_patch()).await.map(|_| Effect::Settled),
             Fate::HandOver(claimant) => {
                 self.patch(claimant.marks(&facts.installation, key, self.live)).await?;
                 let owner = claimant.owner(&facts.installation, key, self.live);

@@ -9,7 +9,7 @@ use unmoor_model::{
     api::{Inventory, InventorySpec, Selector, Stored, Time},
     base::text::{counted, some_of},
     deletion::{
-        leftover::{Chore, chore, is_used},
+        leftover::{LeftoverStep, is_used, next_step},
         outcome::obstacle,
     },
 };
@@ -20,7 +20,7 @@ use crate::{Pruner, report::Notice};
 
 impl Pruner {
     pub(crate) fn enqueue_if_leftover(&self, inventory: &Inventory) {
-        if self.applications.has_left(&inventory.spec) || inventory.spec.has_retained() {
+        if self.applications.is_unused(&inventory.spec) || inventory.spec.has_retained() {
             self.queue.add(inventory.name().to_owned());
         }
     }
@@ -50,34 +50,34 @@ impl Pruner {
 
     async fn do_chore(&self, inventory: &Arc<Inventory>) -> Result<Action, Problem> {
         let (spec, now) = (&inventory.spec, Timestamp::now());
-        let has_left = self.applications.has_left(spec);
+        let is_unused = self.applications.is_unused(spec);
         let has_retained = spec.has_retained();
-        if !has_left && !has_retained {
+        if !is_unused && !has_retained {
             return Ok(Action::AwaitChange);
         }
         let cluster = self.fleet.locate(&spec.cluster).await;
-        let due = if has_left { chore(spec, &cluster, self.retention, now) } else { Chore::Rest };
+        let due = if is_unused { next_step(spec, &cluster, self.retention, now) } else { LeftoverStep::Nothing };
         match due {
-            Chore::Rest if has_retained && cluster.answers() && !self.runtime.hub.is_read_only => {
+            LeftoverStep::Nothing if has_retained && cluster.answers() && !self.runtime.hub.is_read_only => {
                 return self.review_retained(inventory).await.map(|()| Action::RequeueAfter(RESYNC));
             }
-            Chore::Rest => return Ok(Action::RequeueAfter(REREAD)),
+            LeftoverStep::Nothing => return Ok(Action::RequeueAfter(REREAD)),
             // A Cluster may just have been deleted. Removing the finalizers from its Applications is more urgent, so
             // this write must not compete with that for the hub.
-            Chore::StartExpiry if self.fleet_changed_at.lock().elapsed() < REREAD / 2 => {
+            LeftoverStep::StartExpiry if self.fleet_changed_at.lock().elapsed() < REREAD / 2 => {
                 return Ok(Action::RequeueAfter(REREAD / 2));
             }
-            Chore::Work => self.work_off(inventory).await?,
-            Chore::StartExpiry | Chore::StopExpiry => {
-                let since = (due == Chore::StartExpiry).then_some(Time(now));
+            LeftoverStep::Work => self.carry_out_intent(inventory).await?,
+            LeftoverStep::StartExpiry | LeftoverStep::StopExpiry => {
+                let since = (due == LeftoverStep::StartExpiry).then_some(Time(now));
                 self.inventories.edit_spec(inventory, |spec| spec.unregistered_since.clone_from(&since)).await?;
             }
-            Chore::Discard | Chore::Expire => self.discard(inventory, now).await?,
+            LeftoverStep::Discard | LeftoverStep::Expire => self.discard(inventory, now).await?,
         }
         Ok(Action::RetryWithBackoff(REREAD))
     }
 
-    async fn work_off(&self, inventory: &Arc<Inventory>) -> Result<(), Problem> {
+    async fn carry_out_intent(&self, inventory: &Arc<Inventory>) -> Result<(), Problem> {
         if inventory.spec.intent.is_none() {
             return self.rebuild(&*self.reach(&inventory.spec.cluster).await?, inventory.clone()).await.map(drop);
         }
@@ -89,7 +89,7 @@ impl Pruner {
         let (spec, name) = (&inventory.spec, &inventory.spec.application);
         if !spec.is_empty() {
             let cluster = self.fleet.confirm(&Selector::Identity(spec.cluster.identity.clone())).await;
-            if chore(spec, &cluster, self.retention, now) != Chore::Expire {
+            if next_step(spec, &cluster, self.retention, now) != LeftoverStep::Expire {
                 return Ok(());
             }
         }

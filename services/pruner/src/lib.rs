@@ -8,8 +8,8 @@ mod explain;
 mod facts;
 mod grpc;
 mod leftovers;
-mod pass;
 mod preview;
+mod prune;
 mod report;
 mod untracked;
 
@@ -89,8 +89,8 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: 
         outcomes: runtime.metrics.counters("unmoor_pruned_objects", "What the pruner did to objects, by outcome"),
         notices,
     });
-    runtime.mirror(&pruner, |it| &it.inventories);
-    runtime.mirror(&pruner, |it| &it.applications);
+    runtime.run_cache(&pruner, |it| &it.inventories);
+    runtime.run_cache(&pruner, |it| &it.applications);
     runtime.spawn_with("the cache of cluster lookups", &pruner, |it| async move { it.fleet.run().await });
     runtime.spawn_with("the Kubernetes Events", &pruner, |it| async move { it.record_events(unsent).await });
     tokio::join!(pruner.inventories.ready(), pruner.applications.ready());

@@ -30,7 +30,7 @@ impl Pruner {
                     Line::new(entry, Outcome::Waiting, "Unmoor cannot check it now, and keeps track of it until it can")
                 };
                 (
-                    supposing(stored.spec.clone(), &suppose).entries_with_intent().map(unread).collect(),
+                    with_assumed_intent(stored.spec.clone(), &suppose).entries_with_intent().map(unread).collect(),
                     Some(problem.into()),
                 )
             }
@@ -55,7 +55,7 @@ impl Pruner {
         let (found, gaps) = self.list_marked(&target, &stored.spec).await;
         let mut spec = stored.spec.clone();
         spec.take_in(&found);
-        let (spec, mut facts) = (supposing(spec, suppose), self.no_facts());
+        let (spec, mut facts) = (with_assumed_intent(spec, suppose), self.no_facts());
         let subject = Subject { stored, spec: &spec, along_with };
         self.gather(&target, subject, &mut facts).await?;
         // A real pass reads a Namespace or CRD only when its turn comes. A preview must read all of them now, to show
@@ -70,7 +70,7 @@ impl Pruner {
 }
 
 /// Returns the Inventory with the intent that the request assumes.
-fn supposing(mut spec: InventorySpec, suppose: &Option<Suppose>) -> InventorySpec {
+fn with_assumed_intent(mut spec: InventorySpec, suppose: &Option<Suppose>) -> InventorySpec {
     // The assumed intent is dated long ago, so that the plan does not wait for writes that may still be in flight.
     let since = Timestamp::UNIX_EPOCH;
     if matches!(suppose, Some(Suppose::Teardown(true) | Suppose::Orphan(true) | Suppose::Deletion(true))) {

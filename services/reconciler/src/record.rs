@@ -97,12 +97,12 @@ impl Records {
         cause: &str,
     ) -> Result<(), Interrupt> {
         let now = Timestamp::now();
-        self.inventories.edit_as_judged(inventory, |spec| spec.set_intent_without_hooks(action, cause, now)).await
+        self.inventories.edit_if_unchanged(inventory, |spec| spec.set_intent_without_hooks(action, cause, now)).await
     }
 
     pub(crate) fn leftovers(&self) -> Vec<(Arc<Inventory>, Summary)> {
         let listed = |inventory: Arc<Inventory>| {
-            summary(&inventory.spec, !self.applications.has_left(&inventory.spec)).map(|summary| (inventory, summary))
+            summary(&inventory.spec, !self.applications.is_unused(&inventory.spec)).map(|summary| (inventory, summary))
         };
         self.inventories.all().into_iter().filter_map(listed).collect()
     }

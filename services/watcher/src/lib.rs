@@ -55,7 +55,7 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder) {
         queue: queue.clone(),
         replicas: Mutex::default(),
     });
-    runtime.mirror(&watcher, |watcher| &watcher.inventories);
+    runtime.run_cache(&watcher, |watcher| &watcher.inventories);
     runtime.spawn_with("the cache of cluster lookups", &watcher, |watcher| async move { watcher.fleet.run().await });
     runtime.spawn_with("the cleanup of tree caches", &watcher, |watcher| async move {
         watcher.drop_idle_tree_caches().await

@@ -20,7 +20,7 @@ use unmoor_model::{
     sync::{comparison::IgnoreRandomValues, ownership::OwnershipContext, policy},
 };
 
-use crate::world::{Next, Pass, World};
+use crate::world::{Next, ReconcileResult, World};
 
 /// What a pass has read at its start, and found since.
 pub struct Stage {
@@ -84,7 +84,7 @@ impl World {
         };
         let (revision, step) = (self.head().to_string(), if render.is_ok() { Step::Apply } else { Step::Report });
         let (problem, render) = (render.as_ref().err().cloned(), render.unwrap_or_default());
-        Next::Continue(Pass::Application(Box::new(Stage {
+        Next::Continue(ReconcileResult::Application(Box::new(Stage {
             step,
             application,
             inventory,
@@ -111,7 +111,7 @@ impl World {
             },
             Step::Report => return self.report(name, stage),
         };
-        Next::Continue(Pass::Application(Box::new(stage)))
+        Next::Continue(ReconcileResult::Application(Box::new(stage)))
     }
 
     fn apply_render(&mut self, stage: &mut Stage) -> Step {
@@ -228,7 +228,7 @@ impl World {
     fn report(&mut self, name: &AppRef, mut stage: Stage) -> Next {
         let (application, node) = (stage.application.clone(), Node::Application(name.clone()));
         let mut status = application.status.clone().unwrap_or_default();
-        let mut pass = api::Pass::at(stage.began);
+        let mut pass = api::ReconcileResult::at(stage.began);
         status.sync.status = SyncState::Unknown;
         if !stage.problem.as_ref().is_some_and(|problem| problem.reason.is_about_source()) {
             let cluster = stage.inventory.cluster.identity.clone();

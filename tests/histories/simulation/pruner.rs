@@ -84,7 +84,7 @@ impl World {
         }
         match &verdict.fate {
             Fate::Delete => self.delete(cluster, key),
-            Fate::Keep => self.patch(cluster, key, &marks::erasure()),
+            Fate::Keep => self.patch(cluster, key, &marks::removal_patch()),
             Fate::HandOver(claimant) => {
                 self.count(if key.is_child() { "child handed over" } else { "object handed over" });
                 self.patch(cluster, key, &claimant.marks(&self.hub.installation, key, verdict.live.unwrap()));

@@ -10,7 +10,7 @@ use unmoor_model::{
     deletion::app_tree::{AppTree, HubState, Node},
 };
 
-use crate::world::{Next, Pass, World};
+use crate::world::{Next, ReconcileResult, World};
 
 /// A pass that has created and updated, and has yet to delete and report.
 pub struct Stage {
@@ -48,11 +48,11 @@ impl World {
             written.push(self.applications[&application.reference()].clone());
         }
         let result = plan.result(commits, &written);
-        Next::Continue(Pass::Set(Box::new(Stage { set, plan, result, began: self.now() })))
+        Next::Continue(ReconcileResult::Set(Box::new(Stage { set, plan, result, began: self.now() })))
     }
 
     pub fn continue_set(&mut self, name: &AppRef, Stage { set, mut plan, result, began }: Stage) -> Next {
-        let (node, mut pass) = (Node::Set(name.clone()), api::Pass::at(began));
+        let (node, mut pass) = (Node::Set(name.clone()), api::ReconcileResult::at(began));
         let (assumed, deleter) = set.with_result(result.clone());
         if plan.having(&Fate::Dropped).next().is_some() {
             let mut state = self.state();

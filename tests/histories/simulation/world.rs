@@ -37,14 +37,14 @@ pub struct Snapshot {
 }
 
 /// Where a pass stands between two of its steps.
-pub enum Pass {
+pub enum ReconcileResult {
     Application(Box<application::Stage>),
     Set(Box<set::Stage>),
 }
 
 /// What a step leads to.
 pub enum Next {
-    Continue(Pass),
+    Continue(ReconcileResult),
     /// The pass is over, and another follows after any change.
     Retry,
     /// The pass is over, and another follows after a commit or a change to this node.
@@ -66,7 +66,7 @@ pub struct World {
     pub waits: BTreeMap<Node, unmoor_model::Problem>,
     pub dry_runs: Vec<DryRun>,
     pub tally: BTreeMap<&'static str, usize>,
-    passes: BTreeMap<Node, Pass>,
+    passes: BTreeMap<Node, ReconcileResult>,
     due: BTreeSet<Node>,
     retrying: BTreeSet<Node>,
     /// Counts steps. It is the time in milliseconds.
@@ -231,9 +231,11 @@ impl World {
         }
         self.clock += 1;
         let next = match (&node, pass) {
-            (Node::Application(name), Some(Pass::Application(stage))) => self.continue_application(name, *stage),
+            (Node::Application(name), Some(ReconcileResult::Application(stage))) => {
+                self.continue_application(name, *stage)
+            }
             (Node::Application(name), _) => self.begin_application(name),
-            (Node::Set(name), Some(Pass::Set(stage))) => self.continue_set(name, *stage),
+            (Node::Set(name), Some(ReconcileResult::Set(stage))) => self.continue_set(name, *stage),
             (Node::Set(name), _) => self.begin_set(name),
         };
         // A pass that is under way may have looked before this write, so it is repeated too.

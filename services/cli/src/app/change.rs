@@ -11,9 +11,9 @@ use unmoor_model::{
 };
 use unmoor_proto::v1::*;
 
-use super::{Patience, Session, SyncOptions, key};
+use super::{Session, SyncOptions, WaitFlags, key};
 use crate::{
-    flags::Caution,
+    flags::ConfirmFlags,
     output::{self, columns, say},
 };
 
@@ -42,7 +42,7 @@ impl Session {
         rollback: Option<u32>,
         options: &SyncOptions,
     ) -> anyhow::Result<()> {
-        let &SyncOptions { prune, wait, ref caution, ref patience } = options;
+        let &SyncOptions { prune, wait, ref confirm, ref waiting } = options;
         let request = |dry_run, revision| SyncApplicationRequest {
             application: self.named(name),
             prune,
@@ -52,14 +52,14 @@ impl Session {
             rollback,
         };
         let plan = self.client.call(self.client.applications().sync_application(request(true, String::new()))).await?;
-        let is_shown = prune || caution.dry_run || !plan.teardowns.is_empty();
+        let is_shown = prune || confirm.dry_run || !plan.teardowns.is_empty();
         if is_shown {
             self.output.show(&plan, || {
                 say(format!("Revision {} has {} to apply.", plan.revision, counted(plan.changes.len(), "object")))?;
                 columns(plan.changes.iter().map(|it| [it.action.clone(), key(&it.object), it.reason.clone()]))?;
                 plan.prune.iter().chain(&plan.teardowns).try_for_each(output::plan)
             })?;
-            if !caution.allows(&format!("Sync Application {name}, with the deletions shown above?"))? {
+            if !confirm.allows(&format!("Sync Application {name}, with the deletions shown above?"))? {
                 return Ok(());
             }
         }
@@ -70,7 +70,7 @@ impl Session {
         // Sync IDs are timestamps. A later request replaces this one, so the result of a later request also counts.
         let asked = |id: &str| id.parse::<jiff::Timestamp>().ok();
         let ended =
-            self.follow(name, patience, |it| asked(&it.last_sync_id) >= asked(&id) || it.delete_time.is_some()).await?;
+            self.follow(name, waiting, |it| asked(&it.last_sync_id) >= asked(&id) || it.delete_time.is_some()).await?;
         let Some(ended) = ended.filter(|it| it.delete_time.is_none()) else {
             bail!("Application {name} was deleted during the sync")
         };
@@ -96,14 +96,14 @@ impl Session {
         // Ready. In those cases `--wait` waits only for the objects to become healthy.
         let is_whole = objects.is_empty() && rollback.is_none();
         if wait && !is_whole {
-            let limit = humantime::format_duration(patience.timeout);
+            let limit = humantime::format_duration(waiting.timeout);
             let late = |_| {
                 anyhow!(
                     "timed out after {limit} waiting for the objects of Application {name} to become Healthy. \
                      To see which are not, run `unmoor app tree {name}`."
                 )
             };
-            tokio::time::timeout(patience.timeout, self.until_all_runs(name)).await.map_err(late)??;
+            tokio::time::timeout(waiting.timeout, self.wait_until_healthy(name)).await.map_err(late)??;
         }
         if let Some(number) = rollback {
             return self
@@ -112,7 +112,7 @@ impl Session {
         }
         let is_settled = |it: &Application| it.ready || it.delete_time.is_some() || !is_under_way(it);
         let wait = wait && is_whole;
-        let ended = if wait { self.follow(name, patience, is_settled).await?.unwrap_or_default() } else { ended };
+        let ended = if wait { self.follow(name, waiting, is_settled).await?.unwrap_or_default() } else { ended };
         ensure!(
             ended.ready || !wait,
             "Application {name} is not Ready, and waiting longer will not help ({}): {}",
@@ -130,8 +130,8 @@ impl Session {
         &self,
         name: &str,
         orphan: bool,
-        caution: &Caution,
-        wait: Option<&Patience>,
+        confirm: &ConfirmFlags,
+        wait: Option<&WaitFlags>,
     ) -> anyhow::Result<()> {
         let request = |dry_run, uid: &str| DeleteApplicationRequest {
             application: self.named(name),
@@ -146,21 +146,21 @@ impl Session {
                 previews => previews.iter().try_for_each(output::plan),
             })?,
             // The pruner makes the plan. With `--yes`, the deletion must be possible even while the pruner is down.
-            Err(problem) if caution.yes && !caution.dry_run => self
+            Err(problem) if confirm.yes && !confirm.dry_run => self
                 .output
                 .tell(format!("Continuing without a plan, because --yes was given. The plan failed: {problem}"))?,
             Err(problem) => return Err(problem.into()),
         }
-        if !caution.allows(&format!("Delete Application {name}?"))? {
+        if !confirm.allows(&format!("Delete Application {name}?"))? {
             return Ok(());
         }
         self.client.call(self.client.applications().delete_application(request(false, &uid))).await?;
-        let Some(patience) = wait else { return self.output.tell(format!("Application {name} is being deleted.")) };
-        self.follow(name, patience, |it| it.uid != uid).await?;
+        let Some(waiting) = wait else { return self.output.tell(format!("Application {name} is being deleted.")) };
+        self.follow(name, waiting, |it| it.uid != uid).await?;
         self.output.tell(format!("Application {name} is gone."))
     }
 
-    pub(super) async fn approve(&self, name: &str, caution: &Caution) -> anyhow::Result<()> {
+    pub(super) async fn approve(&self, name: &str, confirm: &ConfirmFlags) -> anyhow::Result<()> {
         let request = |dry_run, uids| ApprovePruneRequest { application: self.named(name), uids, dry_run };
         let plan = self.client.call(self.client.applications().approve_prune(request(true, Vec::new()))).await?;
         let preview = plan.preview.clone().unwrap_or_default();
@@ -168,7 +168,7 @@ impl Session {
         let waiting = unmoor_proto::lines(preview.outcomes).into_iter().filter(|line| line.outcome.awaits_approval());
         let (uids, keys): (Vec<_>, Vec<_>) = waiting.filter_map(|line| Some((line.uid?.0, line.key))).unzip();
         ensure!(!uids.is_empty(), "no object of Application {name} is waiting for approval");
-        if caution.allows(&format!("Delete {}?", counted_objects(&keys)))? {
+        if confirm.allows(&format!("Delete {}?", counted_objects(&keys)))? {
             let reply = self.client.call(self.client.applications().approve_prune(request(false, uids))).await?;
             self.output
                 .tell(format!("Approved the deletion of {}.", counted(reply.approved_count as usize, "object")))?;
@@ -177,7 +177,7 @@ impl Session {
     }
 
     /// Waits until the Application's objects are healthy, even if they differ from Git. Fails if one is Degraded.
-    async fn until_all_runs(&self, name: &str) -> anyhow::Result<()> {
+    async fn wait_until_healthy(&self, name: &str) -> anyhow::Result<()> {
         loop {
             // Sleep before the first read, to give the watcher time to see the objects that were just applied.
             tokio::time::sleep(POLL).await;
@@ -205,12 +205,12 @@ impl Session {
     async fn follow(
         &self,
         name: &str,
-        patience: &Patience,
+        waiting: &WaitFlags,
         is_done: impl Fn(&Application) -> bool,
     ) -> anyhow::Result<Option<Application>> {
         let began = tokio::time::Instant::now();
         let mut said = String::new();
-        while began.elapsed() < patience.timeout {
+        while began.elapsed() < waiting.timeout {
             let application = match self.get(name).await {
                 Err(problem) if problem.reason == Reason::NotFound => return Ok(None),
                 reply => reply?.application.unwrap_or_default(),
@@ -231,7 +231,7 @@ impl Session {
         bail!(
             "timed out after {} waiting for Application {name}. Unmoor continues the work. To see what it is \
              waiting for, run `unmoor app get {name}`, or for a deletion `unmoor why application/{name}`.",
-            humantime::format_duration(patience.timeout)
+            humantime::format_duration(waiting.timeout)
         )
     }
 }

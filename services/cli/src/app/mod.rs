@@ -11,7 +11,7 @@ use unmoor_client::{Client, Server};
 use unmoor_model::ObjectKey;
 use unmoor_proto::v1::{Application, ApplicationRef, GetApplicationRequest, GetApplicationResponse};
 
-use crate::{flags::Caution, output::Output};
+use crate::{flags::ConfirmFlags, output::Output};
 
 pub use show::DiffExit;
 
@@ -111,16 +111,16 @@ enum Command {
         #[arg(long)]
         wait: bool,
         #[command(flatten)]
-        caution: Caution,
+        confirm: ConfirmFlags,
         #[command(flatten)]
-        patience: Patience,
+        waiting: WaitFlags,
     },
     /// Approve a prune that is waiting. The approval covers only the objects that this command lists
     Approve {
         /// The name of the Application
         name: String,
         #[command(flatten)]
-        caution: Caution,
+        confirm: ConfirmFlags,
     },
 }
 
@@ -133,13 +133,13 @@ struct SyncOptions {
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
-    caution: Caution,
+    confirm: ConfirmFlags,
     #[command(flatten)]
-    patience: Patience,
+    waiting: WaitFlags,
 }
 
 #[derive(Args)]
-struct Patience {
+struct WaitFlags {
     /// How long this command waits. After a timeout, Unmoor continues the work
     #[arg(long, value_name = "DURATION", default_value = "16m", value_parser = humantime::parse_duration)]
     timeout: Duration,
@@ -168,10 +168,10 @@ pub async fn run(AppArgs { command, namespace, server, output }: AppArgs) -> any
         Command::Sync { name, resource, options } => session.sync(&name, resource, None, &options).await,
         Command::History { name } => session.history(&name).await,
         Command::Rollback { name, number, options } => session.roll_back(&name, number, &options).await,
-        Command::Delete { name, orphan, wait, caution, patience } => {
-            session.delete(&name, orphan, &caution, wait.then_some(&patience)).await
+        Command::Delete { name, orphan, wait, confirm, waiting } => {
+            session.delete(&name, orphan, &confirm, wait.then_some(&waiting)).await
         }
-        Command::Approve { name, caution } => session.approve(&name, &caution).await,
+        Command::Approve { name, confirm } => session.approve(&name, &confirm).await,
     }
 }
 

@@ -9,7 +9,7 @@ use unmoor_proto::v1::{plan_request::Suppose, *};
 
 use self::add::{AddArgs, add};
 use crate::{
-    flags::Caution,
+    flags::ConfirmFlags,
     output::{self, Output, say, table},
 };
 
@@ -45,7 +45,7 @@ enum Command {
         /// The name of the Cluster
         name: String,
         #[command(flatten)]
-        caution: Caution,
+        confirm: ConfirmFlags,
     },
     /// Accept a rebuilt cluster at a Cluster's address, and deploy the Cluster's Applications to it
     Rebind {
@@ -62,7 +62,7 @@ pub async fn run(ClusterArgs { command, server, output }: ClusterArgs) -> anyhow
     match command {
         Command::Add(args) => add(&client, &output, args).await,
         Command::List { selector } => list(&client, &output, selector.unwrap_or_default()).await,
-        Command::Remove { name, caution } => remove(&client, &output, name, &caution).await,
+        Command::Remove { name, confirm } => remove(&client, &output, name, &confirm).await,
         Command::Rebind { name } => {
             let reply =
                 client.call(client.clusters().rebind_cluster(RebindClusterRequest { name: name.clone() })).await?;
@@ -102,7 +102,7 @@ async fn list(client: &Client, output: &Output, selector: String) -> anyhow::Res
     table(header, all.clusters.iter().cloned().map(row))
 }
 
-async fn remove(client: &Client, output: &Output, name: String, caution: &Caution) -> anyhow::Result<()> {
+async fn remove(client: &Client, output: &Output, name: String, confirm: &ConfirmFlags) -> anyhow::Result<()> {
     let request = |dry_run| RemoveClusterRequest { name: name.clone(), dry_run };
     let plan = client.call(client.clusters().remove_cluster(request(true))).await?;
     let cluster = plan.cluster.clone().unwrap_or_default();
@@ -119,7 +119,7 @@ async fn remove(client: &Client, output: &Output, name: String, caution: &Cautio
             output::plan(&client.call(client.pruner().plan(request)).await?.preview.unwrap_or_default())?;
         }
     }
-    if caution.allows(&format!("Remove Cluster {name}?"))? {
+    if confirm.allows(&format!("Remove Cluster {name}?"))? {
         client.call(client.clusters().remove_cluster(request(false))).await?;
         output.tell(format!("Cluster {name} is {}.", if cluster.drains { "draining" } else { "removed" }))?;
     }

@@ -27,7 +27,7 @@ pub async fn run(args: DemoArgs) -> anyhow::Result<()> {
         say(format!("You can watch the demo at http://{}/", port.address()))?;
         story::play(&mut stage, args.applications.into()).await.map_err(|error| stage.with_log(&error))?;
         if args.keep {
-            say(stage.invitation()?)?;
+            say(stage.usage_hints()?)?;
             say(format!("The web page is at http://{}/", port.address()))?;
             std::future::pending::<()>().await;
         }

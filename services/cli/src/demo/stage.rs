@@ -119,7 +119,7 @@ impl Stage {
         Ok((page, port))
     }
 
-    pub fn invitation(&self) -> anyhow::Result<String> {
+    pub fn usage_hints(&self) -> anyhow::Result<String> {
         let folder = |program: std::path::PathBuf| program.parent().unwrap_or(&program).display().to_string();
         let (unmoor, kubectl) = (folder(std::env::current_exe()?), folder(find_tool("kubectl")?));
         Ok(format!(

@@ -109,8 +109,8 @@ async fn death_of_a_cluster(stage: &mut Stage, count: usize) -> anyhow::Result<L
         "\n4. Cluster west runs ledger and {count} more Applications. The cluster goes down, and then those {count} \
          Applications are deleted."
     ))?;
-    let doomed: Vec<_> = (1..=count).map(|number| format!("team-{number}")).collect();
-    let names = || doomed.iter().map(String::as_str).chain(["ledger"]);
+    let to_delete: Vec<_> = (1..=count).map(|number| format!("team-{number}")).collect();
+    let names = || to_delete.iter().map(String::as_str).chain(["ledger"]);
     names().try_for_each(|name| stage.git.write(&format!("{name}/settings.yaml"), config_map(name)))?;
     stage.git.commit()?;
     stage.register(&stage.west).await?;
@@ -124,8 +124,10 @@ async fn death_of_a_cluster(stage: &mut Stage, count: usize) -> anyhow::Result<L
 
     stage.west.kill().await?;
     let began = Instant::now();
-    futures::future::try_join_all(doomed.iter().map(async |name| delete(&stage.hub, &applications().join(name)).await))
-        .await?;
+    futures::future::try_join_all(
+        to_delete.iter().map(async |name| delete(&stage.hub, &applications().join(name)).await),
+    )
+    .await?;
     let is_waiting = |it: &Value| it["metadata"]["deletionTimestamp"].is_string() && reason(it) == "ClusterUnreachable";
     timed("the deleted Applications are terminating, and report ClusterUnreachable", began, async || {
         stage.count(count, is_waiting).await

@@ -20,7 +20,7 @@ use unmoor_model::{
 };
 
 use crate::{
-    flags::{Caution, Kubeconfig, dns_name},
+    flags::{ConfirmFlags, Kubeconfig, dns_name},
     output::printable,
 };
 
@@ -54,7 +54,7 @@ pub struct ImportArgs {
     #[arg(long, value_name = "APPLICATIONS", value_delimiter = ',')]
     take_over: Vec<String>,
     #[command(flatten)]
-    caution: Caution,
+    confirm: ConfirmFlags,
     #[command(flatten)]
     hub: Kubeconfig,
     #[command(flatten)]

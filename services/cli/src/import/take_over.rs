@@ -178,13 +178,13 @@ pub async fn run(args: &ImportArgs) -> anyhow::Result<()> {
         planned.iter().map(|it| [action(it), text(&it["kind"]).to_owned(), name(it).to_owned()]),
     )?;
     import.notes.iter().try_for_each(say)?;
-    if !args.caution.allows(&format!("Take over {} from Argo CD?", counted(names.len(), "Application")))? {
+    if !args.confirm.allows(&format!("Take over {} from Argo CD?", counted(names.len(), "Application")))? {
         return Ok(());
     }
 
     let installation = InstallationId(home.installation_id.clone());
     for application in &chosen {
-        give(
+        mark_for_take_over(
             &hub,
             application,
             &mark(&installation, &AppRef::new(&home.control_namespace, name(application)), &key(application)),
@@ -215,7 +215,7 @@ pub async fn run(args: &ImportArgs) -> anyhow::Result<()> {
 
 /// Pauses an Argo CD Application while it is not syncing, and annotates it with `mark`. The annotation proves to the
 /// reconciler that a user who may edit that Application has agreed to the take-over.
-async fn give(hub: &Api, application: &Value, mark: &str) -> anyhow::Result<()> {
+async fn mark_for_take_over(hub: &Api, application: &Value, mark: &str) -> anyhow::Result<()> {
     let path = collection(application).join(name(application));
     let pause = |found: Option<(&Value, &Live)>| match found {
         Some((it, live))

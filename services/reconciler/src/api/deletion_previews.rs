@@ -101,7 +101,7 @@ impl Api {
                     let Some(application) = tree.application(name) else { return Ok(plans) };
                     for inventory in self.inventories.of(&self.runtime.hub.namespace, name) {
                         if inventory.spec.is_bound_to(application) {
-                            match self.preview_end(application, &inventory, along_with).await {
+                            match self.preview_finalize(application, &inventory, along_with).await {
                                 // The teardown on a cluster that the Application has left may have just finished, which
                                 // deletes that Inventory.
                                 Err(problem) if problem.reason == Reason::NotFound => continue,
@@ -128,7 +128,7 @@ impl Api {
         Ok(plans)
     }
 
-    async fn preview_end(
+    async fn preview_finalize(
         &self,
         application: &Application,
         inventory: &Inventory,

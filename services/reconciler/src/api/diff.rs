@@ -19,7 +19,7 @@ impl Api {
         let (_, record, desired) = self.dry_run(&application, None).await?;
         let comparison = self.engine.compare(&application, &desired, record.spec(), true).await?;
         let applier = &Applier::new(&self.engine, &application.spec, &desired.target, record.spec())
-            .remembering(&comparison.previous);
+            .with_previous(&comparison.previous);
         let mut pairs = FuturesOrdered::new();
         for change in &comparison.changes {
             let (manifest, live) = (change.manifest, comparison.object(&change.manifest.key));

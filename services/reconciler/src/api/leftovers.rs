@@ -73,7 +73,7 @@ impl Api {
             spec.reopen_retained();
             spec.set_intent(action, cause, now);
         };
-        let written = self.inventories.edit_as_judged(leftover, set_intent).await;
+        let written = self.inventories.edit_if_unchanged(leftover, set_intent).await;
         self.queue.add(leftover.spec.application.clone());
         written.map_err(|interrupt| match interrupt {
             Interrupt::Stale(_) => changed(leftover),

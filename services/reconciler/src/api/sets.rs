@@ -24,7 +24,7 @@ use unmoor_runtime::{
 use super::{Api, Grpc};
 
 /// How long an approval waits for the approved deletions to begin before it replies.
-const DELETION_PATIENCE: Duration = Duration::from_secs(5);
+const DELETION_WAIT: Duration = Duration::from_secs(5);
 
 #[tonic::async_trait]
 impl ApplicationSetService for Grpc {
@@ -137,7 +137,7 @@ impl Api {
                 Fate::HandOver(claimant) => {
                     (GeneratedAction::HandOver, format!("it is no longer generated, and {claimant} claims it"))
                 }
-                Fate::Vanish(cluster) => (
+                Fate::DeleteWithoutTeardown(cluster) => (
                     GeneratedAction::Release,
                     format!("Cluster {cluster} was deleted, so the Application's objects stay"),
                 ),
@@ -197,6 +197,6 @@ impl Api {
             self.applications.named(&live.reference()).is_none_or(|now| now.is_terminating() || now.uid() != live.uid())
         };
         let mut changes = self.feed.changes();
-        let _ = tokio::time::timeout(DELETION_PATIENCE, changes.wait_for(|_| approved().all(is_deleted))).await;
+        let _ = tokio::time::timeout(DELETION_WAIT, changes.wait_for(|_| approved().all(is_deleted))).await;
     }
 }

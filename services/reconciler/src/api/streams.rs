@@ -9,7 +9,7 @@ use unmoor_proto::{
     from_timestamp, status_of,
     v1::{watch_applications_response as sent, *},
 };
-use unmoor_runtime::{Caller, News, grpc::Streamed, namespace_of};
+use unmoor_runtime::{Caller, StreamEvent, grpc::Streamed, namespace_of};
 
 use super::Api;
 
@@ -28,18 +28,18 @@ impl Api {
         };
         let api = self.clone();
         let list = move || api.applications.all().iter().map(|it| (it.reference(), Application::from(&**it))).collect();
-        let show = move |news: News<Application>| {
+        let show = move |news: StreamEvent<Application>| {
             let caller = caller.clone();
             async move {
                 let news = match news {
-                    News::Changed(it) | News::Removed(it)
+                    StreamEvent::Changed(it) | StreamEvent::Removed(it)
                         if !caller.sees::<api::Application>(namespace_of(&it.r#ref)).await? =>
                     {
                         return Ok(None);
                     }
-                    News::Changed(application) => sent::News::Changed(application),
-                    News::Removed(application) => sent::News::Removed(application),
-                    News::CaughtUp => sent::News::CaughtUp(true),
+                    StreamEvent::Changed(application) => sent::News::Changed(application),
+                    StreamEvent::Removed(application) => sent::News::Removed(application),
+                    StreamEvent::CaughtUp => sent::News::CaughtUp(true),
                 };
                 Ok(Some(WatchApplicationsResponse { news: Some(news) }))
             }

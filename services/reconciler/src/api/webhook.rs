@@ -20,7 +20,7 @@ use unmoor_render::Renderer;
 use unmoor_runtime::Runtime;
 
 pub fn route(router: Router, pushes: Arc<Pushes>, secret: Option<String>) -> Router {
-    let hear = async move |headers: HeaderMap, body: Bytes| {
+    let on_lease_change = async move |headers: HeaderMap, body: Bytes| {
         let Some(secret) = secret.as_deref().map(str::trim) else {
             return (StatusCode::FORBIDDEN, "webhooks are disabled; start the reconciler with --webhook-secret\n");
         };
@@ -33,7 +33,7 @@ pub fn route(router: Router, pushes: Arc<Pushes>, secret: Option<String>) -> Rou
             Some(_) => (StatusCode::OK, "fetching\n"),
         }
     };
-    router.route("/api/webhook", post(hear).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
+    router.route("/api/webhook", post(on_lease_change).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
 }
 
 /// Tells the renderer and the other replicas that a repository has received a push.
@@ -68,7 +68,7 @@ impl Pushes {
     }
 
     pub(crate) async fn follow_pushes(&self) {
-        let hear = |event: Option<Event>| async move {
+        let on_lease_change = |event: Option<Event>| async move {
             let Some(application) = event.and_then(|it| self.applications.named(&it.application?.into())) else {
                 return;
             };
@@ -76,6 +76,6 @@ impl Pushes {
                 .remotes
                 .pushed(&Vec::from_iter(application.spec.sources().iter().map(|it| Address::of(&it.repo_url))));
         };
-        self.runtime.bus.listen("reconciler", "application.pushed.>", hear).await;
+        self.runtime.bus.listen("reconciler", "application.pushed.>", on_lease_change).await;
     }
 }

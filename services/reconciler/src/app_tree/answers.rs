@@ -37,9 +37,9 @@ impl AppTrees {
                     Question::Head(revision) => {
                         // The same repository is cached separately for each URL and each Secret. The deleter's fetch
                         // updated only its own copy, so any other copy must be fetched now.
-                        let is_own_copy = own
-                            .iter()
-                            .any(|it| it.repo_url == revision.repo_url && self.way_to(it) == self.way_to(&revision));
+                        let is_own_copy = own.iter().any(|it| {
+                            it.repo_url == revision.repo_url && self.access_to(it) == self.access_to(&revision)
+                        });
                         let head = self.head(&revision, (!is_own_copy).then_some(began)).await;
                         answers.heads.insert(revision, head);
                     }
@@ -60,7 +60,7 @@ impl AppTrees {
         }
     }
 
-    fn way_to(&self, revision: &Revision) -> Result<Access, Problem> {
+    fn access_to(&self, revision: &Revision) -> Result<Access, Problem> {
         self.projects.keyring.access(&revision.repo_url, &revision.project)
     }
 
@@ -70,7 +70,7 @@ impl AppTrees {
             Source { repo_url: revision.repo_url.clone(), target_revision: at.to_owned(), ..Source::default() };
         // The URL and the revision may come from an invalid Application, so they may never have been validated.
         source.validate("source")?;
-        self.renderer.remotes.snapshot(&source, at, self.way_to(revision)?, fetch).await
+        self.renderer.remotes.snapshot(&source, at, self.access_to(revision)?, fetch).await
     }
 
     async fn head(&self, revision: &Revision, fetch: Option<Instant>) -> Head {
@@ -90,7 +90,7 @@ impl AppTrees {
         // The deleter also reads the repository of each span, so the span's credentials can be used. Any other
         // repository must be allowed by this Application's Project.
         let access = |url: &str| match spans.iter().find(|span| span.of.repo_url == url) {
-            Some(span) => self.way_to(&span.of),
+            Some(span) => self.access_to(&span.of),
             None => self.projects.access(url, &spec.project),
         };
         // Computes the render inputs with the span `rewound` at its first commit, and all other spans at their last.

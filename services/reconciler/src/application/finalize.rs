@@ -8,8 +8,8 @@ use tokio::time::Instant;
 use unmoor_model::{
     Interrupt, Problem,
     api::{
-        Application, DeletionAction, DeletionPolicy, Inventory, InventorySpec, Pass, Stored, TEARDOWN_FINALIZER, cause,
-        is_argocd_finalizer,
+        Application, DeletionAction, DeletionPolicy, Inventory, InventorySpec, ReconcileResult, Stored,
+        TEARDOWN_FINALIZER, cause, is_argocd_finalizer,
     },
     base::text::clipped,
     cluster::lookup::Lookup,
@@ -20,7 +20,7 @@ use unmoor_runtime::{Action, REREAD};
 use super::ApplicationController;
 
 /// After an Application's deadline has passed, one last reconcile gets this much time to write the intent.
-const LAST_CHANCE: Duration = Duration::from_secs(5);
+const FINAL_ATTEMPT: Duration = Duration::from_secs(5);
 
 impl ApplicationController {
     /// Works on the teardown, and removes the finalizer when the teardown ends or the deadline passes. `observed_at` is
@@ -40,7 +40,7 @@ impl ApplicationController {
             application.deadline().map(|it| it.duration_since(Timestamp::now()).try_into().unwrap_or(Duration::ZERO))
         };
         let was_overdue = time_left() == Some(Duration::ZERO);
-        let limit = if was_overdue { LAST_CHANCE } else { time_left().unwrap_or(Duration::MAX) };
+        let limit = if was_overdue { FINAL_ATTEMPT } else { time_left().unwrap_or(Duration::MAX) };
         let interrupt =
             match tokio::time::timeout(limit, Box::pin(self.work_towards_finalizer_removal(application, observed_at)))
                 .await
@@ -72,7 +72,7 @@ impl ApplicationController {
             let mut status = application.status.clone().unwrap_or_default();
             status.blocked_by = clipped(&problem.message, 2048);
             let problem = problem.reason.because(format!("the teardown waits: {problem}{until}"));
-            self.report(application, status, Some(&problem), &[], Pass::at(Timestamp::now()))
+            self.report(application, status, Some(&problem), &[], ReconcileResult::at(Timestamp::now()))
                 .await
                 .unwrap_or_else(|problem| tracing::warn!("{problem}"));
         }
@@ -126,10 +126,10 @@ impl ApplicationController {
                         spec.set_intent(action, &cause, now);
                         spec.depends_on = application.dependencies();
                     };
-                    self.inventories.edit_as_judged(inventory, set_intent).await?;
+                    self.inventories.edit_if_unchanged(inventory, set_intent).await?;
                 }
                 FinalizeStep::Wait(problem) => return Err(problem.into()),
-                FinalizeStep::GiveUp(indices) => return Ok(self.give_up(application, &placements, &indices).await?),
+                FinalizeStep::TimeOut(indices) => return Ok(self.time_out(application, &placements, &indices).await?),
                 FinalizeStep::TearDown(_) if has_pruned => {
                     return Err(Interrupt::stale("objects were added to the Inventory during the teardown"));
                 }
@@ -190,7 +190,7 @@ impl ApplicationController {
         self.records.record(application, cluster.clone()).await?.edit(|spec| spec.account.clone_from(&account)).await
     }
 
-    async fn give_up(
+    async fn time_out(
         &self,
         application: &Application,
         placements: &[Placement],

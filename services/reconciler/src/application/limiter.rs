@@ -19,8 +19,8 @@ const TURN: Duration = Duration::from_secs(2);
 pub struct ClusterLimiter(Mutex<HashMap<String, Weak<Semaphore>>>);
 
 impl ClusterLimiter {
-    /// Starts `work` when a turn on this cluster is free, or after waiting for `patience`, whichever comes first.
-    pub async fn take<F: Future>(&self, cluster: &str, patience: Duration, work: impl FnOnce() -> F) -> F::Output {
+    /// Starts `work` when a turn on this cluster is free, or after waiting for `waiting`, whichever comes first.
+    pub async fn take<F: Future>(&self, cluster: &str, waiting: Duration, work: impl FnOnce() -> F) -> F::Output {
         let turns = {
             let mut all = self.0.lock();
             all.get(cluster).and_then(Weak::upgrade).unwrap_or_else(|| {
@@ -30,7 +30,7 @@ impl ClusterLimiter {
                 turns
             })
         };
-        let turn = timeout(patience, turns.acquire()).await;
+        let turn = timeout(waiting, turns.acquire()).await;
         // The future is created only now, so that a waiting reconcile uses almost no memory.
         let mut work = Box::pin(work());
         if let Ok(done) = timeout(TURN, &mut work).await {

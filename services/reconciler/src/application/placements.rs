@@ -43,7 +43,8 @@ impl ApplicationController {
     /// Writes an intent to each Inventory whose Cluster is being drained.
     pub(crate) async fn drain(&self, placements: &[Placement]) -> Result<(), Interrupt> {
         for Placement { inventory, cluster } in placements.iter().filter(|it| it.inventory.spec.intent.is_none()) {
-            let drains = cluster.found().is_some_and(|it| it.draining && lookup::carries(it, &inventory.spec));
+            let drains =
+                cluster.found().is_some_and(|it| it.draining && lookup::was_deployed_through(it, &inventory.spec));
             if drains && !self.runtime.hub.is_uninstalling().await? {
                 let what = format!("Cluster {}, whose deletionPolicy is Drain,", inventory.spec.cluster.name);
                 let cause =
@@ -60,7 +61,7 @@ impl ApplicationController {
         let mut any_left = false;
         for Placement { inventory, .. } in placements {
             let spec = &inventory.spec;
-            if spec.intent.is_some() && !spec.delete_hooks.is_empty() && self.applications.has_left(spec) {
+            if spec.intent.is_some() && !spec.delete_hooks.is_empty() && self.applications.is_unused(spec) {
                 let placement =
                     Placement { inventory: inventory.clone(), cluster: self.fleet.locate(&spec.cluster).await };
                 any_left |= !placement.cluster.answers()

@@ -8,8 +8,8 @@ use tokio::time::Instant;
 use unmoor_model::{
     Interrupt, Problem, Reason,
     api::{
-        Application, ClusterRef, Health, Pass, REFRESH_ANNOTATION, SYNC_ANNOTATION, Stored, SyncRequest, SyncResult,
-        SyncState, TEARDOWN_FINALIZER,
+        Application, ClusterRef, Health, REFRESH_ANNOTATION, ReconcileResult, SYNC_ANNOTATION, Stored, SyncRequest,
+        SyncResult, SyncState, TEARDOWN_FINALIZER,
     },
     cluster::lookup::{Lookup, Registration},
     deletion::{
@@ -97,7 +97,7 @@ impl ApplicationController {
         status.observed_refresh = application.annotation(REFRESH_ANNOTATION).map(str::to_owned);
         // A running sync survives a temporary outage of the cluster or the repository. It ends if the problem needs a
         // user to fix it, as an invalid spec does.
-        if status.sync.status == SyncState::Unknown && reason.is_some_and(Reason::needs_a_person) {
+        if status.sync.status == SyncState::Unknown && reason.is_some_and(Reason::needs_user_action) {
             status.operation = None;
         }
         let is_over = |request: &SyncRequest| !status.awaits(request) && reason != Some(Reason::ClusterConnecting);
@@ -108,7 +108,14 @@ impl ApplicationController {
         let node = Node::Application(application.reference());
         let alone = HubState { applications: vec![application.clone()], ..self.runtime.hub.empty_state() };
         let parents_synced = self.trees.parents_synced(&node, &*application, alone);
-        self.report(&application, status, problem.as_ref(), &warnings, Pass { began, synced, parents_synced }).await?;
+        self.report(
+            &application,
+            status,
+            problem.as_ref(),
+            &warnings,
+            ReconcileResult { began, synced, parents_synced },
+        )
+        .await?;
         self.retire_request(&application).await?;
         let soonest = again_in.into_iter().chain(has_hooks_left.then_some(REREAD)).min();
         Ok(soonest.map_or(next_after(reason), |pause| Action::RequeueAfter(pause.min(RESYNC))))

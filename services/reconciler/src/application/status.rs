@@ -5,7 +5,7 @@ use serde_json::json;
 use unmoor_model::{
     Problem,
     api::{
-        Application, ApplicationStatus, Pass, SYNC_ANNOTATION, Stored,
+        Application, ApplicationStatus, ReconcileResult, SYNC_ANNOTATION, Stored,
         conditions::{add_warnings, conditions},
     },
 };
@@ -21,7 +21,7 @@ impl ApplicationController {
         mut status: ApplicationStatus,
         problem: Option<&Problem>,
         warnings: &[String],
-        pass: Pass,
+        pass: ReconcileResult,
     ) -> Result<(), Problem> {
         let generation = application.metadata.generation;
         let synced = format!("healthy, and synced at {}", status.sync.revision);

@@ -8,7 +8,7 @@ use serde_json::json;
 use unmoor_model::{
     AppRef, Interrupt, Problem, Reason,
     api::{
-        Application, ApplicationSet, ApplicationSetStatus, DeletionPolicy, Pass, REFRESH_ANNOTATION, Stored,
+        Application, ApplicationSet, ApplicationSetStatus, DeletionPolicy, REFRESH_ANNOTATION, ReconcileResult, Stored,
         TEARDOWN_FINALIZER,
         cause::{self, CAUSE_ANNOTATION},
         conditions::{add_warnings, conditions},
@@ -38,7 +38,7 @@ impl SetController {
         let Some(set) = set.filter(|_| self.runtime.replicas.owns(&name.to_string())) else {
             return Action::AwaitChange;
         };
-        let (mut status, mut pass) = (set.status.clone().unwrap_or_default(), Pass::at(Timestamp::now()));
+        let (mut status, mut pass) = (set.status.clone().unwrap_or_default(), ReconcileResult::at(Timestamp::now()));
         let mut warnings = Vec::new();
         let done = match set.is_terminating() {
             true => self.finalize_set(&set).await,
@@ -51,7 +51,7 @@ impl SetController {
             Err(Interrupt::Problem(problem)) => Some(problem),
         };
         let next = match &problem {
-            Some(problem) if !problem.reason.needs_a_person() => Action::RetryWithBackoff(REREAD),
+            Some(problem) if !problem.reason.needs_user_action() => Action::RetryWithBackoff(REREAD),
             _ => Action::RequeueAfter(RESYNC),
         };
         let reported = self.report_on_set(&set, status, problem, &warnings, pass).await;
@@ -62,7 +62,7 @@ impl SetController {
         &self,
         set: &Arc<ApplicationSet>,
         status: &mut ApplicationSetStatus,
-        pass: &mut Pass,
+        pass: &mut ReconcileResult,
         warnings: &mut Vec<String>,
     ) -> Result<(), Interrupt> {
         // Until the generators have run, it is unknown which Applications the ApplicationSet wants.
@@ -78,7 +78,7 @@ impl SetController {
         let lost: Vec<_> = existing
             .extract_if(.., |it| set.has_generated(it) && set.lost_cluster(it, &fleet, true).is_some())
             .collect();
-        all(lost.iter().map(|application| self.vanish(application))).await?;
+        all(lost.iter().map(|application| self.delete_without_teardown(application))).await?;
 
         let refresh = set.annotation(REFRESH_ANNOTATION).map(str::to_owned);
         let fetch = status.observed_generation != set.metadata.generation || status.observed_refresh != refresh;
@@ -113,7 +113,8 @@ impl SetController {
                 // ApplicationSet's status, so the status must be written first.
                 let deleting = Reason::Deleting
                     .because("the ApplicationSet is deleting the Applications that it no longer generates");
-                self.report_on_set(set, status.clone(), Some(deleting), warnings, Pass::at(pass.began)).await?;
+                self.report_on_set(set, status.clone(), Some(deleting), warnings, ReconcileResult::at(pass.began))
+                    .await?;
             }
             self.remove_dropped(set, &plan, &tree, &deleter).await?;
         }
@@ -138,7 +139,11 @@ impl SetController {
         plan: &Plan,
         generated: &Generated,
     ) -> Result<(Vec<Arc<Application>>, Option<Interrupt>), Interrupt> {
-        if plan.fates.values().any(|(fate, _)| matches!(fate, Fate::Create | Fate::Update | Fate::Vanish(_))) {
+        if plan
+            .fates
+            .values()
+            .any(|(fate, _)| matches!(fate, Fate::Create | Fate::Update | Fate::DeleteWithoutTeardown(_)))
+        {
             self.confirm_set(set).await?;
         }
         let writes = plan.fates.iter().map(|(name, (fate, live))| async move {
@@ -153,7 +158,9 @@ impl SetController {
                     };
                     self.applications.edit(live, update).await?
                 }
-                (Fate::Vanish(_), Some(live), _) => self.vanish(live).await.map(|()| None)?,
+                (Fate::DeleteWithoutTeardown(_), Some(live), _) => {
+                    self.delete_without_teardown(live).await.map(|()| None)?
+                }
                 _ => None,
             };
             // Someone else may have created an Application of this name a moment earlier.
@@ -172,16 +179,18 @@ impl SetController {
         tree: &AppTree,
         deleter: &Deleter,
     ) -> Result<(), Interrupt> {
-        let (hand_overs, doomed) = (tree.hand_overs_below(&deleter.node), Vec::from_iter(plan.having(&Fate::Delete)));
-        if hand_overs.is_empty() && doomed.is_empty() {
+        let (hand_overs, to_delete) =
+            (tree.hand_overs_below(&deleter.node), Vec::from_iter(plan.having(&Fate::Delete)));
+        if hand_overs.is_empty() && to_delete.is_empty() {
             return Ok(());
         }
         self.confirm_set(set).await?;
         self.trees.hand_over_children(&hand_overs).await?;
         let (commits, fleet) = (self.trees.blame(tree, deleter).await, self.fleet.list().await.unwrap_or_default());
-        let causes: Vec<_> = doomed.iter().map(|application| set.why_dropped(application, &fleet, &commits)).collect();
+        let causes: Vec<_> =
+            to_delete.iter().map(|application| set.why_dropped(application, &fleet, &commits)).collect();
         let deletions: Vec<_> =
-            doomed.iter().zip(&causes).map(|(it, cause)| self.delete_generated(set, it, cause)).collect();
+            to_delete.iter().zip(&causes).map(|(it, cause)| self.delete_generated(set, it, cause)).collect();
         all(deletions).await.map(drop)
     }
 
@@ -222,12 +231,12 @@ impl SetController {
             may_delete(it).then_some(patch)
         };
         match self.applications.merge(&self.runtime.hub.api, application, prepare).await?.filter(|it| may_delete(it)) {
-            Some(application) => self.delete_as_judged(&application).await,
+            Some(application) => self.delete_if_unchanged(&application).await,
             None => Ok(()),
         }
     }
 
-    async fn delete_as_judged(&self, application: &Application) -> Result<(), Interrupt> {
+    async fn delete_if_unchanged(&self, application: &Application) -> Result<(), Interrupt> {
         self.applications.delete_unchanged(application).await?;
         let after = self.applications.fetch(application.namespace(), application.name()).await?;
         if after.is_some_and(|it| it.uid() == application.uid() && !it.is_terminating()) {
@@ -238,7 +247,7 @@ impl SetController {
 
     /// Deletes an Application without a teardown, because its Cluster is gone. The finalizer is removed first, and the
     /// DELETE requires that resourceVersion, so the deletion cannot lead to an intent.
-    async fn vanish(&self, application: &Arc<Application>) -> Result<(), Interrupt> {
+    async fn delete_without_teardown(&self, application: &Arc<Application>) -> Result<(), Interrupt> {
         let mut released = Some(application.clone());
         if application.has_finalizer(TEARDOWN_FINALIZER) {
             released = self
@@ -247,7 +256,7 @@ impl SetController {
                 .await?;
         }
         match released.filter(|it| !it.has_finalizer(TEARDOWN_FINALIZER)) {
-            Some(released) => self.delete_as_judged(&released).await,
+            Some(released) => self.delete_if_unchanged(&released).await,
             None => Ok(()),
         }
     }
@@ -258,7 +267,7 @@ impl SetController {
         mut status: ApplicationSetStatus,
         problem: Option<Problem>,
         warnings: &[String],
-        pass: Pass,
+        pass: ReconcileResult,
     ) -> Result<(), Problem> {
         let (count, generation) = (self.applications_of(set).len(), set.metadata.generation);
         let fine = format!("the ApplicationSet has {}", counted(count, "Application"));

@@ -14,7 +14,7 @@ use unmoor_model::{
     cluster::lookup::Lookup,
     deletion::finalizer::{Placement, reason_to_skip_teardown},
     interop::{
-        delegation::{PAUSE_ANNOTATION, complaint, finalizers_for, key_for, resume},
+        delegation::{PAUSE_ANNOTATION, finalizers_for, first_error, key_for, resume},
         finalizer::{DelegateFacts, DelegateStep},
     },
     object::metadata::{Live, Observed},
@@ -66,7 +66,7 @@ impl ArgoCd {
 
     /// Abandons the delegate, and returns the reason to remove the finalizer. Returns `None` if a take-over has already
     /// marked some objects, because the normal teardown must still handle those.
-    async fn give_up_on(
+    async fn abandon_or_tear_down(
         &self,
         inventory: &Arc<Inventory>,
         key: &ObjectKey,
@@ -76,14 +76,14 @@ impl ArgoCd {
     }
 
     /// Carries out the Inventory's intent through Argo CD. Until Argo CD has finished, the error says what is pending.
-    async fn work_off_delegate(
+    async fn carry_out_intent(
         &self,
         inventory: &Arc<Inventory>,
         key: &ObjectKey,
         action: DeletionAction,
     ) -> Result<(), Problem> {
         if let Some(theirs) = self.delete_argocd_app(&inventory.spec.application, key, action).await? {
-            let says = complaint(&theirs).map(|it| format!(", and reports: {it}")).unwrap_or_default();
+            let says = first_error(&theirs).map(|it| format!(", and reports: {it}")).unwrap_or_default();
             return Err(Reason::Deleting.because(format!("Argo CD has not finished deleting {key}{says}")));
         }
         // Argo CD also removes its finalizer when it no longer knows the cluster. So the delegate's disappearance does
@@ -119,12 +119,12 @@ impl ArgoCd {
     pub(crate) async fn reconcile_delegates(&self, placements: &[Placement]) -> Result<(), Problem> {
         for Placement { inventory, cluster } in placements {
             let Some(delegate) = inventory.spec.delegate() else { continue };
-            let drains = cluster.found().is_some_and(|it| it.draining) || self.applications.has_left(&inventory.spec);
+            let drains = cluster.found().is_some_and(|it| it.draining) || self.applications.is_unused(&inventory.spec);
             match inventory.spec.action() {
                 _ if *cluster == Lookup::NotFound => {
                     self.abandon(inventory, &delegate.deployer, "its Cluster was deleted").await?
                 }
-                Some(action) if drains => self.work_off_delegate(inventory, &delegate.deployer, action).await?,
+                Some(action) if drains => self.carry_out_intent(inventory, &delegate.deployer, action).await?,
                 _ => {}
             }
         }
@@ -194,11 +194,11 @@ impl ArgoCd {
                 DelegateStep::DeleteDelegate(action) => {
                     let latest = self.inventories.get(inventory.namespace(), inventory.name());
                     return Ok(self
-                        .work_off_delegate(latest.as_ref().unwrap_or(inventory), key, action)
+                        .carry_out_intent(latest.as_ref().unwrap_or(inventory), key, action)
                         .await
                         .map(|()| None)?);
                 }
-                DelegateStep::Abandon(why) => return Ok(self.give_up_on(inventory, key, why).await?),
+                DelegateStep::Abandon(why) => return Ok(self.abandon_or_tear_down(inventory, key, why).await?),
                 DelegateStep::Wait(problem) => return Err(problem.into()),
                 DelegateStep::LeaveAlone => return Ok(None),
             }

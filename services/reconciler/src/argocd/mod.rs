@@ -95,13 +95,13 @@ impl ArgoCd {
     }
 
     /// Reads an Argo CD Application and makes the writes that `decide` asks for. If that Application is not marked for
-    /// `ours`, it is left unchanged, and the result is [`Stranger`].
+    /// `ours`, it is left unchanged, and the result is [`NotOwned`].
     async fn settle_delegate(
         &self,
         ours: &AppRef,
         key: &ObjectKey,
         decide: impl Fn(Option<(&Value, &Live)>) -> Step,
-    ) -> Result<Result<Option<Value>, Stranger>, Problem> {
+    ) -> Result<Result<Option<Value>, NotOwned>, Problem> {
         let (hub, expected) = (&self.runtime.hub, mark(&self.runtime.hub.installation, ours, key));
         let is_ours = |object: &Value| object["metadata"]["annotations"][MARK_ANNOTATION] == *expected;
         let guarded = |found: Option<(&Value, &Live)>| {
@@ -110,7 +110,7 @@ impl ArgoCd {
         let settled =
             hub.target.api.settle(&Path::of_argocd("applications", &key.namespace).join(&key.name), guarded).await;
         match settled.map_err(|error| error.on_hub(format_args!("read or update {key}")))? {
-            Some(object) if !is_ours(&object) => Ok(Err(Stranger)),
+            Some(object) if !is_ours(&object) => Ok(Err(NotOwned)),
             found => {
                 found.as_ref().inspect(|_| self.watch_delegates(&key.namespace));
                 Ok(Ok(found))
@@ -120,4 +120,4 @@ impl ArgoCd {
 }
 
 /// The Argo CD Application exists, but is not marked as belonging to this Unmoor Application.
-struct Stranger;
+struct NotOwned;

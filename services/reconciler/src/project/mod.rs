@@ -38,10 +38,10 @@ pub struct Projects {
 impl Projects {
     /// Starts the watches, and waits until the caches have been filled.
     pub async fn start(self: &Arc<Self>) {
-        self.runtime.mirror(self, |this| &this.store);
-        self.runtime.mirror(self, |this| &this.keyring.secrets);
-        self.runtime.mirror(self, |this| &this.keyring.known_hosts);
-        self.runtime.mirror(self, |this| &this.keyring.certificates);
+        self.runtime.run_cache(self, |this| &this.store);
+        self.runtime.run_cache(self, |this| &this.keyring.secrets);
+        self.runtime.run_cache(self, |this| &this.keyring.known_hosts);
+        self.runtime.run_cache(self, |this| &this.keyring.certificates);
         let KeyringCache { secrets, known_hosts, certificates } = &self.keyring;
         tokio::join!(self.store.ready(), secrets.ready(), known_hosts.ready(), certificates.ready());
     }

@@ -75,7 +75,7 @@ impl<'a> Applier<'a> {
         }
     }
 
-    pub fn remembering(self, previous: &'a [Manifest]) -> Self {
+    pub fn with_previous(self, previous: &'a [Manifest]) -> Self {
         Self { previous, ..self }
     }
 

@@ -12,7 +12,7 @@ use unmoor_model::{
     deletion::app_tree::{Deleter, Node},
     interop::import::{CONVERT_ANNOTATION, Import, with_converted_children},
     render::{
-        manifest::{Placing, Render},
+        manifest::{NamespaceContext, Render},
         source::{Environment, StoredDigest},
     },
     sync::gate::Gate,
@@ -82,7 +82,7 @@ impl SyncEngine {
         let (sources, pinned) = match &request {
             Some(SyncRequest { rollback: Some(number), .. }) => {
                 spec.sync_policy.allow_rollback()?;
-                inventory.recall(*number, spec).map(|(sources, revision)| (sources, Some(revision)))?
+                inventory.sources_of_sync(*number, spec).map(|(sources, revision)| (sources, Some(revision)))?
             }
             request => {
                 (spec.sources().to_vec(), request.as_ref().and_then(|it| inventory.pinned_revision(application, it)))
@@ -138,7 +138,7 @@ impl SyncEngine {
             let (default_namespace, awaits_kinds) = (&spec.destination.namespace, spec.sync_policy.awaits_kinds());
             let documents: Vec<_> = rendered.documents.iter().map(|it| it.as_slice()).collect();
             Ok::<_, Problem>((
-                Render::new(&documents, &Placing { catalog, default_namespace, awaits_kinds })?,
+                Render::new(&documents, &NamespaceContext { catalog, default_namespace, awaits_kinds })?,
                 rendered,
             ))
         };

@@ -14,7 +14,7 @@ use unmoor_model::{
     inventory::{Applied, Change},
     object::metadata::Observed,
     sync::operation::{
-        hook::{HookState, is_at_work},
+        hook::{HookState, is_running},
         hook_runs::{HookRound, HookRun, hooks_outcome},
     },
 };
@@ -96,7 +96,7 @@ impl SyncEngine {
             record.spec().entries.iter().filter(|entry| entry.role == Role::SyncHook && is_earlier(&entry.checksum));
         for (key, found) in target.read_all(earlier.map(|entry| entry.key.clone()).collect()).await {
             let why = match found {
-                Observed::Present(object) if is_at_work(&key, &object) => {
+                Observed::Present(object) if is_running(&key, &object) => {
                     "it is still running; to continue without waiting, delete it".to_owned()
                 }
                 Observed::Unknown(why) => why,
@@ -126,7 +126,7 @@ impl SyncEngine {
                 inventory.spec.next_delete_hooks().map(|hook| HookRun::new(hook, &run(hook))).collect();
             self.run_hooks(&ApplicationSpec::default(), &target, &mut record, &mut runs).await?;
             for run in runs.iter_mut().filter(|run| matches!(run.state, HookState::Failed(_))) {
-                if has_no_place(&target, &run.instance.key).await {
+                if can_never_be_created(&target, &run.instance.key).await {
                     tracing::warn!(
                         "skipping the {} hook {}, because its namespace or its kind no longer exists",
                         run.hook.phase,
@@ -144,7 +144,7 @@ impl SyncEngine {
 
 /// Whether the object cannot be created because its namespace is gone or terminating, or its kind is no longer served.
 /// A failed read gives `false`.
-async fn has_no_place(target: &Target, key: &ObjectKey) -> bool {
+async fn can_never_be_created(target: &Target, key: &ObjectKey) -> bool {
     let namespace = GroupKind::from(kinds::NAMESPACE).named("", &key.namespace);
     let lacks_namespace = !key.namespace.is_empty()
         && target.observe(&namespace).await.known().is_ok_and(|found| found.is_none_or(|live| live.is_terminating()));

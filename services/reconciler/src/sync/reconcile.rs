@@ -53,7 +53,7 @@ impl SyncEngine {
         let desired = self.desired(application, cluster, record.spec(), request, fetch).await?;
         findings.warnings.extend(desired.render.warnings.iter().cloned());
         if self.runtime.hub.is_read_only {
-            return Ok(self.only_look(application, &desired, record, &mut findings.status).await?);
+            return Ok(self.report_read_only(application, &desired, record, &mut findings.status).await?);
         }
         let wanted = desired.render.keys();
         if record.is_stored() {
@@ -147,7 +147,7 @@ impl SyncEngine {
     }
 
     /// Reports how the cluster differs from Git without changing it, for `--read-only`.
-    async fn only_look(
+    async fn report_read_only(
         &self,
         application: &Application,
         desired: &Desired,

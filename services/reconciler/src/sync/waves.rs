@@ -184,7 +184,7 @@ impl<'a> Waves<'a> {
         if !sendable.is_empty() {
             self.store(record, &sendable).await?;
             let applier = Applier::new(self.engine, &self.application.spec, &self.desired.target, record.spec())
-                .remembering(&self.comparison.previous);
+                .with_previous(&self.comparison.previous);
             self.results.extend(applier.apply(&sendable, &self.comparison.objects).await);
         }
         let results = &self.results[before..];
@@ -279,7 +279,7 @@ impl<'a> Waves<'a> {
             inventory.mark_hooks_for_deletion(operation, render);
         }
         if operation.progress == Progress::Succeeded {
-            inventory.remember(operation, sources, &self.application.spec, Timestamp::now());
+            inventory.add_to_history(operation, sources, &self.application.spec, Timestamp::now());
         }
         inventory.operation = Some(operation.clone());
     }

@@ -89,14 +89,14 @@ impl Triggers {
     }
 
     pub(crate) async fn follow_objects(&self) {
-        let hear = |event: Option<unmoor_proto::v1::Event>| async move {
+        let on_lease_change = |event: Option<unmoor_proto::v1::Event>| async move {
             match event.map(|event| AppRef::from(event.application.unwrap_or_default())) {
                 Some(name) if self.applications.named(&name).is_some() => self.queue.add(name),
                 Some(_) => {}
                 None => self.enqueue_all(),
             }
         };
-        self.runtime.bus.listen("reconciler", "object.>", hear).await;
+        self.runtime.bus.listen("reconciler", "object.>", on_lease_change).await;
     }
 
     pub(crate) async fn poll_repositories(&self, period: Duration) {

@@ -79,9 +79,9 @@ impl Triggers {
     /// Starts the watches and the polling, and waits until every cache has been filled.
     pub async fn start(self: &Arc<Self>, poll: Duration) {
         let runtime = &self.runtime;
-        runtime.mirror(self, |this| &this.applications);
-        runtime.mirror(self, |this| &this.inventories);
-        runtime.mirror(self, |this| &this.sets);
+        runtime.run_cache(self, |this| &this.applications);
+        runtime.run_cache(self, |this| &this.inventories);
+        runtime.run_cache(self, |this| &this.sets);
         runtime.spawn_with("the view of the fleet", self, |this| async move { this.fleet.run().await });
         runtime.spawn_with("the watcher's events", self, |this| async move { this.follow_objects().await });
         runtime.spawn_with("the polling", self, |this| async move { this.poll_repositories(poll).await });

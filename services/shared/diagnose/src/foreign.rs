@@ -9,7 +9,7 @@ use unmoor_model::{
     api::HELM_HOOK_ANNOTATION,
     base::{json::text, text::some_of},
     deletion::why::Cause,
-    interop::{ARGOCD_APPLICATION, ARGOCD_PROJECT, DEPLOYERS, delegation::complaint, home_of},
+    interop::{ARGOCD_APPLICATION, ARGOCD_PROJECT, DEPLOYERS, delegation::first_error, home_of},
     object::metadata::Live,
 };
 
@@ -40,12 +40,12 @@ impl Diagnosis<'_> {
                 is_helm_hook,
             });
         }
-        let (why, remedy) = self.hindrance(key, object).await.filter(|_| DEPLOYERS.iter().any(|it| key.is(*it)))?;
+        let (why, remedy) = self.blocker(key, object).await.filter(|_| DEPLOYERS.iter().any(|it| key.is(*it)))?;
         Some(Cause::Stranded { object: key.clone(), name, why, remedy })
     }
 
     /// Returns what blocks the deletion, and a sentence on how to fix that without removing the finalizer by hand.
-    async fn hindrance(&self, key: &ObjectKey, object: &Value) -> Option<(String, &'static str)> {
+    async fn blocker(&self, key: &ObjectKey, object: &Value) -> Option<(String, &'static str)> {
         const RETURNS: &str = "If you make the cluster reachable again, the deletion finishes without this command.";
         let project = text(&object["spec"]["project"]);
         if key.is(ARGOCD_APPLICATION)
@@ -76,7 +76,7 @@ impl Diagnosis<'_> {
             _ => {}
         }
         let remedy = "If you fix that problem, the deletion finishes without this command.";
-        complaint(object).map(|says| (format!("Argo CD says: {says}"), remedy))
+        first_error(object).map(|says| (format!("Argo CD says: {says}"), remedy))
     }
 }
 

@@ -130,9 +130,10 @@ impl Diagnosis<'_> {
             contents.occupants.iter().filter(|(_, it)| is_emptying || it.is_terminating()).collect();
         occupants.sort_by_key(|(_, live)| (!live.is_terminating(), live.finalizers.is_empty()));
         // The namespace controller reports a webhook that blocks it, even one that is reached by URL.
-        let complaint = text(&condition(object, "NamespaceDeletionContentFailure").unwrap_or(&Value::Null)["message"]);
-        if let Some(name) = unanswering_webhook(complaint)
-            && let Some(cause) = self.webhook_named(name, complaint).await
+        let first_error =
+            text(&condition(object, "NamespaceDeletionContentFailure").unwrap_or(&Value::Null)["message"]);
+        if let Some(name) = unanswering_webhook(first_error)
+            && let Some(cause) = self.webhook_named(name, first_error).await
         {
             return Some(Lead::Found(cause));
         }

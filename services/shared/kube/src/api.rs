@@ -163,12 +163,12 @@ impl Api {
 
     /// Lists all objects at `path` that match the label selector `labels`, page by page.
     pub async fn list(&self, path: &Path, labels: &str, view: View) -> Result<Vec<Value>, Error> {
-        self.sift(path, labels, view, Some).await
+        self.list_filtered(path, labels, view, Some).await
     }
 
     /// Like [`list`](Self::list), but keeps only what `keep` returns for each object. At most one page of full objects
     /// is in memory at a time.
-    pub(crate) async fn sift<T>(
+    pub(crate) async fn list_filtered<T>(
         &self,
         path: &Path,
         labels: &str,

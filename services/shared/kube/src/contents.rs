@@ -67,7 +67,7 @@ impl Target {
                 let key = served.kind.named(&live.namespace, &live.name);
                 keep(&key, live).map(|kept| (key, kept))
             };
-            (self.api.sift(&path, labels, View::Metadata, keyed).await, served.kind)
+            (self.api.list_filtered(&path, labels, View::Metadata, keyed).await, served.kind)
         };
         let mut lists = stream::iter(kinds).map(list).buffer_unordered(8);
         let stale = catalog.stale.iter().filter(|(group, _)| wanted(&GroupKind::new(group, "")));

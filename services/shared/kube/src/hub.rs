@@ -14,7 +14,7 @@ use unmoor_model::{
 use crate::{AllowedPlugins, Api, Error, Fresh, Path, Target, View, kubeconfig};
 
 /// The longest time that each step of a sync waits for finalizer removals.
-const COURTESY: Duration = Duration::from_secs(2);
+const MAX_SYNC_PAUSE: Duration = Duration::from_secs(2);
 
 /// The settings of a process that concern the hub.
 pub struct HubOptions {
@@ -85,7 +85,7 @@ impl Hub {
     /// call this from work that has a deadline.
     pub async fn yield_to_finalizers(&self) {
         let began = Instant::now();
-        while self.priority_client.is_crowded() && began.elapsed() < COURTESY {
+        while self.priority_client.is_crowded() && began.elapsed() < MAX_SYNC_PAUSE {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     }

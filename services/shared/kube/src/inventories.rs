@@ -18,7 +18,7 @@ impl Store<Application> {
 
     /// Whether the cache shows no Application that uses this Inventory. The cache may be out of date, so the answer may
     /// trigger work, but only a live read may justify a deletion.
-    pub fn has_left(&self, inventory: &InventorySpec) -> bool {
+    pub fn is_unused(&self, inventory: &InventorySpec) -> bool {
         !is_used(inventory, self.named(&inventory.application).as_deref())
     }
 }
@@ -53,7 +53,7 @@ impl Store<Inventory> {
     ///
     /// Use this to store an intent. A new Application of the same name may have taken the Inventory over in the
     /// meantime, and its objects must not be deleted.
-    pub async fn edit_as_judged(
+    pub async fn edit_if_unchanged(
         &self,
         judged: &Arc<Inventory>,
         edit: impl Fn(&mut InventorySpec),

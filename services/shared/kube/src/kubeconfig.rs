@@ -54,7 +54,7 @@ fn narrow(mut kubeconfig: Kubeconfig, context: Option<&str>) -> Result<Kubeconfi
 
 /// Rejects the fields that read a file or run a command. Otherwise anyone who can write the Secret could use the files
 /// of Unmoor's Pod. `exec` is checked separately, by [`AllowedPlugins`].
-fn refuse_reach(kubeconfig: &Kubeconfig) -> Result<(), Problem> {
+fn refuse_local_access(kubeconfig: &Kubeconfig) -> Result<(), Problem> {
     let clusters = kubeconfig.clusters.iter().filter_map(|it| it.cluster.as_ref());
     let users = kubeconfig.auth_infos.iter().filter_map(|it| it.auth_info.as_ref());
     let mut fields = (clusters.map(|cluster| ("certificate-authority", cluster.certificate_authority.is_some())))
@@ -82,7 +82,7 @@ async fn configure(kubeconfig: Kubeconfig) -> Result<Config, Problem> {
 /// Builds a client from a kubeconfig that came from a Secret. Also returns the server's URL.
 pub async fn untrusted(bytes: &[u8], service: &str, plugins: &AllowedPlugins) -> Result<(Api, String), Problem> {
     let kubeconfig = narrow(parse(bytes)?, None)?;
-    refuse_reach(&kubeconfig)?;
+    refuse_local_access(&kubeconfig)?;
     let config = configure(kubeconfig).await?;
     config.auth_info.exec.iter().try_for_each(|exec| plugins.check(exec)).map_err(invalid)?;
     let server = unmoor_model::base::url::normal_server(&config.cluster_url.to_string());
@@ -141,6 +141,6 @@ pub fn flatten(file: Option<&Path>, context: Option<&str>, token: Option<&str>) 
         user.client_key_data = user.client_key_data.take().or(key.map(Into::into));
         user.token = user.token.take().or(token);
     }
-    refuse_reach(&kubeconfig)?;
+    refuse_local_access(&kubeconfig)?;
     serde_json::to_vec_pretty(&kubeconfig).map_err(invalid)
 }

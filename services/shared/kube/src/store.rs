@@ -50,7 +50,7 @@ impl<K> Change<K> {
     }
 }
 
-struct Mirror<K> {
+struct Cache<K> {
     objects: Indexed<K>,
     /// While a list is in progress, the resources that were written or read live since it began. The cache may hold
     /// newer versions of these than the list does.
@@ -69,7 +69,7 @@ pub struct Store<K> {
     /// The namespace to watch. Empty means all namespaces.
     namespace: String,
     selection: watcher::Config,
-    mirror: Mutex<Mirror<K>>,
+    cache: Mutex<Cache<K>>,
     /// The watch has delivered everything up to this resourceVersion. `None` before the first list.
     progress: watch::Sender<Option<u64>>,
     is_current: AtomicBool,
@@ -81,16 +81,17 @@ fn version_of<K: Stored>(object: &K) -> u64 {
     object.meta().resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or(0)
 }
 
-/// Parses a resource. A malformed resource is replaced by its [`Stored::stand_in`], if the kind has one, so that it can
+/// Parses a resource. A malformed resource is replaced by its [`Stored::unreadable`], if the kind has one, so that it can
 /// still be reported on and deleted.
 pub(crate) fn parse<K: Stored>(mut object: Value) -> Result<K, Problem> {
     object.get_mut("metadata").and_then(Value::as_object_mut).and_then(|metadata| metadata.remove("managedFields"));
     K::deserialize(&object).or_else(|error| {
-        let stand_in = serde_json::from_value(object["metadata"].clone())
+        let unreadable = serde_json::from_value(object["metadata"].clone())
             .ok()
-            .and_then(|metadata| K::stand_in(metadata, error.to_string()));
+            .and_then(|metadata| K::unreadable(metadata, error.to_string()));
         let name = &object["metadata"]["name"];
-        stand_in.ok_or_else(|| Reason::InvalidSpec.because(format!("{} {name} cannot be read: {error}", K::kind(&()))))
+        unreadable
+            .ok_or_else(|| Reason::InvalidSpec.because(format!("{} {name} cannot be read: {error}", K::kind(&()))))
     })
 }
 
@@ -101,7 +102,7 @@ impl<K: Stored> Store<K> {
             api: api.clone(),
             namespace: namespace.to_owned(),
             selection: watcher::Config::default(),
-            mirror: Mutex::new(Mirror {
+            cache: Mutex::new(Cache {
                 objects: Indexed::default(),
                 touched: None,
                 replacing: Vec::new(),
@@ -131,7 +132,7 @@ impl<K: Stored> Store<K> {
         };
         let api = scoped(&self.api, &self.namespace, &ApiResource::erase::<K>(&()));
         crate::watch::watch(api, self.selection.clone(), convert, |seen| match seen {
-            WatchEvent::Listing => self.mirror.lock().touched = Some(BTreeSet::new()),
+            WatchEvent::Listing => self.cache.lock().touched = Some(BTreeSet::new()),
             WatchEvent::Listed(objects) => self.relisted(objects),
             WatchEvent::Changed(object) => self.delivered(object, true),
             WatchEvent::Deleted(object) => self.delivered(object, false),
@@ -174,38 +175,38 @@ impl<K: Stored> Store<K> {
             return Ok(true);
         }
         self.catch_up_with(object).await?;
-        Ok(self.mirror.lock().orphaning.contains(&object.uid()))
+        Ok(self.cache.lock().orphaning.contains(&object.uid()))
     }
 
     /// Returns a resource from the cache. `None` does not prove that the resource is absent from the hub.
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<K>> {
-        self.mirror.lock().objects.by_name().get(&(namespace.to_owned(), name.to_owned())).cloned()
+        self.cache.lock().objects.by_name().get(&(namespace.to_owned(), name.to_owned())).cloned()
     }
 
     /// Returns all cached resources, sorted by namespace and name.
     pub fn all(&self) -> Vec<Arc<K>> {
-        self.mirror.lock().objects.by_name().values().cloned().collect()
+        self.cache.lock().objects.by_name().values().cloned().collect()
     }
 
     /// The resources that refer to `reference`, found through an index.
     pub fn referring_to(&self, reference: &IndexKey) -> Vec<Arc<K>> {
-        self.mirror.lock().objects.referring_to(reference)
+        self.cache.lock().objects.referring_to(reference)
     }
 
     /// Calls `pick` for each thing that some cached resource refers to, and collects the results.
     pub fn references<T>(&self, pick: impl Fn(&IndexKey) -> Option<T>) -> Vec<T> {
-        self.mirror.lock().objects.references().filter_map(pick).collect()
+        self.cache.lock().objects.references().filter_map(pick).collect()
     }
 
     /// Scans all cached resources. In code that runs for every event, prefer [`referring_to`](Self::referring_to).
     pub fn select(&self, is_wanted: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
-        self.mirror.lock().objects.by_name().values().filter(|object| is_wanted(object)).cloned().collect()
+        self.cache.lock().objects.by_name().values().filter(|object| is_wanted(object)).cloned().collect()
     }
 
     /// Returns the cached resources in `namespace` whose names start with `prefix`.
     pub fn with_prefix(&self, namespace: &str, prefix: &str) -> Vec<Arc<K>> {
-        let mirror = self.mirror.lock();
-        let from = mirror.objects.by_name().range((namespace.to_owned(), prefix.to_owned())..);
+        let cache = self.cache.lock();
+        let from = cache.objects.by_name().range((namespace.to_owned(), prefix.to_owned())..);
         from.take_while(|(key, _)| key.0 == namespace && key.1.starts_with(prefix))
             .map(|(_, object)| object.clone())
             .collect()
@@ -216,7 +217,7 @@ impl<K: Stored> Store<K> {
         let before = self.get(namespace, name);
         let found = self.api.get(&Path::of::<K>(namespace).join(name), View::Whole).await;
         match found.map_err(|error| error.on_hub(format_args!("read {} {namespace}/{name}", K::kind(&()))))? {
-            Some(object) => self.learned(object, false).map(Some),
+            Some(object) => self.cache_reply(object, false).map(Some),
             None => {
                 before.inspect(|gone| self.vanished(gone));
                 Ok(None)
@@ -228,32 +229,33 @@ impl<K: Stored> Store<K> {
     pub async fn fetch_all(&self) -> Result<Vec<Arc<K>>, Problem> {
         let path = Path::of::<K>(&self.namespace);
         let labels = self.selection.label_selector.as_deref().unwrap_or_default();
-        let list = self.api.sift(&path, labels, View::Whole, |object| self.learned(object, false).ok()).await;
+        let list =
+            self.api.list_filtered(&path, labels, View::Whole, |object| self.cache_reply(object, false).ok()).await;
         list.map_err(|error| error.on_hub(format_args!("list {}", K::plural(&()))))
     }
 
     /// Updates the cache from the server's reply to a read or a write.
-    pub(crate) fn learned(&self, object: Value, is_own: bool) -> Result<Arc<K>, Problem> {
+    pub(crate) fn cache_reply(&self, object: Value, is_own: bool) -> Result<Arc<K>, Problem> {
         let object = Arc::new(parse::<K>(object)?);
-        let mut mirror = self.mirror.lock();
+        let mut cache = self.cache.lock();
         let in_scope = self.namespace.is_empty() || self.namespace == object.namespace();
         // If the watch has passed this version, the cache already has it or a later state. That state may be a
         // deletion, and storing the reply would then bring the resource back.
-        let is_news = mirror.touched.is_some() || *self.progress.borrow() < Some(version_of(&*object));
-        let change = (in_scope && is_news).then(|| mirror.advance(&object, true, is_own)).flatten();
-        drop(mirror);
+        let is_news = cache.touched.is_some() || *self.progress.borrow() < Some(version_of(&*object));
+        let change = (in_scope && is_news).then(|| cache.advance(&object, true, is_own)).flatten();
+        drop(cache);
         change.into_iter().for_each(&self.on_change);
         Ok(object)
     }
 
     /// Until the returned value is dropped, the next change to `object` is reported with `is_own`.
     pub(crate) fn replacing(&self, object: &K) -> Replacing<'_, K> {
-        self.mirror.lock().replacing.push(version_of(object));
+        self.cache.lock().replacing.push(version_of(object));
         Replacing(self, version_of(object))
     }
 
     /// Reports a change again after a write conflict, because it may wrongly have been reported with `is_own`.
-    pub(crate) fn overtaken(&self, before: &Arc<K>, after: &Arc<K>) {
+    pub(crate) fn report_conflict(&self, before: &Arc<K>, after: &Arc<K>) {
         (self.on_change)(Change {
             before: Some(before.clone()),
             after: Some(after.clone()),
@@ -264,33 +266,33 @@ impl<K: Stored> Store<K> {
 
     /// Removes a resource that is known to be gone, unless the cache holds a newer version.
     pub(crate) fn vanished(&self, object: &Arc<K>) {
-        let change = self.mirror.lock().advance(object, false, false);
+        let change = self.cache.lock().advance(object, false, false);
         change.into_iter().for_each(&self.on_change);
     }
 
     fn delivered(&self, object: Arc<K>, exists: bool) {
-        let mut mirror = self.mirror.lock();
-        let change = mirror.advance(&object, exists, false);
+        let mut cache = self.cache.lock();
+        let change = cache.advance(&object, exists, false);
         self.progress.send_modify(|progress| *progress = (*progress).max(Some(version_of(&*object))));
-        drop(mirror);
+        drop(cache);
         change.into_iter().for_each(&self.on_change);
     }
 
     /// Replaces the cache with a new list, and reports each difference as a change.
     fn relisted(&self, objects: Vec<Arc<K>>) {
         let newest = objects.iter().map(|object| version_of(&**object)).max().unwrap_or(0);
-        let mut mirror = self.mirror.lock();
-        let mut before = mirror.objects.replace_all(objects);
-        for key in mirror.touched.take().unwrap_or_default() {
-            before.get(&key).and_then(|object| mirror.advance(object, true, false));
+        let mut cache = self.cache.lock();
+        let mut before = cache.objects.replace_all(objects);
+        for key in cache.touched.take().unwrap_or_default() {
+            before.get(&key).and_then(|object| cache.advance(object, true, false));
         }
-        let was_orphaning = std::mem::take(&mut mirror.orphaning);
+        let was_orphaning = std::mem::take(&mut cache.orphaning);
         let is_orphaning = |object: &&Arc<K>| {
             object.is_terminating() && (object.has_finalizer(ORPHAN_FINALIZER) || was_orphaning.contains(&object.uid()))
         };
-        mirror.orphaning = mirror.objects.by_name().values().filter(is_orphaning).map(|object| object.uid()).collect();
+        cache.orphaning = cache.objects.by_name().values().filter(is_orphaning).map(|object| object.uid()).collect();
         let mut changes = Vec::new();
-        for (key, after) in mirror.objects.by_name() {
+        for (key, after) in cache.objects.by_name() {
             let before = before.remove(key);
             if before.as_deref().map(version_of) != Some(version_of(&**after)) {
                 changes.push(Change { before, after: Some(after.clone()), is_own: false, is_repeat: false });
@@ -304,7 +306,7 @@ impl<K: Stored> Store<K> {
         }));
         self.is_current.store(true, Ordering::Relaxed);
         self.progress.send_replace(Some(newest));
-        drop(mirror);
+        drop(cache);
         changes.into_iter().for_each(&self.on_change);
     }
 }
@@ -313,11 +315,11 @@ pub(crate) struct Replacing<'a, K>(&'a Store<K>, u64);
 
 impl<K> Drop for Replacing<'_, K> {
     fn drop(&mut self) {
-        self.0.mirror.lock().replacing.retain(|version| *version != self.1);
+        self.0.cache.lock().replacing.retain(|version| *version != self.1);
     }
 }
 
-impl<K: Stored> Mirror<K> {
+impl<K: Stored> Cache<K> {
     /// Stores or removes `object`, unless the cache holds a newer version. Returns the change, if there is one.
     fn advance(&mut self, object: &Arc<K>, exists: bool, is_own: bool) -> Option<Change<K>> {
         let key = key_of(&**object);

@@ -31,7 +31,7 @@ impl<K: Stored> Store<K> {
     /// Creates a resource. If one with that name already exists, returns the existing resource unchanged.
     pub async fn create(&self, object: &K) -> Result<Arc<K>, Problem> {
         match self.api.create(&Path::of::<K>(object.namespace()), &json!(object)).await {
-            Ok(created) => self.learned(created, true),
+            Ok(created) => self.cache_reply(created, true),
             Err(error) if error.is_conflict() => {
                 self.fetch(object.namespace(), object.name()).await?.ok_or_else(|| failed("create", object, &error))
             }
@@ -68,7 +68,7 @@ impl<K: Stored> Store<K> {
             // `managedFields: [{}]` makes the server stop tracking field owners, which is much of the cost of a write.
             // That is safe for a kind that only Unmoor writes.
             body.iter_mut()
-                .filter(|_| K::IS_OURS_ALONE)
+                .filter(|_| K::HAS_ONE_WRITER)
                 .for_each(|body| body["metadata"]["managedFields"] = json!([{}]));
             Ok(body)
         };
@@ -136,7 +136,7 @@ impl<K: Stored> Store<K> {
             {"op": "add", "path": "/status", "value": status},
         ]);
         match self.api.patch(&path_of(current).join("status"), Patch::Json, &patch).await {
-            Ok(written) => self.learned(written, false).map(drop),
+            Ok(written) => self.cache_reply(written, false).map(drop),
             Err(error) if error.says_gone(&path_of(current)) => Ok(()),
             Err(error) => Err(failed("write the status of", current, &error)),
         }
@@ -193,7 +193,7 @@ impl<K: Stored> Store<K> {
             match self.fetch(first.namespace(), first.name()).await? {
                 Some(newer) if newer.meta().uid != first.meta().uid => return Ok(None),
                 Some(newer) if newer.meta().resource_version != current.meta().resource_version => {
-                    self.overtaken(&current, &newer);
+                    self.report_conflict(&current, &newer);
                     current = newer;
                 }
                 Some(_) => return Err(failed("write", &*current, &error).into()),
@@ -212,7 +212,7 @@ impl<K: Stored> Store<K> {
     /// Updates the cache after a write. Removing the last finalizer deletes the resource, but the reply still shows it
     /// and has no new resourceVersion. In that case this removes it from the cache and returns `None`.
     fn written(&self, reply: Value, before: &Arc<K>) -> Result<Option<Arc<K>>, Problem> {
-        let after = self.learned(reply, true)?;
+        let after = self.cache_reply(reply, true)?;
         let is_last =
             |object: &K| object.is_terminating() && object.meta().finalizers.as_ref().is_none_or(Vec::is_empty);
         if is_last(&after) {

@@ -64,7 +64,7 @@ impl Git {
 
     /// Runs a Git command. Returns its output, or its error message with the credentials hidden.
     pub async fn run(&self, arguments: &[&str], deadline: Duration) -> Result<String, String> {
-        self.try_run(arguments, deadline).await.map_err(|failure| self.keys.lock().tell(failure))
+        self.try_run(arguments, deadline).await.map_err(|failure| self.keys.lock().for_message(failure))
     }
 
     /// Like `run`, but the failure may still contain credentials.

@@ -89,7 +89,7 @@ impl Jail {
     }
 
     /// Allows the program to read `directory`.
-    pub fn lend(&mut self, directory: &Path) {
+    pub fn allow_read(&mut self, directory: &Path) {
         self.readable.push(directory.to_owned());
     }
 

@@ -62,7 +62,7 @@ impl Keys {
     }
 
     /// Prepares a program's output for a status message: on one line, without credentials, and shortened.
-    pub fn tell(&self, said: impl std::fmt::Display) -> String {
+    pub fn for_message(&self, said: impl std::fmt::Display) -> String {
         clipped(&self.access.redact(&said.to_string().split_whitespace().collect::<Vec<_>>().join(" ")), 700)
     }
 

@@ -15,7 +15,7 @@ const MAX_COMPLAINT_BYTES: u64 = 64 << 10;
 /// The reason why a process gave no usable output.
 pub enum Failure {
     /// The process did not finish within this time.
-    Late(Duration),
+    TimedOut(Duration),
     TooMuchOutput,
     /// The process failed or could not run. The text is usually its standard error, which may contain credentials.
     Refused(String),
@@ -24,9 +24,9 @@ pub enum Failure {
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Late(deadline) => write!(f, "timed out: no answer within {} s", deadline.as_secs()),
+            Self::TimedOut(deadline) => write!(f, "timed out: no answer within {} s", deadline.as_secs()),
             Self::TooMuchOutput => f.write_str("the command's output exceeds the size limit"),
-            Self::Refused(complaint) => f.write_str(complaint),
+            Self::Refused(first_error) => f.write_str(first_error),
         }
     }
 }
@@ -75,19 +75,19 @@ impl Process {
             let output = async {
                 Some(read(stdout, limit as u64 + 1).await?).filter(|it| it.len() <= limit).ok_or(Failure::TooMuchOutput)
             };
-            let complaint = async {
-                let complaint = read(&mut stderr, MAX_COMPLAINT_BYTES).await?;
+            let first_error = async {
+                let first_error = read(&mut stderr, MAX_COMPLAINT_BYTES).await?;
                 tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await?;
-                Ok(String::from_utf8_lossy(&complaint).into_owned())
+                Ok(String::from_utf8_lossy(&first_error).into_owned())
             };
-            let (output, complaint) = tokio::try_join!(output, complaint)?;
+            let (output, first_error) = tokio::try_join!(output, first_error)?;
             match self.child.wait().await? {
                 status if status.success() => Ok(output),
-                status if complaint.is_empty() => Err(Failure::Refused(status.to_string())),
-                _ => Err(Failure::Refused(complaint)),
+                status if first_error.is_empty() => Err(Failure::Refused(status.to_string())),
+                _ => Err(Failure::Refused(first_error)),
             }
         };
-        tokio::time::timeout(deadline, talk).await.map_err(|_| Failure::Late(deadline))?
+        tokio::time::timeout(deadline, talk).await.map_err(|_| Failure::TimedOut(deadline))?
     }
 }
 

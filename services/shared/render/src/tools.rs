@@ -105,7 +105,7 @@ impl Tools {
         let mut jail = Jail::around(directory, &self.disk).map_err(|it| it.to_string())?.online();
         let (mut steps, mut logins, mut registries) = (Vec::new(), json!({}), Vec::new());
         for (index, (url, keys)) in repositories.iter().enumerate() {
-            keys.directory().inspect(|directory| jail.lend(directory));
+            keys.directory().inspect(|directory| jail.allow_read(directory));
             jail.set(keys.proxy_variables());
             if is_registry(url) {
                 if let Some(login) = keys.basic() {
@@ -131,7 +131,9 @@ impl Tools {
         jail.set([("HELM_REGISTRY_CONFIG".to_owned(), configuration.display().to_string())]);
         for (arguments, input) in steps {
             let done = jail.run(&self.programs.helm, &arguments, input, DOWNLOAD_DEADLINE).await;
-            done.map_err(|failure| repositories.iter().fold(failure.to_string(), |said, (_, keys)| keys.tell(said)))?;
+            done.map_err(|failure| {
+                repositories.iter().fold(failure.to_string(), |said, (_, keys)| keys.for_message(said))
+            })?;
         }
         Ok(())
     }
@@ -149,7 +151,7 @@ impl Tools {
         let all_keys: Vec<_> = bases.iter().map(|(_, keys)| keys).chain([keys]).collect();
         if is_online {
             jail = jail.online();
-            all_keys.iter().filter_map(|keys| keys.directory()).for_each(|directory| jail.lend(directory));
+            all_keys.iter().filter_map(|keys| keys.directory()).for_each(|directory| jail.allow_read(directory));
             jail.set(keys.git_variables(bases));
             let confined = [("GIT_ALLOW_PROTOCOL", "git:http:https:ssh"), ("GIT_CONFIG_NOSYSTEM", "1")];
             jail.set(confined.map(|(name, value)| (name.to_owned(), value.to_owned())));
@@ -171,7 +173,7 @@ impl Tools {
 
 fn refusal(tool: &str, failure: Failure, checkout: &Path) -> Problem {
     let limit = match failure {
-        Failure::Late(timeout) => {
+        Failure::TimedOut(timeout) => {
             format!("{} s on render time; to allow more, raise --render-timeout", timeout.as_secs())
         }
         Failure::TooMuchOutput => format!("{} MiB on the size of a render", MAX_RENDER_BYTES >> 20),

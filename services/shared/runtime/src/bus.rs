@@ -88,21 +88,26 @@ impl Bus {
         }
     }
 
-    /// Calls `hear` for each event whose subject matches `filter`, within the sender's trace. After each new connection
-    /// it calls `hear` with `None`, because events may have been missed. Runs until the future is dropped.
-    pub async fn listen<F: Future<Output = ()>>(&self, service: &str, filter: &str, hear: impl Fn(Option<Event>) -> F) {
+    /// Calls `on_lease_change` for each event whose subject matches `filter`, within the sender's trace. After each new connection
+    /// it calls `on_lease_change` with `None`, because events may have been missed. Runs until the future is dropped.
+    pub async fn listen<F: Future<Output = ()>>(
+        &self,
+        service: &str,
+        filter: &str,
+        on_lease_change: impl Fn(Option<Event>) -> F,
+    ) {
         let Ok(mut messages) = self.client.subscribe(format!("{SUBJECT_PREFIX}{filter}")).await else { return };
         let mut connections = self.connections.clone();
         loop {
             tokio::select! {
-                Ok(()) = connections.changed() => hear(None).await,
+                Ok(()) = connections.changed() => on_lease_change(None).await,
                 Some(message) = messages.next() => {
                     let Ok(event) = Event::decode(message.payload) else { continue };
                     let span = tracing::info_span!(
                         parent: None, "receive", service, subject = %message.subject, otel.kind = "consumer"
                     );
                     let span = telemetry::continued(span, |name| Some(message.headers.as_ref()?.get(name)?.as_str()));
-                    async { hear(Some(event)).await }.instrument(span).await;
+                    async { on_lease_change(Some(event)).await }.instrument(span).await;
                 }
                 else => return,
             }

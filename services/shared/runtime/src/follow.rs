@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use unmoor_model::{Problem, Reason};
 
 /// The pause after a change, so that a burst of changes is sent as one difference.
-const BREATH: Duration = Duration::from_millis(50);
+const DEBOUNCE: Duration = Duration::from_millis(50);
 const MAX_STREAMS: usize = 256;
 /// A stream that is not read for this long is closed, because it keeps old versions of the items in memory.
 const MAX_STALL: Duration = Duration::from_mins(2);
@@ -23,7 +23,7 @@ const MESSAGES_AHEAD: usize = 16;
 
 /// One message of a stream.
 #[derive(Debug, PartialEq)]
-pub enum News<T> {
+pub enum StreamEvent<T> {
     /// The item is new or has changed.
     Changed(T),
     /// The item is gone, or no longer matches the stream's filter.
@@ -71,7 +71,7 @@ impl<K: Ord + Send + Sync + 'static, T: Clone + PartialEq + Send + Sync + 'stati
         &self,
         list: L,
         is_wanted: W,
-    ) -> Result<impl Stream<Item = Result<News<T>, Problem>> + use<K, T, L, W>, Problem>
+    ) -> Result<impl Stream<Item = Result<StreamEvent<T>, Problem>> + use<K, T, L, W>, Problem>
     where
         L: Fn() -> BTreeMap<K, T> + Send + 'static,
         W: Fn(&T) -> bool + Send + Sync + 'static,
@@ -93,7 +93,8 @@ impl<K: Ord + Send + Sync + 'static, T: Clone + PartialEq + Send + Sync + 'stati
                 changes.mark_unchanged();
                 let now = snapshot(&latest, &changes, &list);
                 let before = sent.as_deref().map_or(&[][..], Vec::as_slice);
-                for news in difference(before, &now, &is_wanted).chain(sent.is_none().then_some(News::CaughtUp)) {
+                for news in difference(before, &now, &is_wanted).chain(sent.is_none().then_some(StreamEvent::CaughtUp))
+                {
                     if sender.send_timeout(news, MAX_STALL).await.is_err() {
                         return;
                     }
@@ -102,7 +103,7 @@ impl<K: Ord + Send + Sync + 'static, T: Clone + PartialEq + Send + Sync + 'stati
                 if changes.changed().await.is_err() {
                     return;
                 }
-                tokio::time::sleep(BREATH).await;
+                tokio::time::sleep(DEBOUNCE).await;
             }
         });
 
@@ -144,13 +145,17 @@ fn difference<'a, K: Ord + Send + Sync, T: Clone + PartialEq + Send + Sync>(
     before: &'a [Arc<(K, T)>],
     now: &'a [Arc<(K, T)>],
     is_wanted: &'a (impl Fn(&T) -> bool + Sync),
-) -> Box<dyn Iterator<Item = News<T>> + Send + 'a> {
+) -> Box<dyn Iterator<Item = StreamEvent<T>> + Send + 'a> {
     let is_unchanged =
         move |item: &Arc<(K, T)>| find(before, &item.0).is_some_and(|old| Arc::ptr_eq(old, item) || old.1 == item.1);
     let changed = now.iter().filter(move |item| is_wanted(&item.1) && !is_unchanged(item));
     let removed =
         before.iter().filter(move |old| is_wanted(&old.1) && !find(now, &old.0).is_some_and(|item| is_wanted(&item.1)));
-    Box::new(changed.map(|item| News::Changed(item.1.clone())).chain(removed.map(|old| News::Removed(old.1.clone()))))
+    Box::new(
+        changed
+            .map(|item| StreamEvent::Changed(item.1.clone()))
+            .chain(removed.map(|old| StreamEvent::Removed(old.1.clone()))),
+    )
 }
 
 #[cfg(test)]
@@ -159,7 +164,10 @@ mod tests {
 
     use super::*;
 
-    async fn take(news: &mut (impl Stream<Item = Result<News<i32>, Problem>> + Unpin), count: usize) -> Vec<News<i32>> {
+    async fn take(
+        news: &mut (impl Stream<Item = Result<StreamEvent<i32>, Problem>> + Unpin),
+        count: usize,
+    ) -> Vec<StreamEvent<i32>> {
         news.take(count).map(Result::unwrap).collect().await
     }
 
@@ -168,13 +176,16 @@ mod tests {
         let (list, feed) = (Arc::new(Mutex::new(BTreeMap::from([("a", 0), ("b", -1), ("c", -2)]))), Feed::default());
         let shared = list.clone();
         let mut news = feed.follow(move || shared.lock().clone(), |value| *value != -2).unwrap().boxed();
-        assert_eq!(take(&mut news, 3).await, [News::Changed(0), News::Changed(-1), News::CaughtUp]);
+        assert_eq!(
+            take(&mut news, 3).await,
+            [StreamEvent::Changed(0), StreamEvent::Changed(-1), StreamEvent::CaughtUp]
+        );
 
         for value in 1..=1000 {
             *list.lock() = BTreeMap::from([("a", value), ("b", -2)]);
             feed.signal();
         }
-        assert_eq!(take(&mut news, 2).await, [News::Changed(1000), News::Removed(-1)]);
+        assert_eq!(take(&mut news, 2).await, [StreamEvent::Changed(1000), StreamEvent::Removed(-1)]);
     }
 
     #[tokio::test(start_paused = true)]

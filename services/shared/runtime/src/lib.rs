@@ -23,7 +23,7 @@ use std::time::Duration;
 
 pub use bus::Bus;
 pub use fleet::Fleet;
-pub use follow::{Feed, News};
+pub use follow::{Feed, StreamEvent};
 pub use gate::{Caller, namespace_of, unless_dry};
 pub use peers::{Peers, list_objects};
 pub use queue::{Action, Queue};

@@ -53,7 +53,7 @@ impl Replicas {
         let service = &hub.service;
         Self(url.map(|url| {
             Arc::new_cyclic(|this| Membership {
-                leases: Store::new(&hub.api, &hub.namespace, weak_callback(this, Membership::hear))
+                leases: Store::new(&hub.api, &hub.namespace, weak_callback(this, Membership::on_lease_change))
                     .labelled(&format!("{SERVICE_LABEL}={service}")),
                 // The name depends only on the service and the URL, so a restarted replica reuses its Lease.
                 name: format!("{service}-{}", unmoor_model::base::ids::digest(&[url], 5)),
@@ -123,7 +123,7 @@ impl Membership {
         self.renewed.lock().is_some_and(|at| at.elapsed() < OWN_DURATION)
     }
 
-    fn hear(&self, change: Change<Lease>) {
+    fn on_lease_change(&self, change: Change<Lease>) {
         match (change.after, change.before) {
             (Some(lease), _) => self.heard.lock().insert(lease.name().to_owned(), Instant::now()),
             (None, gone) => gone.and_then(|lease| self.heard.lock().remove(lease.name())),

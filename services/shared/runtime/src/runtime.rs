@@ -51,7 +51,7 @@ impl Runtime {
             stopped: watch::Sender::new(None),
         });
         if let Some(membership) = runtime.replicas.membership().cloned() {
-            runtime.mirror(&membership, |it| &it.leases);
+            runtime.run_cache(&membership, |it| &it.leases);
 
             runtime.require("this replica's Lease".into(), move || membership.is_current());
         }
@@ -111,7 +111,7 @@ impl Runtime {
     }
 
     /// Runs the watch of one of a service's caches. The process is ready only while that watch is working.
-    pub fn mirror<S: Send + Sync + 'static, K: Stored>(&self, service: &Arc<S>, store: fn(&S) -> &Store<K>) {
+    pub fn run_cache<S: Send + Sync + 'static, K: Stored>(&self, service: &Arc<S>, store: fn(&S) -> &Store<K>) {
         self.spawn_with("a watch of the hub", service, |service| async move { store(&service).run().await });
         let service = service.clone();
         self.require(format!("the watch of {}", K::plural(&())), move || store(&service).is_current());

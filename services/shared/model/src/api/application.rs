@@ -84,7 +84,7 @@ pub struct ApplicationSpec {
     pub info: Vec<Info>,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
-    /// The parse error, if the stored Application could not be parsed. See [`Stored::stand_in`].
+    /// The parse error, if the stored Application could not be parsed. See [`Stored::unreadable`].
     #[serde(skip)]
     pub unreadable: Option<String>,
 }
@@ -299,7 +299,7 @@ impl Stored for Application {
         self.references()
     }
 
-    fn stand_in(metadata: ObjectMeta, error: String) -> Option<Self> {
+    fn unreadable(metadata: ObjectMeta, error: String) -> Option<Self> {
         Some(Self { metadata, spec: ApplicationSpec { unreadable: Some(error), ..Default::default() }, status: None })
     }
 }

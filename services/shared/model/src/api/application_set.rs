@@ -40,7 +40,7 @@ pub struct ApplicationSetSpec {
     pub sync_policy: SetPolicy,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
-    /// The parse error, if the stored ApplicationSet could not be parsed. See [`Stored::stand_in`].
+    /// The parse error, if the stored ApplicationSet could not be parsed. See [`Stored::unreadable`].
     #[serde(skip)]
     pub unreadable: Option<String>,
 }
@@ -127,7 +127,7 @@ pub struct SetResult {
 }
 
 impl Stored for ApplicationSet {
-    fn stand_in(metadata: ObjectMeta, error: String) -> Option<Self> {
+    fn unreadable(metadata: ObjectMeta, error: String) -> Option<Self> {
         Some(Self {
             metadata,
             spec: ApplicationSetSpec { unreadable: Some(error), ..Default::default() },

@@ -43,7 +43,7 @@ pub struct ClusterSpec {
     pub namespaces: Vec<String>,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
-    /// The parse error, if the stored Cluster could not be parsed. See [`Stored::stand_in`].
+    /// The parse error, if the stored Cluster could not be parsed. See [`Stored::unreadable`].
     #[serde(skip)]
     pub unreadable: Option<String>,
 }
@@ -88,7 +88,7 @@ pub struct ClusterStatus {
 }
 
 impl Stored for Cluster {
-    fn stand_in(metadata: ObjectMeta, error: String) -> Option<Self> {
+    fn unreadable(metadata: ObjectMeta, error: String) -> Option<Self> {
         Some(Self { metadata, spec: ClusterSpec { unreadable: Some(error), ..Default::default() }, status: None })
     }
 }

@@ -33,7 +33,7 @@ pub fn conditions(
     };
     match state {
         Ok(_) => vec![condition("Ready", "True")],
-        Err(problem) if problem.reason.needs_a_person() => {
+        Err(problem) if problem.reason.needs_user_action() => {
             vec![condition("Ready", "False"), condition("Stalled", "True")]
         }
         Err(_) => vec![condition("Ready", "False"), condition("Reconciling", "True")],

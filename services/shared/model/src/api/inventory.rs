@@ -311,7 +311,7 @@ pub struct Claim {
 }
 
 impl Stored for Inventory {
-    const IS_OURS_ALONE: bool = true;
+    const HAS_ONE_WRITER: bool = true;
 
     fn index_keys(&self) -> Vec<super::IndexKey> {
         self.spec.references()

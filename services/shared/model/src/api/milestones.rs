@@ -55,14 +55,14 @@ pub struct Milestones {
 }
 
 /// The findings of one reconcile that [`Milestones::note`] records.
-pub struct Pass {
+pub struct ReconcileResult {
     pub began: Timestamp,
     /// The commits that the reconcile read. `None` unless it left nothing to delete.
     pub synced: Option<Vec<Commit>>,
     pub parents_synced: Option<LastSync>,
 }
 
-impl Pass {
+impl ReconcileResult {
     /// A reconcile that began at this time, and has not synced.
     pub fn at(began: Timestamp) -> Self {
         Self { began, synced: None, parents_synced: None }
@@ -74,7 +74,7 @@ impl Milestones {
     ///
     /// `has_news` means that the status will be written anyway. Without it, a time is renewed only when the commits
     /// have changed. Otherwise every reconcile would write the status, and each write would trigger another reconcile.
-    pub fn note(&mut self, pass: Pass, has_new_spec: bool, has_news: bool) {
+    pub fn note(&mut self, pass: ReconcileResult, has_new_spec: bool, has_news: bool) {
         if has_new_spec || self.spec_since.is_none() {
             self.spec_since = Some(MicroTime(pass.began));
         }

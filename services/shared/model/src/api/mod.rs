@@ -83,11 +83,11 @@ pub trait Stored:
     Resource<DynamicType = ()> + Clone + std::fmt::Debug + Serialize + DeserializeOwned + Send + Sync + 'static
 {
     /// True if only Unmoor writes resources of this kind. They are then stored without `managedFields`.
-    const IS_OURS_ALONE: bool = false;
+    const HAS_ONE_WRITER: bool = false;
 
     /// Returns a placeholder for a resource that does not parse, so that Unmoor can still report the error in its
     /// status and finish its deletion. The default, `None`, is for kinds that need neither.
-    fn stand_in(_metadata: ObjectMeta, _error: String) -> Option<Self> {
+    fn unreadable(_metadata: ObjectMeta, _error: String) -> Option<Self> {
         None
     }
 

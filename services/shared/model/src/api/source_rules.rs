@@ -72,7 +72,7 @@ impl Source {
         if self.repo_url.starts_with('-') || self.repo_url.contains(|c: char| c.is_control() || c.is_whitespace()) {
             return invalid(".repoURL is not a valid repository URL; if it has a space, write that as %20");
         }
-        if Address::of(&self.repo_url).climbs() {
+        if Address::of(&self.repo_url).has_dot_segments() {
             return invalid(".repoURL must not have a . or .. segment in its path");
         }
         if [given(&self.helm).is_some(), given(&self.kustomize).is_some(), given(&self.directory).is_some()]

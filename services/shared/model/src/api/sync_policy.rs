@@ -8,7 +8,7 @@ use crate::{Problem, Reason, base::kinds};
 
 /// The sync options of Argo CD that are accepted and change nothing, because Unmoor always behaves that way.
 /// `Validate=false` is among them because server-side apply refuses unknown fields anyway, in Argo CD too.
-pub const STANDING_OPTIONS: [&str; 7] = [
+pub const NO_OP_OPTIONS: [&str; 7] = [
     "ServerSideApply=true",
     "Validate=true",
     "Validate=false",
@@ -168,7 +168,7 @@ impl SyncPolicy {
             "CreateNamespace=false",
             AWAIT_KIND_OPTION,
         ];
-        OPTIONS.contains(&option) || STANDING_OPTIONS.contains(&option)
+        OPTIONS.contains(&option) || NO_OP_OPTIONS.contains(&option)
     }
 
     /// The unknown fields of each part of the policy, with the path of that part.

@@ -13,7 +13,7 @@ use crate::{
     cluster::lookup::Registration,
     deletion::{
         app_tree::{AppTree, Awaited, Deleter, Node},
-        plan::{Loss, Stake},
+        plan::{Cascade, Loss},
     },
 };
 
@@ -52,8 +52,8 @@ impl Plan {
         let (approvals, due) = (Approvals::of(set), tree.due_children(&set.reference()));
         let hand_overs = tree.hand_overs_below(&Node::Set(set.reference()));
         let command = format!("run `unmoor appset approve {} -n {}`", set.name(), set.namespace());
-        let (loss, stake) = self.loss(set, tree, &approvals, !hand_overs.is_empty());
-        let over_budget = loss.excess("Application").map(|share| share + &including(&stake.data_by_kind()));
+        let (loss, cascade) = self.loss(set, tree, &approvals, !hand_overs.is_empty());
+        let over_budget = loss.excess("Application").map(|share| share + &including(&cascade.data_by_kind()));
         for (name, (fate, live)) in self.fates.iter_mut().filter(|(_, (fate, _))| *fate == Fate::Dropped) {
             let Some(live) = live else { continue };
             let (node, is_approved) = (Node::Application(live.reference()), approvals.covers(&live.uid()));
@@ -77,13 +77,13 @@ impl Plan {
         }
     }
 
-    fn loss(&self, set: &ApplicationSet, tree: &AppTree, approvals: &Approvals, hands_over: bool) -> (Loss, Stake) {
+    fn loss(&self, set: &ApplicationSet, tree: &AppTree, approvals: &Approvals, hands_over: bool) -> (Loss, Cascade) {
         let node = |application: &Application| Node::Application(application.reference());
-        let (mut stake, mut doomed) = (Stake { hands_over, ..Stake::default() }, 0);
+        let (mut cascade, mut to_delete) = (Cascade { hands_over, ..Cascade::default() }, 0);
         for application in self.having(&Fate::Dropped).filter(|application| tree.is_removed(&node(application))) {
-            doomed += 1;
+            to_delete += 1;
             if !approvals.covers(&application.uid()) {
-                stake.add(&tree.stake(&node(application)));
+                cascade.add(&tree.cascade(&node(application)));
             }
         }
         let owned: Vec<_> =
@@ -92,13 +92,13 @@ impl Plan {
         let baseline = set.status.as_ref().map_or(0, |status| status.baseline) as usize;
         let is_wanted = |fate: &Fate| matches!(fate, Fate::Create | Fate::Update | Fate::Keep | Fate::Skip(_));
         let loss = Loss {
-            count: stake.applications.len(),
+            count: cascade.applications.len(),
             before: baseline.min(owned.len()) + below,
             takes_all: !self.fates.values().any(|(fate, _)| is_wanted(fate)),
-            replaced_data: stake.data.clone().filter(|_| doomed >= baseline && !stake.hands_over),
+            replaced_data: cascade.data.clone().filter(|_| to_delete >= baseline && !cascade.hands_over),
             follows_approval: !approvals.0.is_empty(),
         };
-        (loss, stake)
+        (loss, cascade)
     }
 }
 

@@ -151,7 +151,7 @@ impl Generators<'_> {
         for (path, _) in tree.below("").filter(|(path, _)| is_chosen(path)) {
             match tree.find(path) {
                 Found::File(_, blob) => files.push((path.clone(), blob.clone())),
-                Found::Barred(why) => return Err(failed(format!("{path} {why}"))),
+                Found::Forbidden(why) => return Err(failed(format!("{path} {why}"))),
                 Found::Missing => return Err(failed(format!("{path} is a symlink whose target does not exist"))),
                 Found::Directory(_) => {}
             }

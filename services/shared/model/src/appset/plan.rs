@@ -25,7 +25,7 @@ pub enum Fate {
     Delete,
     /// The Application's Cluster, named here, is no longer registered. Unmoor removes the Application's finalizer
     /// without storing an intent, and then deletes the Application. Its objects stay.
-    Vanish(String),
+    DeleteWithoutTeardown(String),
     /// The Application is no longer generated, and [`Plan::guard_deletions`] has not decided about it yet.
     Dropped,
     /// The Application is no longer generated, and is handed over to this parent.
@@ -98,7 +98,7 @@ impl Plan {
                 }
                 Some(Ok(wanted)) if set.spec.updates() && updated(live, wanted) != **live => Fate::Update,
                 Some(_) => Fate::Keep,
-                None => set.lost_cluster(live, fleet, false).map_or(Fate::Dropped, Fate::Vanish),
+                None => set.lost_cluster(live, fleet, false).map_or(Fate::Dropped, Fate::DeleteWithoutTeardown),
             };
             fates.insert(name.to_owned(), (fate, Some(live.clone())));
         }
@@ -126,7 +126,7 @@ impl Plan {
                 Fate::Keep => live.as_ref(),
                 Fate::Create | Fate::Update => written.get(name.as_str()).copied(),
                 Fate::Skip(_) => None,
-                Fate::Vanish(_) => continue,
+                Fate::DeleteWithoutTeardown(_) => continue,
                 Fate::Dropped | Fate::HandOver(_) | Fate::Delete | Fate::Queued | Fate::Held(_) | Fate::Spare => {
                     result.dropped.insert(name.clone());
                     continue;
@@ -150,7 +150,7 @@ impl Plan {
             _ => None,
         });
         problems
-            .min_by_key(|problem| (problem.reason != Reason::ApprovalRequired, !problem.reason.needs_a_person()))
+            .min_by_key(|problem| (problem.reason != Reason::ApprovalRequired, !problem.reason.needs_user_action()))
             .cloned()
     }
 

@@ -78,7 +78,7 @@ impl Reason {
     }
 
     /// Whether the problem lasts until a user acts. Such a reason sets the `Stalled` condition.
-    pub fn needs_a_person(self) -> bool {
+    pub fn needs_user_action(self) -> bool {
         use Reason::*;
         matches!(
             self,

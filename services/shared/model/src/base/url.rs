@@ -60,7 +60,7 @@ impl Address {
 
     /// Whether the path has a `.` or `..` segment. Such a URL could match a Project's rule or a credential's prefix,
     /// and still lead to another repository.
-    pub fn climbs(&self) -> bool {
+    pub fn has_dot_segments(&self) -> bool {
         self.path.split(['/', '\\']).any(|part| part == ".." || part == ".")
     }
 

@@ -147,7 +147,7 @@ impl Registration {
 }
 
 /// Whether this Inventory was deployed through this registration, and not through another of the same cluster.
-pub fn carries(cluster: &Registration, inventory: &InventorySpec) -> bool {
+pub fn was_deployed_through(cluster: &Registration, inventory: &InventorySpec) -> bool {
     cluster.name == inventory.cluster.name && cluster.identity.as_ref() == Some(&inventory.cluster.identity)
 }
 

@@ -78,9 +78,9 @@ pub fn summary(inventory: &InventorySpec, is_used: bool) -> Option<Summary> {
 
 /// The pruner's next step for a leftover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Chore {
+pub enum LeftoverStep {
     /// Do nothing for now.
-    Rest,
+    Nothing,
     /// Delete the Inventory, which is empty.
     Discard,
     /// Delete the Inventory because its cluster is not expected back, and report which objects it listed.
@@ -94,17 +94,17 @@ pub enum Chore {
 }
 
 /// Chooses the next step for a leftover. `cluster` is the result of looking up its cluster's identity.
-pub fn chore(inventory: &InventorySpec, cluster: &Lookup, retention: Duration, now: Timestamp) -> Chore {
+pub fn next_step(inventory: &InventorySpec, cluster: &Lookup, retention: Duration, now: Timestamp) -> LeftoverStep {
     let has_expired = |since: Timestamp| since.checked_add(retention).is_ok_and(|end| now >= end);
     match (cluster, &inventory.unregistered_since) {
-        _ if inventory.is_empty() => Chore::Discard,
-        (Lookup::NotFound, _) if inventory.ephemeral => Chore::Expire,
-        (Lookup::NotFound, None) => Chore::StartExpiry,
-        (Lookup::NotFound, Some(since)) if has_expired(since.0) => Chore::Expire,
-        (Lookup::Found(_), Some(_)) => Chore::StopExpiry,
-        _ if !inventory.is_unfinished() => Chore::Rest,
-        _ if cluster.answers() && (inventory.intent.is_some() || inventory.incomplete) => Chore::Work,
-        _ => Chore::Rest,
+        _ if inventory.is_empty() => LeftoverStep::Discard,
+        (Lookup::NotFound, _) if inventory.ephemeral => LeftoverStep::Expire,
+        (Lookup::NotFound, None) => LeftoverStep::StartExpiry,
+        (Lookup::NotFound, Some(since)) if has_expired(since.0) => LeftoverStep::Expire,
+        (Lookup::Found(_), Some(_)) => LeftoverStep::StopExpiry,
+        _ if !inventory.is_unfinished() => LeftoverStep::Nothing,
+        _ if cluster.answers() && (inventory.intent.is_some() || inventory.incomplete) => LeftoverStep::Work,
+        _ => LeftoverStep::Nothing,
     }
 }
 
@@ -118,27 +118,27 @@ mod tests {
     #[test]
     fn only_a_cluster_known_to_be_unregistered_lets_a_leftover_expire() {
         let held = inventory([entry(&config_map("a"))]);
-        let mut condemned = held.clone();
-        condemned.set_intent(DeletionAction::Teardown, "test", at(0));
+        let mut with_intent = held.clone();
+        with_intent.set_intent(DeletionAction::Teardown, "test", at(0));
         let aging = InventorySpec { unregistered_since: Some(Time(at(0))), ..held.clone() };
         let ephemeral = InventorySpec { ephemeral: true, ..held.clone() };
         let found = Lookup::Found(Registration { identity: Some("edge-id".into()), ..Default::default() });
         let unknown = Lookup::Unknown(Reason::ServiceUnavailable.because("down"));
         for (inventory, cluster, now, expected) in [
-            (&inventory([]), &unknown, 0, Chore::Discard),
-            (&held, &found, 0, Chore::Rest),
-            (&condemned, &found, 0, Chore::Work),
-            (&condemned, &unknown, 0, Chore::Rest),
-            (&held, &Lookup::NotFound, 0, Chore::StartExpiry),
-            (&aging, &Lookup::NotFound, 99, Chore::Rest),
-            (&aging, &Lookup::NotFound, 100, Chore::Expire),
-            (&aging, &unknown, 100, Chore::Rest),
-            (&aging, &found, 100, Chore::StopExpiry),
-            (&ephemeral, &Lookup::NotFound, 0, Chore::Expire),
-            (&ephemeral, &unknown, 0, Chore::Rest),
+            (&inventory([]), &unknown, 0, LeftoverStep::Discard),
+            (&held, &found, 0, LeftoverStep::Nothing),
+            (&with_intent, &found, 0, LeftoverStep::Work),
+            (&with_intent, &unknown, 0, LeftoverStep::Nothing),
+            (&held, &Lookup::NotFound, 0, LeftoverStep::StartExpiry),
+            (&aging, &Lookup::NotFound, 99, LeftoverStep::Nothing),
+            (&aging, &Lookup::NotFound, 100, LeftoverStep::Expire),
+            (&aging, &unknown, 100, LeftoverStep::Nothing),
+            (&aging, &found, 100, LeftoverStep::StopExpiry),
+            (&ephemeral, &Lookup::NotFound, 0, LeftoverStep::Expire),
+            (&ephemeral, &unknown, 0, LeftoverStep::Nothing),
         ] {
             assert_eq!(
-                chore(inventory, cluster, Duration::from_secs(100), at(now)),
+                next_step(inventory, cluster, Duration::from_secs(100), at(now)),
                 expected,
                 "{inventory:?} {cluster:?}"
             );

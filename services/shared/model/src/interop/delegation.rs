@@ -163,7 +163,7 @@ pub fn revision(theirs: &Value) -> String {
 }
 
 /// Returns the first error among the delegate's conditions, without credentials.
-pub fn complaint(theirs: &Value) -> Option<String> {
+pub fn first_error(theirs: &Value) -> Option<String> {
     let error = items(&theirs["status"]["conditions"]).find(|it| text(&it["type"]).ends_with("Error"))?;
     Some(clipped(&without_credentials(text(&error["message"])), 1024))
 }
@@ -187,8 +187,8 @@ pub fn mirrored(theirs: &Value) -> (SyncStatus, Health, Option<Problem>) {
     };
     let last = &status["operationState"];
     let says = |reason: Reason, what: &str| Some(reason.because(format!("Argo CD {what}")));
-    let problem = match (complaint(theirs), state) {
-        (Some(complaint), _) => says(Reason::EngineFailed, &format!("says: {complaint}")),
+    let problem = match (first_error(theirs), state) {
+        (Some(first_error), _) => says(Reason::EngineFailed, &format!("says: {first_error}")),
         _ if !theirs["operation"].is_null() => says(Reason::Syncing, "is syncing the Application"),
         (_, SyncState::Unknown) => says(Reason::Syncing, "has not compared the Application with Git yet"),
         (_, SyncState::OutOfSync) if ["Failed", "Error"].contains(&text(&last["phase"])) => {

@@ -25,10 +25,10 @@ impl Neighbours<'_> {
     /// Returns the claims on the objects that an intent of `own` covers. The caller must check that each claimant
     /// exists and is not being deleted.
     pub fn claims(&self, own: &InventorySpec) -> Vec<(ObjectKey, AppRef)> {
-        let condemned: HashSet<_> = own.entries_with_intent().map(|entry| &entry.key).collect();
+        let with_intent: HashSet<_> = own.entries_with_intent().map(|entry| &entry.key).collect();
         let mut claims: Vec<_> = (self.beside(own).filter(|other| other.intent.is_none()))
             .flat_map(|other| other.claims.iter().map(move |claim| (&claim.key, &other.application)))
-            .filter(|(key, _)| condemned.contains(key))
+            .filter(|(key, _)| with_intent.contains(key))
             .map(|(key, claimant)| (key.clone(), claimant.clone()))
             .collect();
         claims.sort();

@@ -72,7 +72,7 @@ impl Lineage {
 }
 
 /// The merge patch that removes Unmoor's marks from an object.
-pub fn erasure() -> Value {
+pub fn removal_patch() -> Value {
     json!({"metadata": {"labels": {INSTALLATION_LABEL: null, APP_LABEL: null}, "annotations": {OWNER_ANNOTATION: null}}})
 }
 

@@ -7,7 +7,7 @@ mod tests;
 use serde::Deserialize;
 use serde_json::Value;
 
-use self::rule::{Kinds, Place, Signed};
+use self::rule::{Kinds, NegatablePattern, Place};
 use crate::{
     ObjectKey, Problem, Reason,
     api::{
@@ -30,7 +30,7 @@ pub struct Rules {
     pub edition: String,
     name: String,
     control_namespace: String,
-    repositories: Vec<Signed>,
+    repositories: Vec<NegatablePattern>,
     destinations: Vec<Place>,
     namespaces: Vec<Pattern>,
     cluster_kinds: Kinds,
@@ -78,7 +78,10 @@ impl Rules {
             edition: format!("{} {:?}", project.uid(), project.metadata.generation),
             name: project.name().to_owned(),
             control_namespace: project.namespace().to_owned(),
-            repositories: repositories.iter().map(|it| Signed::new(it, rule::repository)).collect::<Result<_, _>>()?,
+            repositories: repositories
+                .iter()
+                .map(|it| NegatablePattern::new(it, rule::repository))
+                .collect::<Result<_, _>>()?,
             destinations: destinations.iter().map(Place::new).collect::<Result<_, _>>()?,
             namespaces: spec.source_namespaces.iter().map(|it| rule::namespace(it)).collect::<Result<_, _>>()?,
             cluster_kinds: Kinds::new("cluster", &cluster_kinds, &spec.cluster_resource_blacklist)?,
@@ -92,7 +95,7 @@ impl Rules {
 
     fn allows_everything(&self) -> bool {
         let any_repository =
-            self.repositories.iter().any(Signed::is_any) && !self.repositories.iter().any(|it| it.denies);
+            self.repositories.iter().any(NegatablePattern::is_any) && !self.repositories.iter().any(|it| it.denies);
         let anywhere = self.destinations.iter().any(Place::is_any) && !self.destinations.iter().any(Place::denies);
         any_repository
             && anywhere
@@ -130,12 +133,12 @@ impl Rules {
         // The reconciler's disk holds copies of other Projects' repositories. So a tenant may use a local path only if
         // a rule lists it. Neither `*` nor a negated rule is enough.
         let is_local = !self.administers && (address.scheme == "file" || address.host.trim_matches('.').is_empty());
-        let lists = |rule: &Signed| rule.allows(&text) && !(is_local && (rule.is_any() || rule.denies));
+        let lists = |rule: &NegatablePattern| rule.allows(&text) && !(is_local && (rule.is_any() || rule.denies));
         match self.repositories.iter().find(|rule| rule.denies && !rule.allows(&text)) {
             Some(rule) => {
                 refuse(format!("the rule {:?} in spec.sourceRepos denies it", without_credentials(&rule.text)))
             }
-            None if self.repositories.iter().any(lists) && !address.climbs() => Ok(()),
+            None if self.repositories.iter().any(lists) && !address.has_dot_segments() => Ok(()),
             None => refuse("spec.sourceRepos does not list it".to_owned()),
         }
     }

@@ -34,13 +34,13 @@ pub(super) fn namespace(text: &str) -> Result<Pattern, String> {
 
 /// A pattern that may be negated with `!`. As in Argo CD, a negated pattern denies its matches and allows everything
 /// else.
-pub(super) struct Signed {
+pub(super) struct NegatablePattern {
     pub text: String,
     pub denies: bool,
     pattern: Pattern,
 }
 
-impl Signed {
+impl NegatablePattern {
     pub fn new(text: &str, compile: fn(&str) -> Result<Pattern, String>) -> Result<Self, String> {
         let denied = text.trim().strip_prefix('!');
         Ok(Self { text: text.to_owned(), denies: denied.is_some(), pattern: compile(denied.unwrap_or(text.trim()))? })
@@ -57,15 +57,16 @@ impl Signed {
 
 /// One entry of `spec.destinations`.
 pub(super) struct Place {
-    name: Signed,
-    server: Signed,
-    namespace: Signed,
+    name: NegatablePattern,
+    server: NegatablePattern,
+    namespace: NegatablePattern,
 }
 
 impl Place {
     pub fn new(rule: &DestinationRule) -> Result<Self, String> {
-        let (name, namespace) = (Signed::new(&rule.name, Pattern::new)?, Signed::new(&rule.namespace, Pattern::new)?);
-        Ok(Self { name, server: Signed::new(&rule.server, server)?, namespace })
+        let (name, namespace) =
+            (NegatablePattern::new(&rule.name, Pattern::new)?, NegatablePattern::new(&rule.namespace, Pattern::new)?);
+        Ok(Self { name, server: NegatablePattern::new(&rule.server, server)?, namespace })
     }
 
     fn is_about(&self, cluster: &Registration) -> bool {
@@ -77,7 +78,7 @@ impl Place {
     }
 
     pub fn forbids(&self, cluster: &Registration, namespace: &str) -> bool {
-        let refuses = |rule: &Signed, text| rule.denies && !rule.allows(text);
+        let refuses = |rule: &NegatablePattern, text| rule.denies && !rule.allows(text);
         refuses(&self.name, &cluster.name)
             || (refuses(&self.server, &cluster.server) && self.namespace.allows(namespace))
             || (refuses(&self.namespace, namespace) && self.is_about(cluster))

@@ -188,9 +188,9 @@ impl AppTree {
     fn pruned_dead_clusters(&self) -> BTreeSet<&str> {
         let mut names = BTreeSet::new();
         for inventory in self.all_inventories().filter(|inventory| inventory.cluster.identity == self.hub) {
-            let doomed =
-                inventory.entries.iter().filter(|it| it.key.is(kinds::CLUSTER) && self.is_doomed(inventory, it));
-            let clusters = doomed.filter_map(|entry| self.cluster_at(inventory, &entry.key));
+            let to_delete =
+                inventory.entries.iter().filter(|it| it.key.is(kinds::CLUSTER) && self.will_be_deleted(inventory, it));
+            let clusters = to_delete.filter_map(|entry| self.cluster_at(inventory, &entry.key));
             names.extend(clusters.filter(|cluster| cluster.trouble.is_some()).map(|cluster| cluster.name.as_str()));
         }
         names
@@ -249,7 +249,7 @@ impl AppTree {
             Written::Claimed if !is_anothers || self.is_terminating(child) => Progress::Stuck,
             _ if !self.may_take(parent, child) => Progress::Unconcerned,
             Written::At(_) | Written::Claimed => match self.standing(child) {
-                Standing::Released | Standing::Condemned => Progress::Behind,
+                Standing::Orphaned | Standing::Deleted => Progress::Behind,
                 Standing::Dropped => Progress::Stuck,
                 // The child's current owner still wants it, so its spec will not change.
                 Standing::Wanted => Progress::Unconcerned,

@@ -60,7 +60,7 @@ impl Claimant {
             // ApplicationSet.
             let (set, set_uid, application) = (name.name.clone(), uid.clone(), key.name.clone());
             let lineage = Lineage { set, set_uid, application, ..lineage.unwrap_or_default() };
-            patch = marks::erasure();
+            patch = marks::removal_patch();
             patch["metadata"]["annotations"][LINEAGE_ANNOTATION] = json!(json!(lineage).to_string());
         } else if let Some(lineage) = lineage {
             for label in lineage.labels {
@@ -133,7 +133,7 @@ impl AppTree {
     /// objects that would be deleted.
     pub fn hand_overs_below(&self, node: &Node) -> Vec<HandOver> {
         let children = self.removed_with(node).into_iter().flat_map(|parent| self.children(parent));
-        let is_given_up = |child: &&Node| matches!(self.standing(child), Standing::Released | Standing::Condemned);
+        let is_given_up = |child: &&Node| matches!(self.standing(child), Standing::Orphaned | Standing::Deleted);
         let hand_over = |child: &Node| {
             let (from, to) = (self.parent(child)?.clone(), self.claimant_of(child)?);
             (to.node() != from).then_some(HandOver { child: child.clone(), uid: self.metadata(child)?.uid, from, to })

@@ -10,7 +10,7 @@ use crate::{
     api::{DeletionAction, Entry, Intent, InventorySpec, Origin, Stored, dependencies},
     base::kinds,
     cluster::lookup,
-    deletion::plan::{Facts, Stake, keep},
+    deletion::plan::{Cascade, Facts, keep},
     object::marks::Owner,
 };
 
@@ -52,13 +52,13 @@ impl AppTree {
         for entry in own.entries_with_intent() {
             if let Some(child) = Node::at(&entry.key) {
                 facts.claimants.extend(self.claimant_of(&child).map(|claimant| (entry.key.clone(), claimant)));
-                facts.stakes.insert(entry.key.clone(), self.stake(&child));
+                facts.cascades.insert(entry.key.clone(), self.cascade(&child));
                 let waits_for_us = ancestors.contains(&&child) && self.is_terminating(&child);
                 facts.ending_ancestors.extend(waits_for_us.then(|| entry.key.clone()));
             } else if entry.key.is(kinds::CLUSTER) {
                 let applications = self.drained_with(own, &entry.key);
                 facts.applications_below += applications.len();
-                facts.stakes.insert(entry.key.clone(), Stake { applications, ..Stake::default() });
+                facts.cascades.insert(entry.key.clone(), Cascade { applications, ..Cascade::default() });
             }
         }
         let children = own.entries.iter().filter(|entry| !entry.added).filter_map(|entry| Node::at(&entry.key));
@@ -87,8 +87,9 @@ impl AppTree {
             // An overdue teardown does not hold a Cluster that does not answer, or that Cluster would stay registered
             // for ever.
             let is_dead = cluster.trouble.as_ref().is_some_and(|trouble| trouble.reason != Reason::ClusterConnecting);
-            let users =
-                ending.iter().filter(|other| lookup::carries(cluster, other) && !(is_dead && other.is_overdue(now)));
+            let users = ending
+                .iter()
+                .filter(|other| lookup::was_deployed_through(cluster, other) && !(is_dead && other.is_overdue(now)));
             let users = users.map(|other| other.application.clone());
             for ((group, kind), name) in [(kinds::CLUSTER, &cluster.name), (kinds::SECRET, &credentials.secret)] {
                 used_by
@@ -112,7 +113,7 @@ impl AppTree {
             let Some(theirs) = self.inventory(&owner.application, &own.cluster.identity) else { continue };
             let entry = theirs.entry(key).filter(|entry| entry.uid.as_ref().is_none_or(|uid| *uid == live.uid));
             let is_kept = keep::reason(key, live, owner.origin, &self.control_namespace).is_some();
-            if entry.is_some_and(|entry| self.is_doomed(theirs, entry) || self.is_left_behind(theirs, entry))
+            if entry.is_some_and(|entry| self.will_be_deleted(theirs, entry) || self.is_left_behind(theirs, entry))
                 && owner.origin == Origin::Created
                 && !is_kept
             {

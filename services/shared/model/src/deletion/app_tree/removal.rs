@@ -11,7 +11,7 @@ use crate::{
     deletion::{
         finalizer::reason_to_skip_teardown,
         outcome::{Line, Outcome},
-        plan::{Stake, asks_to_be_kept},
+        plan::{Cascade, asks_to_be_kept},
     },
     object::marks,
 };
@@ -23,9 +23,9 @@ pub(super) enum Standing {
     /// The child was removed from the parent's manifests, but the parent has not begun to prune it.
     Dropped,
     /// The parent stops managing the child, and does not delete it.
-    Released,
+    Orphaned,
     /// The parent deletes the child, unless another parent claims it.
-    Condemned,
+    Deleted,
 }
 
 impl AppTree {
@@ -42,7 +42,7 @@ impl AppTree {
         loop {
             let is_next = |child: &&Node| {
                 !self.is_removed(child)
-                    && self.standing(child) == Standing::Condemned
+                    && self.standing(child) == Standing::Deleted
                     && self.claimant_of(child).is_none()
             };
             let more: Vec<_> = self.parents.keys().filter(is_next).cloned().collect();
@@ -60,7 +60,7 @@ impl AppTree {
             None => Standing::Wanted,
         };
         let is_kept = || self.metadata(child).is_some_and(|live| asks_to_be_kept(&live).is_some());
-        if standing == Standing::Condemned && is_kept() { Standing::Released } else { standing }
+        if standing == Standing::Deleted && is_kept() { Standing::Orphaned } else { standing }
     }
 
     fn standing_with_application(&self, child: &Node) -> Standing {
@@ -68,9 +68,9 @@ impl AppTree {
             // A borrowed child is neither deleted nor handed over.
             Some((_, entry)) if entry.origin == Origin::Borrowed => Standing::Wanted,
             Some((inventory, entry)) => match self.ending(inventory) {
-                Some(DeletionAction::Teardown) => Standing::Condemned,
-                Some(DeletionAction::Orphan) => Standing::Released,
-                None if entry.is_stale() => Standing::Condemned,
+                Some(DeletionAction::Teardown) => Standing::Deleted,
+                Some(DeletionAction::Orphan) => Standing::Orphaned,
+                None if entry.is_stale() => Standing::Deleted,
                 None if entry.dropped => Standing::Dropped,
                 None => Standing::Wanted,
             },
@@ -86,7 +86,7 @@ impl AppTree {
             true => set.spec.deletes(),
             false => return Standing::Wanted,
         };
-        if deletes { Standing::Condemned } else { Standing::Released }
+        if deletes { Standing::Deleted } else { Standing::Orphaned }
     }
 
     /// Returns the intent that an Inventory has, or is about to get because its Application is removed or its Cluster
@@ -103,12 +103,13 @@ impl AppTree {
                     .map_or(application.spec.deletion.action(), |_| DeletionAction::Orphan)
             })
         };
-        let is_drained = || self.clusters.iter().any(|cluster| cluster.draining && lookup::carries(cluster, inventory));
+        let is_drained =
+            || self.clusters.iter().any(|cluster| cluster.draining && lookup::was_deployed_through(cluster, inventory));
         inventory.action().or_else(by_removal).or_else(|| is_drained().then(|| inventory.deletion.action()))
     }
 
     /// Whether the entry's object is about to be deleted, unless its own annotations keep it.
-    pub(super) fn is_doomed(&self, inventory: &InventorySpec, entry: &Entry) -> bool {
+    pub(super) fn will_be_deleted(&self, inventory: &InventorySpec, entry: &Entry) -> bool {
         let is_condemned = self.ending(inventory).map_or(entry.is_stale(), |action| action == DeletionAction::Teardown);
         is_condemned && entry.origin == Origin::Created && !self.is_claimed(inventory, &entry.key)
     }
@@ -131,20 +132,20 @@ impl AppTree {
     }
 
     /// Returns everything that is deleted together with a node that is being removed.
-    pub fn stake(&self, node: &Node) -> Stake {
-        let mut stake = Stake::default();
+    pub fn cascade(&self, node: &Node) -> Cascade {
+        let mut cascade = Cascade::default();
         for node in self.removed_with(node) {
-            stake.hands_over |= self.children(node).iter().any(|child| self.claimant_of(child).is_some());
+            cascade.hands_over |= self.children(node).iter().any(|child| self.claimant_of(child).is_some());
             if let Node::Application(name) = node {
-                self.add_application(name, &mut stake);
+                self.add_application(name, &mut cascade);
             }
         }
-        stake
+        cascade
     }
 
-    /// Adds an Application to `stake`. It counts against the budget unless it is known to lose no object, as in a
+    /// Adds an Application to `cascade`. It counts against the budget unless it is known to lose no object, as in a
     /// rename.
-    fn add_application(&self, name: &AppRef, stake: &mut Stake) {
+    fn add_application(&self, name: &AppRef, cascade: &mut Cascade) {
         let mut counts =
             self.inventories_of(name).all(|inventory| inventory.operation.is_none() && inventory.entries.is_empty());
         for inventory in self.inventories_of(name) {
@@ -154,15 +155,15 @@ impl AppTree {
                 inventory.entries.iter().filter(|entry| !(entry.is_hook() || is_on_hub && entry.key.is_child()))
             {
                 let is_claimed = self.is_claimed(inventory, &entry.key);
-                stake.hands_over |= is_claimed;
+                cascade.hands_over |= is_claimed;
                 counts |= !is_claimed;
-                if self.is_doomed(inventory, entry) {
-                    stake.add_object(&inventory.cluster.identity, &entry.key);
-                    stake.applications.extend(self.drained_with(inventory, &entry.key));
+                if self.will_be_deleted(inventory, entry) {
+                    cascade.add_object(&inventory.cluster.identity, &entry.key);
+                    cascade.applications.extend(self.drained_with(inventory, &entry.key));
                 }
             }
         }
-        stake.applications.extend(counts.then(|| name.clone()));
+        cascade.applications.extend(counts.then(|| name.clone()));
     }
 
     /// The registration of the Cluster at a key of this Inventory.
@@ -177,19 +178,23 @@ impl AppTree {
         let Some(cluster) = self.cluster_at(inventory, key).filter(|cluster| cluster.drains) else {
             return BTreeSet::new();
         };
-        let carried = self.all_inventories().filter(|other| !other.is_empty() && lookup::carries(cluster, other));
+        let carried =
+            self.all_inventories().filter(|other| !other.is_empty() && lookup::was_deployed_through(cluster, other));
         carried.map(|other| other.application.clone()).collect()
     }
 
     /// Returns the Inventories that will be drained because this Inventory is about to delete their Cluster.
     pub fn drained_by<'a>(&'a self, inventory: &InventorySpec) -> Vec<&'a InventorySpec> {
-        let doomed =
-            inventory.entries.iter().filter(|entry| entry.key.is(kinds::CLUSTER) && self.is_doomed(inventory, entry));
-        let draining: Vec<_> = doomed
+        let to_delete = inventory
+            .entries
+            .iter()
+            .filter(|entry| entry.key.is(kinds::CLUSTER) && self.will_be_deleted(inventory, entry));
+        let draining: Vec<_> = to_delete
             .filter_map(|entry| self.cluster_at(inventory, &entry.key))
             .filter(|cluster| cluster.drains)
             .collect();
-        let is_drained = |other: &&InventorySpec| draining.iter().any(|cluster| lookup::carries(cluster, other));
+        let is_drained =
+            |other: &&InventorySpec| draining.iter().any(|cluster| lookup::was_deployed_through(cluster, other));
         self.all_inventories()
             .filter(is_drained)
             .filter(|other| !other.is_empty() && self.ending(other).is_none())
@@ -215,7 +220,7 @@ impl AppTree {
             self.is_removed(child)
                 && application.is_some_and(|it| !it.is_terminating() || it.has_finalizer(TEARDOWN_FINALIZER))
         };
-        let is_condemned = |child: &&Node| self.standing(child) == Standing::Condemned;
+        let is_condemned = |child: &&Node| self.standing(child) == Standing::Deleted;
         let open = self.children(&Node::Set(set.clone())).iter().filter(is_open).filter(is_condemned);
         let open: Vec<_> = open.map(|child| (self.wave(child), child.name())).collect();
         let highest = open.iter().map(|(wave, _)| *wave).max();

@@ -74,7 +74,7 @@ pub enum FinalizeStep {
     /// No cluster with remaining objects answers now, so try again later.
     Wait(Problem),
     /// The deadline has passed. Note on these Inventories what held them up, and then remove the finalizer.
-    GiveUp(Vec<usize>),
+    TimeOut(Vec<usize>),
     /// Remove the finalizer, for this reason.
     RemoveFinalizer(String),
 }
@@ -127,7 +127,7 @@ pub fn finalize(
             FinalizeStep::RemoveFinalizer(lost.map_or("nothing is left to delete".into(), |problem| problem.message))
         }
         _ if overdue => {
-            FinalizeStep::GiveUp(answering.into_iter().chain(troubled.iter().map(|(index, _)| *index)).collect())
+            FinalizeStep::TimeOut(answering.into_iter().chain(troubled.iter().map(|(index, _)| *index)).collect())
         }
         (true, Some((_, problem))) => FinalizeStep::Wait(problem.clone()),
         (false, _) => FinalizeStep::TearDown(answering),
@@ -138,7 +138,7 @@ pub fn finalize(
 pub fn holds_up_drain(inventory: &InventorySpec, cluster: &Registration, since: Timestamp, now: Timestamp) -> bool {
     let replaced = cluster.trouble.as_ref().is_some_and(|problem| problem.reason == Reason::ClusterReplaced);
     let overdue = inventory.deletion.deadline(since).is_some_and(|deadline| now >= deadline);
-    lookup::carries(cluster, inventory)
+    lookup::was_deployed_through(cluster, inventory)
         && (inventory.is_unfinished() || inventory.delegate().is_some())
         && !replaced
         && !overdue

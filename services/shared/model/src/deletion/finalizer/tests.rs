@@ -64,7 +64,7 @@ fn follow(application: &Application, placements: &mut [Placement], is_uninstalli
 }
 
 fn releases(ending: &FinalizeStep) -> bool {
-    matches!(ending, FinalizeStep::RemoveFinalizer(_) | FinalizeStep::GiveUp(_))
+    matches!(ending, FinalizeStep::RemoveFinalizer(_) | FinalizeStep::TimeOut(_))
 }
 
 #[test]

@@ -18,7 +18,7 @@ const ALWAYS_ALLOWED: usize = 10;
 
 /// Everything that is deleted together with a child Application, an ApplicationSet, or a Cluster that drains.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Stake {
+pub struct Cascade {
     /// The Applications that are deleted, apart from those that hand all of their objects over.
     pub applications: BTreeSet<AppRef>,
     /// One of the deleted objects that may hold data.
@@ -29,8 +29,8 @@ pub struct Stake {
     pub hands_over: bool,
 }
 
-impl Stake {
-    /// Merges `more` into this stake.
+impl Cascade {
+    /// Merges `more` into this cascade.
     pub fn add(&mut self, more: &Self) {
         self.applications.extend(more.applications.iter().cloned());
         self.data = self.data.take().or_else(|| more.data.clone());
@@ -89,27 +89,28 @@ impl Loss {
 
 /// Whether any object of this prune, or anything below a pruned child, is handed over to another owner.
 pub(super) fn hands_over(verdicts: &[Verdict], facts: &Facts) -> bool {
-    let stake_passes = |verdict: &Verdict| facts.stakes.get(&verdict.entry.key).is_some_and(|stake| stake.hands_over);
-    verdicts.iter().any(|verdict| matches!(verdict.fate, Fate::HandOver(_)) || stake_passes(verdict))
+    let cascade_hands_over =
+        |verdict: &Verdict| facts.cascades.get(&verdict.entry.key).is_some_and(|cascade| cascade.hands_over);
+    verdicts.iter().any(|verdict| matches!(verdict.fate, Fate::HandOver(_)) || cascade_hands_over(verdict))
 }
 
 /// Holds back every unapproved deletion if the prune is over the budget.
 pub(super) fn await_approval(verdicts: &mut [Verdict], inventory: &InventorySpec, facts: &Facts) {
-    let has_stake =
+    let has_cascade =
         |key: &ObjectKey| inventory.cluster.identity == facts.hub && (key.is_child() || key.is(kinds::CLUSTER));
     // An object that cannot be read counts too. Otherwise an outage would let a large prune through in small parts.
-    let doomed = verdicts.iter().filter(|verdict| verdict.is_pending() && !verdict.entry.approved);
-    let (mut objects, mut below) = (0, Stake::default());
-    for key in doomed.map(|verdict| &verdict.entry.key).collect::<Vec<_>>() {
-        match facts.stakes.get(key) {
-            Some(stake) => below.add(stake),
-            None if has_stake(key) => {
+    let to_delete = verdicts.iter().filter(|verdict| verdict.is_pending() && !verdict.entry.approved);
+    let (mut objects, mut below) = (0, Cascade::default());
+    for key in to_delete.map(|verdict| &verdict.entry.key).collect::<Vec<_>>() {
+        match facts.cascades.get(key) {
+            Some(cascade) => below.add(cascade),
+            None if has_cascade(key) => {
                 let reason = format!("Unmoor does not know yet what else would be deleted with {key}");
                 return verdicts.iter_mut().for_each(|verdict| verdict.hold(Hold::Unknown, &reason));
             }
             None => {}
         }
-        if !(key.is_child() && has_stake(key)) {
+        if !(key.is_child() && has_cascade(key)) {
             objects += 1;
             below.add_object(&inventory.cluster.identity, key);
         }

@@ -36,7 +36,7 @@ struct Occupancy<'a> {
 /// Retains each container that holds an object that stays. This runs before the budget and the order, because a
 /// retained container counts for neither.
 pub(super) fn retain_occupied(verdicts: &mut [Verdict], inventory: &InventorySpec, facts: &Facts) {
-    let doomed = doomed(verdicts, facts);
+    let to_delete = to_delete(verdicts, facts);
     // Kept objects lose their entries and marks in this round. A later round could mistake them for objects that the
     // platform puts into every namespace, so their Namespace must be retained now.
     let is_spared = |it: &&Verdict| it.fate == Fate::Keep && it.live.is_some_and(|live| !live.is_terminating());
@@ -45,7 +45,7 @@ pub(super) fn retain_occupied(verdicts: &mut [Verdict], inventory: &InventorySpe
         inventory.intent.is_none() && inventory.prune.as_ref().is_some_and(|it| !Awaited::of(it).is_empty());
     for verdict in verdicts.iter_mut().filter(|it| it.entry.key.is_container() && it.fate == Fate::Delete) {
         let container = &verdict.entry.key;
-        let mut staying = BTreeSet::from_iter(occupancy(container, &doomed, inventory, facts).staying);
+        let mut staying = BTreeSet::from_iter(occupancy(container, &to_delete, inventory, facts).staying);
         staying.extend(kept.iter().filter(|key| container.is(kinds::NAMESPACE) && key.namespace == container.name));
         // An Application that has not rendered the commit may be about to prune its objects in here.
         let is_neighbours = |key: &&ObjectKey| {
@@ -62,13 +62,13 @@ pub(super) fn retain_occupied(verdicts: &mut [Verdict], inventory: &InventorySpe
 
 /// Holds back the deletion of each container until it is known to be empty.
 pub(super) fn await_empty(verdicts: &mut [Verdict], inventory: &InventorySpec, facts: &Facts) {
-    let doomed = doomed(verdicts, facts);
+    let to_delete = to_delete(verdicts, facts);
     for verdict in verdicts.iter_mut().filter(|it| it.entry.key.is_container() && it.fate == Fate::Delete) {
         let Some(contents) = facts.contents.get(&verdict.entry.key) else {
             verdict.hold(Hold::Contents, "Unmoor has not yet checked that it is empty");
             continue;
         };
-        let Occupancy { leaving, staying } = occupancy(&verdict.entry.key, &doomed, inventory, facts);
+        let Occupancy { leaving, staying } = occupancy(&verdict.entry.key, &to_delete, inventory, facts);
         let neighbours: BTreeSet<_> =
             contents.occupants.values().filter_map(|live| facts.deleted_by_neighbours.get(&live.uid)).collect();
         let first = some_of(leaving.iter().chain(&staying), ", ");
@@ -90,7 +90,7 @@ pub(super) fn await_empty(verdicts: &mut [Verdict], inventory: &InventorySpec, f
 }
 
 /// Returns the UIDs of the objects that this plan, or another Application, may still delete.
-fn doomed<'a: 'f, 'f>(verdicts: &[Verdict<'a>], facts: &'f Facts) -> HashSet<&'f Uid> {
+fn to_delete<'a: 'f, 'f>(verdicts: &[Verdict<'a>], facts: &'f Facts) -> HashSet<&'f Uid> {
     let pending = verdicts.iter().filter(|verdict| verdict.is_pending());
     let own = pending.filter_map(|verdict| verdict.live.map(|live| &live.uid).or(verdict.entry.uid.as_ref()));
     own.chain(facts.deleted_by_neighbours.keys()).collect()
@@ -98,7 +98,7 @@ fn doomed<'a: 'f, 'f>(verdicts: &[Verdict<'a>], facts: &'f Facts) -> HashSet<&'f
 
 fn occupancy<'a>(
     container: &ObjectKey,
-    doomed: &HashSet<&Uid>,
+    to_delete: &HashSet<&Uid>,
     inventory: &'a InventorySpec,
     facts: &'a Facts,
 ) -> Occupancy<'a> {
@@ -112,7 +112,7 @@ fn occupancy<'a>(
     occupancy.staying.extend(inventory.current().map(|entry| &entry.key).filter(holds));
     let Some(contents) = contents else { return occupancy };
     let current: HashSet<_> = occupancy.staying.iter().copied().collect();
-    let leaving = leaving(contents, doomed);
+    let leaving = leaving(contents, to_delete);
     for (key, live) in contents.occupants.iter().filter(|(key, _)| !current.contains(key)) {
         let was_chosen = keep_mark(live).is_some() || Owner::of(key, live).is_some();
         let is_platforms = container.is(kinds::NAMESPACE)
@@ -128,11 +128,11 @@ fn occupancy<'a>(
     occupancy
 }
 
-/// Returns the objects that are being deleted, or may be: those in `doomed`, the terminating ones, and those that the
+/// Returns the objects that are being deleted, or may be: those in `to_delete`, the terminating ones, and those that the
 /// garbage collector may delete because none of their owners is known to stay.
-fn leaving<'a>(contents: &'a Contents, doomed: &HashSet<&'a Uid>) -> HashSet<&'a Uid> {
+fn leaving<'a>(contents: &'a Contents, to_delete: &HashSet<&'a Uid>) -> HashSet<&'a Uid> {
     let occupants: HashSet<_> = contents.occupants.values().map(|live| &live.uid).collect();
-    let mut leaving = doomed.clone();
+    let mut leaving = to_delete.clone();
     loop {
         let may_go = |owner: &Uid| {
             leaving.contains(owner)

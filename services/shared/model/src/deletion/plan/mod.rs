@@ -21,7 +21,7 @@ mod unread;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use budget::{Loss, Stake};
+pub use budget::{Cascade, Loss};
 pub use containers::Contents;
 use jiff::Timestamp;
 pub use keep::{asks_to_be_kept, forbids_replacement};
@@ -52,7 +52,7 @@ pub struct Facts {
     /// For each object, the Application or ApplicationSet that has claimed it and is not being deleted.
     pub claimants: BTreeMap<ObjectKey, Claimant>,
     /// For each child or Cluster that is to be deleted, what would be deleted with it.
-    pub stakes: BTreeMap<ObjectKey, Stake>,
+    pub cascades: BTreeMap<ObjectKey, Cascade>,
     /// The number of further Applications below the Inventory's children and on its draining Clusters. The budget adds
     /// this to its baseline, which counts each entry only once.
     pub applications_below: usize,

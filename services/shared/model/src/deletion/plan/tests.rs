@@ -228,12 +228,12 @@ fn a_child_is_not_pruned_until_it_is_known_what_goes_with_it() {
     let set = ObjectKey::new(kinds::GROUP, "ApplicationSet", "ops", "all");
     let inventory = InventorySpec { baseline: 2, ..inventory([stale(&set), entry(&config_map("stays"))]) };
     let with = |count: Option<usize>| {
-        let stake = |count| Stake {
+        let cascade = |count| Cascade {
             applications: (0..count).map(|it: usize| app(&it.to_string())).collect(),
-            ..Stake::default()
+            ..Cascade::default()
         };
-        let stakes = count.map(|count| (set.clone(), stake(count))).into_iter().collect();
-        fates(&inventory, &Facts { hub: inventory.cluster.identity.clone(), stakes, ..sound(&inventory) })
+        let cascades = count.map(|count| (set.clone(), cascade(count))).into_iter().collect();
+        fates(&inventory, &Facts { hub: inventory.cluster.identity.clone(), cascades, ..sound(&inventory) })
     };
     assert_eq!([with(None), with(Some(10)), with(Some(11))], [[Wait(Hold::Unknown)], [Delete], [Wait(Hold::Approval)]]);
 }

@@ -40,7 +40,7 @@ pub fn storage_class_awaited_by(claim: &Value) -> Option<ObjectKey> {
 }
 
 /// If the object has a condition of this type and status, returns its message, or else its reason or its type.
-fn said<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a str> {
+fn condition_message<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a str> {
     let found = condition(object, kind).filter(|condition| condition["status"] == status)?;
     [&found["message"], &found["reason"], &found["type"]].map(text).into_iter().find(|it| !it.is_empty())
 }
@@ -68,15 +68,17 @@ impl Health {
             kinds::VOLUME_CLAIM if phase == "Bound" => healthy(),
             kinds::VOLUME_CLAIM if phase == "Lost" => Degraded.because("its volume is lost"),
             kinds::VOLUME_CLAIM => Progressing.because("it is not bound to a volume"),
-            kinds::CRD => match (said(object, "NamesAccepted", "False"), said(object, "Established", "True")) {
+            kinds::CRD => match (
+                condition_message(object, "NamesAccepted", "False"),
+                condition_message(object, "Established", "True"),
+            ) {
                 (Some(why), _) => Degraded.because(why),
                 (None, Some(_)) => healthy(),
                 (None, None) => Progressing.because("it is not established yet"),
             },
-            kinds::API_SERVICE if said(object, "Available", "True").is_some() => healthy(),
-            kinds::API_SERVICE => {
-                Progressing.because(said(object, "Available", "False").unwrap_or("it is not available yet"))
-            }
+            kinds::API_SERVICE if condition_message(object, "Available", "True").is_some() => healthy(),
+            kinds::API_SERVICE => Progressing
+                .because(condition_message(object, "Available", "False").unwrap_or("it is not available yet")),
             kinds::APPLICATION => application(object),
             kinds::APPLICATION_SET if is_waiting_for(object, Reason::Pruning) => healthy(),
             kinds::APPLICATION_SET if object["status"]["observedGeneration"].is_null() => unobserved(),
@@ -123,7 +125,12 @@ fn autoscaler(object: &Value) -> Health {
     let is_failure = |reason: &str| reason.starts_with("Failed") || reason == "InvalidSelector";
     match items(&object["status"]["conditions"]).find(|it| is_failure(text(&it["reason"]))) {
         Some(failure) => Degraded.because(text(&failure["message"])),
-        None if said(object, "AbleToScale", "True").or(said(object, "ScalingLimited", "True")).is_some() => healthy(),
+        None if condition_message(object, "AbleToScale", "True")
+            .or(condition_message(object, "ScalingLimited", "True"))
+            .is_some() =>
+        {
+            healthy()
+        }
         None => Progressing.because("it has not scaled yet"),
     }
 }
@@ -161,7 +168,10 @@ fn by_convention(object: &Value) -> Health {
     // Some controllers set `observedGeneration` only on the condition.
     let is_behind = is_old(&object["status"]) || condition(object, "Ready").is_some_and(is_old);
     let under_way = [("Reconciling", "True"), ("Ready", "False"), ("Ready", "Unknown")];
-    match (said(object, "Stalled", "True"), under_way.iter().find_map(|(kind, status)| said(object, kind, status))) {
+    match (
+        condition_message(object, "Stalled", "True"),
+        under_way.iter().find_map(|(kind, status)| condition_message(object, kind, status)),
+    ) {
         _ if is_behind => unobserved(),
         (Some(why), _) => Degraded.because(why),
         (None, Some(why)) => Progressing.because(why),

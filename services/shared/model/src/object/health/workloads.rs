@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Health, HealthState::*, healthy, said, unobserved};
+use super::{Health, HealthState::*, condition_message, healthy, unobserved};
 use crate::base::json::{condition, items, text};
 
 fn count(object: &Value, field: &str) -> i64 {
@@ -62,14 +62,14 @@ pub(super) fn daemon_set(object: &Value) -> Health {
 }
 
 pub(super) fn replica_set(object: &Value) -> Health {
-    match said(object, "ReplicaFailure", "True") {
+    match condition_message(object, "ReplicaFailure", "True") {
         Some(why) if !is_unobserved(object) => Degraded.because(why),
         _ => rollout(object, &[("availableReplicas", replicas(object), "available")]),
     }
 }
 
 pub(super) fn job(object: &Value) -> Health {
-    match ["Failed", "Complete", "Suspended"].map(|kind| said(object, kind, "True")) {
+    match ["Failed", "Complete", "Suspended"].map(|kind| condition_message(object, kind, "True")) {
         [Some(why), ..] => Degraded.because(why),
         [_, Some(_), _] => healthy(),
         [_, _, Some(why)] => Suspended.because(why),
@@ -90,7 +90,7 @@ pub(super) fn pod(object: &Value) -> Health {
         ("Succeeded", _) => healthy(),
         ("Failed", _) => Degraded.because(status["message"].as_str().unwrap_or("it has failed")),
         ("Running", _) if !is_lasting => Progressing.because("it has not finished"),
-        ("Running", _) if said(object, "Ready", "True").is_some() => healthy(),
+        ("Running", _) if condition_message(object, "Ready", "True").is_some() => healthy(),
         ("Running", _) if containers().any(|it| it["lastState"]["terminated"].is_object()) => {
             Degraded.because("it has restarted, and is not ready")
         }

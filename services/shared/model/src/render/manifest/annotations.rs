@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     GroupKind,
-    api::{AWAIT_KIND_OPTION, CleanUp, HELM_HOOK_ANNOTATION, Phase, STANDING_OPTIONS},
+    api::{AWAIT_KIND_OPTION, CleanUp, HELM_HOOK_ANNOTATION, NO_OP_OPTIONS, Phase},
     base::{json::text, kinds},
     object::marks::{SYNC_OPTIONS_ANNOTATION, WAVE_ANNOTATION, WEIGHT_ANNOTATION, sync_options},
 };
@@ -33,14 +33,14 @@ pub(super) enum Purpose {
     Object,
     /// The object is annotated as a hook of these phases, but holds data or identity. It is applied like an ordinary
     /// object, because hooks are deleted and created again.
-    Lasting(Vec<Phase>),
+    Persistent(Vec<Phase>),
     Hook(Vec<Phase>, Vec<CleanUp>),
     /// The object is neither applied nor pruned. Examples are Argo CD's `Skip` hooks and a chart's tests.
     Skipped,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Directions {
+pub(super) struct SyncAnnotations {
     pub purpose: Purpose,
     pub wave: i32,
     /// If an immutable field changes, the object may be deleted and created anew.
@@ -57,14 +57,13 @@ pub fn holds_data(kind: &GroupKind) -> bool {
     all.contains(&(kind.group.as_str(), kind.kind.as_str()))
 }
 
-impl Directions {
+impl SyncAnnotations {
     pub fn of(kind: &GroupKind, annotations: &Value) -> Result<Self, String> {
         let purpose = purpose(kind, annotations)?;
         let options = text(&annotations[SYNC_OPTIONS_ANNOTATION]);
         let has = |option: &str| sync_options(options).any(|it| it.eq_ignore_ascii_case(option));
         const OPTIONS: [&str; 5] = ["Prune=false", "Delete=false", "Force=true", "Replace=true", AWAIT_KIND_OPTION];
-        let is_known =
-            |option: &&str| OPTIONS.iter().chain(&STANDING_OPTIONS).any(|it| it.eq_ignore_ascii_case(option));
+        let is_known = |option: &&str| OPTIONS.iter().chain(&NO_OP_OPTIONS).any(|it| it.eq_ignore_ascii_case(option));
         if let Some(option) = sync_options(options).find(|it| !is_known(it)) {
             return Err(format!("{SYNC_OPTIONS_ANNOTATION}: {option:?} is not supported"));
         }
@@ -105,7 +104,7 @@ fn purpose(kind: &GroupKind, annotations: &Value) -> Result<Purpose, String> {
     Ok(match named.map(|it| it.0).collect::<Vec<_>>() {
         _ if argo.is_empty() && helm.is_empty() => Purpose::Object,
         phases if phases.is_empty() => Purpose::Skipped,
-        phases if holds_data(kind) => Purpose::Lasting(phases),
+        phases if holds_data(kind) => Purpose::Persistent(phases),
         phases => Purpose::Hook(phases, clean_up(&list(POLICY_ANNOTATION), &list(HELM_POLICY_ANNOTATION))?),
     })
 }

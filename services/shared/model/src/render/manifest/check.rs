@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value};
 
-use super::annotations::{Directions, Purpose};
+use super::annotations::{Purpose, SyncAnnotations};
 use crate::{
     GroupKind,
     api::HELM_HOOK_ANNOTATION,
@@ -23,7 +23,7 @@ const SERVER_FIELDS: [&str; 8] = [
     "selfLink",
 ];
 
-pub(super) fn normalize(body: &mut Value) -> Result<(GroupKind, Directions), String> {
+pub(super) fn normalize(body: &mut Value) -> Result<(GroupKind, SyncAnnotations), String> {
     if !body.is_object() {
         return Err("this is not a Kubernetes object: expected a map with apiVersion, kind and metadata".into());
     }
@@ -33,8 +33,8 @@ pub(super) fn normalize(body: &mut Value) -> Result<(GroupKind, Directions), Str
         text_map(metadata, "labels", "metadata.")?;
         text_map(metadata, "annotations", "metadata.")?;
     }
-    let directions =
-        Directions::of(&kind, &body["metadata"]["annotations"]).map_err(|why| format!("metadata.annotations.{why}"))?;
+    let directions = SyncAnnotations::of(&kind, &body["metadata"]["annotations"])
+        .map_err(|why| format!("metadata.annotations.{why}"))?;
     check_name(&body["metadata"], &directions.purpose)?;
     // With this annotation, deleting a child Application would leave its objects behind.
     if kind == kinds::APPLICATION.into() || kind == kinds::APPLICATION_SET.into() {
@@ -52,7 +52,7 @@ pub(super) fn normalize(body: &mut Value) -> Result<(GroupKind, Directions), Str
 
 fn check_name(metadata: &Value, purpose: &Purpose) -> Result<(), String> {
     let is_generated = metadata["name"].is_null() && !metadata["generateName"].is_null();
-    if is_generated && matches!(purpose, Purpose::Object | Purpose::Lasting(_)) {
+    if is_generated && matches!(purpose, Purpose::Object | Purpose::Persistent(_)) {
         return Err("metadata.generateName needs a metadata.name, or every sync would make another object".into());
     }
     let field = if is_generated { "generateName" } else { "name" };

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Flaw, MAX_DEPTH, MAX_NODES, scalar};
+use super::{MAX_DEPTH, MAX_NODES, ManifestError, scalar};
 
 /// Returns each top-level value, with the line on which it begins.
-pub(super) fn documents(text: &str) -> Result<Vec<(usize, Value)>, Flaw> {
+pub(super) fn documents(text: &str) -> Result<Vec<(usize, Value)>, ManifestError> {
     measure(text)?;
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     let (mut values, mut line, mut counted) = (Vec::new(), 1, 0);
@@ -14,14 +14,14 @@ pub(super) fn documents(text: &str) -> Result<Vec<(usize, Value)>, Flaw> {
         line += text[counted..start].matches('\n').count();
         counted = start;
         let Some(value) = stream.next() else { return Ok(values) };
-        let mut value = value.map_err(|error| Flaw::new(error.line(), error))?;
+        let mut value = value.map_err(|error| ManifestError::new(error.line(), error))?;
         make_whole(&mut value);
         values.push((line, value));
     }
 }
 
 /// Checks the limits before parsing, because the parsed values can take a hundred times more memory than the text.
-fn measure(text: &str) -> Result<(), Flaw> {
+fn measure(text: &str) -> Result<(), ManifestError> {
     let (mut line, mut depth, mut nodes, mut is_quoted) = (1, 0_usize, 0, false);
     let mut bytes = text.bytes();
     while let Some(byte) = bytes.next() {
@@ -36,10 +36,13 @@ fn measure(text: &str) -> Result<(), Flaw> {
             _ => nodes += usize::from(depth == 0),
         }
         if depth > MAX_DEPTH {
-            return Err(Flaw::too_deep(line));
+            return Err(ManifestError::too_deep(line));
         }
         if nodes > MAX_NODES {
-            return Err(Flaw::past_limit(line, format!("the file exceeds the limit of {MAX_NODES} keys and values")));
+            return Err(ManifestError::past_limit(
+                line,
+                format!("the file exceeds the limit of {MAX_NODES} keys and values"),
+            ));
         }
     }
     Ok(())

@@ -14,7 +14,7 @@ mod yaml;
 
 pub use annotations::holds_data;
 pub use read::{Document, Reader, is_manifest_file, parse_all, parse_one};
-pub use render::{Manifest, Placing, Render, Stage};
+pub use render::{Manifest, NamespaceContext, Render, Stage};
 
 /// The size limit for one file.
 pub const MAX_FILE_BYTES: usize = 16 << 20;
@@ -30,13 +30,13 @@ pub const MAX_NODES: usize = 500_000;
 
 /// Why a file cannot be parsed.
 #[derive(Debug)]
-struct Flaw {
+struct ManifestError {
     line: usize,
     reason: crate::Reason,
     why: String,
 }
 
-impl Flaw {
+impl ManifestError {
     fn new(line: usize, why: impl std::fmt::Display) -> Self {
         Self { line, reason: crate::Reason::InvalidManifest, why: why.to_string() }
     }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, fmt, sync::Arc};
 
 use serde_json::Value;
 
-use super::{Flaw, MAX_OBJECTS, MAX_RENDER_BYTES, annotations::Directions, check, json, repeats, yaml};
+use super::{MAX_OBJECTS, MAX_RENDER_BYTES, ManifestError, annotations::SyncAnnotations, check, json, repeats, yaml};
 use crate::{
     GroupKind, ObjectKey, Problem, Reason,
     base::{
@@ -28,7 +28,7 @@ pub struct Document {
     pub(super) key: ObjectKey,
     pub(super) generates_name: bool,
     pub(super) version: String,
-    pub(super) directions: Directions,
+    pub(super) directions: SyncAnnotations,
     /// If the object is a CRD, these are the kind and versions that it defines.
     pub(super) defines: Vec<Served>,
     /// The object as JSON, without `metadata.namespace`.
@@ -80,11 +80,15 @@ pub fn is_manifest_file(name: &str) -> bool {
 }
 
 fn text_of<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Problem> {
-    decode(bytes).map_err(|line| Flaw::new(line, "this is not UTF-8; save the file as UTF-8").in_file(file))
+    decode(bytes).map_err(|line| ManifestError::new(line, "this is not UTF-8; save the file as UTF-8").in_file(file))
 }
 
 /// Calls `take` with each document of a file, and the line on which the document begins.
-fn parse(file: &str, text: &str, mut take: impl FnMut(usize, Value) -> Result<(), Flaw>) -> Result<(), Problem> {
+fn parse(
+    file: &str,
+    text: &str,
+    mut take: impl FnMut(usize, Value) -> Result<(), ManifestError>,
+) -> Result<(), Problem> {
     let is_json = has_extension(file, "json");
     let mut read = || {
         match (is_json || text.trim_start().starts_with('{')).then(|| json::documents(text)) {
@@ -103,7 +107,7 @@ fn parse(file: &str, text: &str, mut take: impl FnMut(usize, Value) -> Result<()
 }
 
 /// Whether a text that is not valid JSON is valid YAML. If it is neither, the flaw in the JSON is the more useful one.
-fn is_yaml(text: &str, flaw: &Flaw) -> bool {
+fn is_yaml(text: &str, flaw: &ManifestError) -> bool {
     let mut documents = yaml::Documents::new(text);
     flaw.reason != Reason::TooLarge && std::iter::from_fn(|| documents.read().transpose()).all(|read| read.is_ok())
 }
@@ -156,7 +160,7 @@ impl Reader {
         // If the file also has manifests, the other document is probably part of a manifest that a stray `---` has cut
         // in two. Skipping it would apply half an object.
         let stray = settings.filter(|_| self.documents.len() > before);
-        stray.map_or(Ok(()), |line| Err(Flaw::new(line, "apiVersion is missing").in_file(file)))
+        stray.map_or(Ok(()), |line| Err(ManifestError::new(line, "apiVersion is missing").in_file(file)))
     }
 
     /// Adds the documents that Helm or Kustomize has printed. Helm writes the template's name above each part, and
@@ -180,7 +184,7 @@ impl Reader {
 
     /// Adds a document, or each item if it is a list. Empty documents are skipped. The recursion is safe because the
     /// parser has limited the depth.
-    fn unpack(&mut self, file: &Arc<str>, line: usize, mut body: Value) -> Result<(), Flaw> {
+    fn unpack(&mut self, file: &Arc<str>, line: usize, mut body: Value) -> Result<(), ManifestError> {
         if body.is_null() || body.as_object().is_some_and(serde_json::Map::is_empty) {
             return Ok(());
         }
@@ -190,7 +194,7 @@ impl Reader {
         let items = match items.take() {
             Value::Array(items) => items,
             Value::Null => Vec::new(),
-            _ => return Err(Flaw::new(line, "items must be a list")),
+            _ => return Err(ManifestError::new(line, "items must be a list")),
         };
         for mut item in items {
             // The items of a typed list, such as a ConfigMapList, leave out their own type.
@@ -203,14 +207,14 @@ impl Reader {
         Ok(())
     }
 
-    fn add(&mut self, file: &Arc<str>, line: usize, mut body: Value) -> Result<(), Flaw> {
-        let (kind, directions) = check::normalize(&mut body).map_err(|why| Flaw::new(line, why))?;
+    fn add(&mut self, file: &Arc<str>, line: usize, mut body: Value) -> Result<(), ManifestError> {
+        let (kind, directions) = check::normalize(&mut body).map_err(|why| ManifestError::new(line, why))?;
         let warnings = repeats::merge_repeated_keys(&kind, &mut body);
         let namespace = body["metadata"].as_object_mut().and_then(|it| it.remove("namespace")).unwrap_or_default();
         let (name, json) = (body["metadata"].get("name"), body.to_string());
         self.bytes += json.len();
         if self.bytes > MAX_RENDER_BYTES {
-            return Err(Flaw::past_limit(
+            return Err(ManifestError::past_limit(
                 line,
                 format!(
                     "the source's manifests exceed the limit of {} MiB; split the Application",
@@ -221,7 +225,7 @@ impl Reader {
         // This check only limits memory. Identical documents count as one object, so `Render::new` enforces the exact
         // limit later.
         if self.documents.len() >= 4 * MAX_OBJECTS {
-            return Err(Flaw::past_limit(
+            return Err(ManifestError::past_limit(
                 line,
                 format!("the source has more than {MAX_OBJECTS} objects; split the Application"),
             ));

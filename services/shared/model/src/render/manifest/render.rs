@@ -96,7 +96,7 @@ pub struct Render {
 }
 
 /// The facts about the destination that are needed to give each document its namespace.
-pub struct Placing<'a> {
+pub struct NamespaceContext<'a> {
     pub catalog: &'a Catalog,
     pub default_namespace: &'a str,
     /// Whether any unknown kind is tolerated, because an earlier wave may install it.
@@ -105,7 +105,7 @@ pub struct Placing<'a> {
 
 impl Render {
     /// Combines the documents of all sources. If two sources define the same object, the later source wins.
-    pub fn new(sources: &[&[Document]], placing: &Placing) -> Result<Self, Problem> {
+    pub fn new(sources: &[&[Document]], placing: &NamespaceContext) -> Result<Self, Problem> {
         let defined: Vec<_> = sources.iter().copied().flatten().flat_map(|document| &document.defines).collect();
         let (mut render, mut placed) = (Self::default(), BTreeMap::new());
         for documents in sources {
@@ -136,7 +136,7 @@ impl Render {
         &mut self,
         documents: &'a [Document],
         defined: &[&Served],
-        placing: &Placing,
+        placing: &NamespaceContext,
     ) -> Result<BTreeMap<(ObjectKey, &'a str), &'a Document>, Problem> {
         let mut placed = BTreeMap::new();
         for document in documents {
@@ -181,7 +181,7 @@ impl Render {
                     manifest: document.json.to_string(),
                 }));
             }
-            Purpose::Lasting(phases) if phases.contains(&Phase::PostDelete) => Role::ServesPostDelete,
+            Purpose::Persistent(phases) if phases.contains(&Phase::PostDelete) => Role::ServesPostDelete,
             _ => Role::Object,
         };
         self.manifests.push(Manifest {
@@ -203,14 +203,14 @@ impl Render {
 fn wave_of(document: &Document) -> Wave {
     let phase = match &document.directions.purpose {
         // An object that is annotated as a PreSync hook is applied in that phase, because the real hooks need it.
-        Purpose::Lasting(phases) => phases.first().filter(|it| **it == Phase::PreSync),
+        Purpose::Persistent(phases) => phases.first().filter(|it| **it == Phase::PreSync),
         Purpose::Hook(phases, _) => phases.first().filter(|it| **it <= Phase::PostSync),
         _ => None,
     };
     Wave { phase: phase.copied().unwrap_or_default(), number: document.directions.wave }
 }
 
-fn key_of(document: &Document, defined: &[&Served], placing: &Placing) -> Result<ObjectKey, Problem> {
+fn key_of(document: &Document, defined: &[&Served], placing: &NamespaceContext) -> Result<ObjectKey, Problem> {
     let key = &document.key;
     let namespace = match key.namespace.as_str() {
         _ if !is_namespaced(document, defined, placing.catalog)? => "",

@@ -15,7 +15,10 @@ fn render(files: &[(&str, &[u8])]) -> Result<Render, Problem> {
     }
     let mut reader = Reader::default();
     files.iter().try_for_each(|(name, bytes)| reader.read_file(name, bytes))?;
-    Render::new(&[&reader.documents], &Placing { catalog: &catalog, default_namespace: "shop", awaits_kinds: false })
+    Render::new(
+        &[&reader.documents],
+        &NamespaceContext { catalog: &catalog, default_namespace: "shop", awaits_kinds: false },
+    )
 }
 
 fn one(text: &str) -> Result<Render, Problem> {

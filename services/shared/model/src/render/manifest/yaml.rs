@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, StrInput};
 
-use super::{Flaw, MAX_DEPTH, MAX_FILE_BYTES, MAX_NODES, scalar};
+use super::{MAX_DEPTH, MAX_FILE_BYTES, MAX_NODES, ManifestError, scalar};
 
 const MERGE_KEY: &str = "<<";
 
@@ -37,7 +37,7 @@ impl<'a> Documents<'a> {
     }
 
     /// Returns the next document, with the line on which it begins.
-    pub fn read(&mut self) -> Result<Option<(usize, Value)>, Flaw> {
+    pub fn read(&mut self) -> Result<Option<(usize, Value)>, ManifestError> {
         (self.anchors, self.size) = Default::default();
         loop {
             match self.event()? {
@@ -48,13 +48,13 @@ impl<'a> Documents<'a> {
         }
     }
 
-    fn event(&mut self) -> Result<Event<'a>, Flaw> {
+    fn event(&mut self) -> Result<Event<'a>, ManifestError> {
         loop {
-            let next = self.parser.next().ok_or_else(|| Flaw::new(self.line, "the file ends too early"))?;
+            let next = self.parser.next().ok_or_else(|| ManifestError::new(self.line, "the file ends too early"))?;
             let (event, span) = next.map_err(|error| match error.kind() {
                 // The parser looks ahead, so it may reach its own depth limit before `node` reaches `MAX_DEPTH`.
-                ErrorKind::RecursionLimitExceeded => Flaw::too_deep(error.marker().line()),
-                _ => Flaw::new(error.marker().line(), error.info()),
+                ErrorKind::RecursionLimitExceeded => ManifestError::too_deep(error.marker().line()),
+                _ => ManifestError::new(error.marker().line(), error.info()),
             })?;
             self.line = span.start.line();
             if event.is_node()
@@ -65,17 +65,17 @@ impl<'a> Documents<'a> {
         }
     }
 
-    fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Value, Flaw> {
+    fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Value, ManifestError> {
         let (before, anchor) = (self.size, event.anchor_id());
         self.grow(Size { nodes: 1, bytes: event.scalar().map_or(0, |(text, _)| text.len()) })?;
         let value = match event {
             Event::Scalar { value, style, tag, .. } => {
                 let tag = tag.as_ref().map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
                 let resolved = scalar::resolve(&value, matches!(style, ScalarStyle::Plain { .. }), tag.as_deref());
-                resolved.map_err(|why| Flaw::new(self.line, why))?
+                resolved.map_err(|why| ManifestError::new(self.line, why))?
             }
             Event::Alias { anchor_id, .. } => self.alias(anchor_id, depth)?,
-            _ if depth >= MAX_DEPTH => return Err(Flaw::too_deep(self.line)),
+            _ if depth >= MAX_DEPTH => return Err(ManifestError::too_deep(self.line)),
             Event::SequenceStart { .. } => self.sequence(depth + 1)?,
             _ => self.mapping(depth + 1)?,
         };
@@ -87,17 +87,19 @@ impl<'a> Documents<'a> {
         Ok(value)
     }
 
-    fn alias(&mut self, anchor: usize, depth: usize) -> Result<Value, Flaw> {
-        let found =
-            self.anchors.get(&anchor).ok_or_else(|| Flaw::new(self.line, "an alias is inside its own anchor"))?;
+    fn alias(&mut self, anchor: usize, depth: usize) -> Result<Value, ManifestError> {
+        let found = self
+            .anchors
+            .get(&anchor)
+            .ok_or_else(|| ManifestError::new(self.line, "an alias is inside its own anchor"))?;
         if depth + found.height > MAX_DEPTH {
-            return Err(Flaw::too_deep(self.line));
+            return Err(ManifestError::too_deep(self.line));
         }
         let value = found.value.clone();
         self.grow(found.size).map(|()| value)
     }
 
-    fn grow(&mut self, more: Size) -> Result<(), Flaw> {
+    fn grow(&mut self, more: Size) -> Result<(), ManifestError> {
         self.size = Size { nodes: self.size.nodes + more.nodes, bytes: self.size.bytes + more.bytes };
         let limit = match self.size {
             Size { nodes, .. } if nodes > MAX_NODES => format!("{MAX_NODES} keys and values"),
@@ -105,10 +107,10 @@ impl<'a> Documents<'a> {
             _ => return Ok(()),
         };
         let expanded = if self.anchors.is_empty() { "" } else { ", with its aliases expanded," };
-        Err(Flaw::past_limit(self.line, format!("the document{expanded} exceeds the limit of {limit}")))
+        Err(ManifestError::past_limit(self.line, format!("the document{expanded} exceeds the limit of {limit}")))
     }
 
-    fn sequence(&mut self, depth: usize) -> Result<Value, Flaw> {
+    fn sequence(&mut self, depth: usize) -> Result<Value, ManifestError> {
         let mut items = Vec::new();
         loop {
             match self.event()? {
@@ -119,7 +121,7 @@ impl<'a> Documents<'a> {
     }
 
     /// Reads a map. If a key is repeated, the later value wins. A merge (`<<`) also overrides the keys before it.
-    fn mapping(&mut self, depth: usize) -> Result<Value, Flaw> {
+    fn mapping(&mut self, depth: usize) -> Result<Value, ManifestError> {
         let mut fields = Map::new();
         loop {
             let event = self.event()?;
@@ -131,15 +133,18 @@ impl<'a> Documents<'a> {
                 Value::String(key) => key,
                 key @ (Value::Bool(_) | Value::Number(_)) => key.to_string(),
                 _ => {
-                    return Err(Flaw::new(line, "a key must be text; if this is a template, it has not been rendered"));
+                    return Err(ManifestError::new(
+                        line,
+                        "a key must be text; if this is a template, it has not been rendered",
+                    ));
                 }
             };
             let value = self.event().and_then(|event| self.node(event, depth))?;
             if is_merge {
-                merge(&mut fields, value).map_err(|why| Flaw::new(line, why))?;
+                merge(&mut fields, value).map_err(|why| ManifestError::new(line, why))?;
             } else if fields.insert(key.clone(), value).is_some() && depth == 1 && key == "kind" {
                 // Kubernetes would silently drop the first object, and Unmoor would then prune it.
-                return Err(Flaw::new(line, "duplicate key kind; is a --- missing between two objects?"));
+                return Err(ManifestError::new(line, "duplicate key kind; is a --- missing between two objects?"));
             }
         }
     }

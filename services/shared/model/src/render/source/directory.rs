@@ -41,7 +41,7 @@ pub(super) fn render_plan(
         }
         let blob = match (is_included && is_manifest_file(name)).then(|| tree.find(path)) {
             Some(Found::File(_, blob)) => blob,
-            Some(Found::Barred(why)) => return Err(invalid(path, why).into()),
+            Some(Found::Forbidden(why)) => return Err(invalid(path, why).into()),
             Some(Found::Missing) => return Err(invalid(path, "is a symlink whose target does not exist").into()),
             Some(Found::Directory(_)) | None => continue,
         };

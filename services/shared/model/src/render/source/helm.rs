@@ -66,7 +66,7 @@ pub(super) fn render_plan(
     flags.extend((!options.skip_crds).then(|| "--include-crds".to_owned()));
     flags.extend(options.skip_schema_validation.then(|| "--skip-schema-validation".to_owned()));
     // Value files get generated names, because Helm gives a special meaning to commas and URLs in file names.
-    let mut lend = |input| {
+    let mut allow_read = |input| {
         let name = format!("values/{}", files.len());
         files.insert(name.clone(), input);
         name
@@ -74,7 +74,7 @@ pub(super) fn render_plan(
     let inline = options.values_object.as_ref().map_or(options.values.clone(), |values| json_for_yaml(&json!(values)));
     let inline = (!inline.is_empty()).then_some(Input::Written(inline));
     for input in value_files(render_inputs, directory, options)?.into_iter().chain(inline) {
-        flags.push(format!("--values={}", lend(input)));
+        flags.push(format!("--values={}", allow_read(input)));
     }
     for parameter in &options.parameters {
         let flag = if parameter.force_string { "--set-string" } else { "--set" };
@@ -83,7 +83,7 @@ pub(super) fn render_plan(
     for parameter in &options.file_parameters {
         let (source, path) = locate(render_inputs, directory, &parameter.path)?;
         let input = file(render_inputs, source, &path)?.ok_or_else(|| missing(&parameter.path))?;
-        flags.push(format!("--set-file={}={}", key(&parameter.name), lend(input)));
+        flags.push(format!("--set-file={}={}", key(&parameter.name), allow_read(input)));
     }
     let run = HelmRun {
         chart: format!("./{}", join(ROOT, directory)),
@@ -205,7 +205,7 @@ fn locate(render_inputs: &RenderInputs, directory: &str, written: &str) -> Resul
 fn file(render_inputs: &RenderInputs, source: usize, path: &str) -> Result<Option<Input>, Problem> {
     match render_inputs.sources[source].2.find(path) {
         Found::File(_, blob) => within_limit(path, blob).map(|()| Some(Input::Stored(source, blob.clone()))),
-        Found::Barred(why) => Err(invalid(path, why)),
+        Found::Forbidden(why) => Err(invalid(path, why)),
         Found::Missing | Found::Directory(_) => Ok(None),
     }
 }

@@ -65,7 +65,7 @@ pub(super) fn render_plan(
                 _ if name.starts_with('/') || name.to_lowercase().contains("file://") => {
                     return Err(invalid(name, "leaves the repository").into());
                 }
-                Found::Barred(why) => return Err(invalid(&path, why).into()),
+                Found::Forbidden(why) => return Err(invalid(&path, why).into()),
                 Found::Missing => remotes.extend(remote(name)),
                 Found::File(..) => render_inputs.check_out(&path, false, &mut files)?,
                 Found::Directory(base) => {

@@ -92,7 +92,7 @@ impl RenderInputs<'_> {
             Found::Directory(directory) => directory,
             Found::File(..) => return Err(no_path("is a file, and not a directory,")),
             Found::Missing => return Err(no_path("does not exist")),
-            Found::Barred(why) => return Err(no_path(why)),
+            Found::Forbidden(why) => return Err(no_path(why)),
         };
         let source = self.overridden(source, &directory)?;
         let has = |name: &&str| tree.find(&join(&directory, name)) != Found::Missing;
@@ -160,7 +160,7 @@ impl RenderInputs<'_> {
                 within_limit(path, blob)?;
                 self.parsed.get(&blob.id).map(Some).ok_or_else(|| NeedInput::File(path.to_owned(), blob.clone()))
             }
-            Found::Barred(why) => Err(invalid(path, why).into()),
+            Found::Forbidden(why) => Err(invalid(path, why).into()),
             Found::Missing | Found::Directory(_) => Ok(None),
         }
     }
@@ -191,9 +191,9 @@ impl RenderInputs<'_> {
                     }
                 }
                 Found::Directory(_) => {}
-                Found::Barred(why) if is_strict => return Err(invalid(&path, why)),
+                Found::Forbidden(why) if is_strict => return Err(invalid(&path, why)),
                 Found::Missing if is_strict => return Err(invalid(&path, "does not exist, or is a broken symlink")),
-                Found::Barred(_) | Found::Missing => continue,
+                Found::Forbidden(_) | Found::Missing => continue,
             }
             for link in links {
                 // The link is rewritten to point directly at its final target. The operating system then cannot resolve

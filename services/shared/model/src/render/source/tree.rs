@@ -32,7 +32,7 @@ pub enum Found<'a> {
     Directory(String),
     Missing,
     /// The path must not be followed. The text says why, and is written to follow the path in a message.
-    Barred(&'static str),
+    Forbidden(&'static str),
 }
 
 /// Appends `name` to `directory`. The empty directory is the root.
@@ -79,7 +79,7 @@ impl Tree {
     pub fn follow(&self, path: &str, links: &mut Vec<String>) -> Found<'_> {
         let (mut ahead, mut behind): (Vec<_>, Vec<&str>) = (path.rsplit('/').collect(), Vec::new());
         let outside = |links: &[String]| {
-            Found::Barred(if links.is_empty() {
+            Found::Forbidden(if links.is_empty() {
                 "leaves the repository"
             } else {
                 "is a symlink that leaves the repository"
@@ -96,8 +96,8 @@ impl Tree {
             match self.0.get(&here) {
                 Some(Node::File(blob)) if ahead.is_empty() => return Found::File(here, blob),
                 Some(Node::File(_)) => return Found::Missing,
-                Some(Node::Submodule) => return Found::Barred("is a submodule, which is not supported"),
-                Some(Node::Link(_)) if links.len() >= MAX_LINKS => return Found::Barred("is a symlink in a loop"),
+                Some(Node::Submodule) => return Found::Forbidden("is a submodule, which is not supported"),
+                Some(Node::Link(_)) if links.len() >= MAX_LINKS => return Found::Forbidden("is a symlink in a loop"),
                 Some(Node::Link(target)) => {
                     links.push(here);
                     if target.starts_with('/') {

@@ -9,7 +9,7 @@ const FREE_REPAIRS: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_secs(4);
 const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 /// The back-off resets after this long without a repair, counted from the end of the pause.
-const PEACE: Duration = Duration::from_mins(1);
+const RESET_AFTER: Duration = Duration::from_mins(1);
 
 /// One Application's recent repairs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,7 +30,7 @@ impl SelfHealBackoff {
 
     /// Whether the last repair was so long ago that the back-off resets.
     pub fn is_over(self, now: Timestamp) -> bool {
-        self.has_lasted(self.pause() + PEACE, now)
+        self.has_lasted(self.pause() + RESET_AFTER, now)
     }
 
     /// Counts a repair if one may be made now. If not, returns the pause between repairs.

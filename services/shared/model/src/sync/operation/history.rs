@@ -17,7 +17,13 @@ const MAX_BYTES: usize = 128 << 10;
 impl InventorySpec {
     /// Adds a successful sync to the history, unless it was partial, and drops the oldest syncs beyond the limits.
     /// Credentials in repository URLs are not stored.
-    pub fn remember(&mut self, operation: &Operation, sources: &[Source], spec: &ApplicationSpec, now: Timestamp) {
+    pub fn add_to_history(
+        &mut self,
+        operation: &Operation,
+        sources: &[Source],
+        spec: &ApplicationSpec,
+        now: Timestamp,
+    ) {
         if operation.is_partial() || self.history.last().is_some_and(|last| last.number == operation.number) {
             return;
         }
@@ -36,7 +42,7 @@ impl InventorySpec {
 
     /// The sources and revision of the last successful sync of all objects.
     pub fn last_synced(&self, spec: &ApplicationSpec) -> Option<(Vec<Source>, &str)> {
-        let remembered = self.history.last().and_then(|last| self.recall(last.number, spec).ok());
+        let remembered = self.history.last().and_then(|last| self.sources_of_sync(last.number, spec).ok());
         // With `revisionHistoryLimit: 0` only the revision is known.
         let succeeded = self.operation.as_ref().filter(|operation| operation.progress == Progress::Succeeded);
         remembered.or_else(|| Some((spec.sources().to_vec(), succeeded?.revision.as_str())))
@@ -44,7 +50,7 @@ impl InventorySpec {
 
     /// The sources and revision of an earlier sync. The history stores URLs without credentials, so these are taken
     /// from the current spec.
-    pub fn recall(&self, number: u32, spec: &ApplicationSpec) -> Result<(Vec<Source>, &str), Problem> {
+    pub fn sources_of_sync(&self, number: u32, spec: &ApplicationSpec) -> Result<(Vec<Source>, &str), Problem> {
         let AppRef { namespace, name } = &self.application;
         let missing = || {
             Reason::NotFound

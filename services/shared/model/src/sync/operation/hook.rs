@@ -39,7 +39,7 @@ pub enum HookState {
 pub enum HookStep {
     Apply(Difference),
     /// The object of an earlier run must be deleted first. This is its entry, with the intent to delete it.
-    Spend(Entry),
+    DeleteEarlierRun(Entry),
     /// There is nothing to apply or delete. This is the run's state, with its entry if its object exists.
     Report(HookState, Option<Entry>),
 }
@@ -107,7 +107,7 @@ impl Hook {
                 report(HookState::Pending("the object from an earlier run is still terminating".into()))
             }
             (Ownership::Ours(Origin::Created), Some(entry)) if is_replaced && asks_to_be_kept(&live).is_none() => {
-                HookStep::Spend(Entry { intent: Some(EntryIntent::Spent), ..entry })
+                HookStep::DeleteEarlierRun(Entry { intent: Some(EntryIntent::Spent), ..entry })
             }
             // An apply to the existing object would run nothing, and its old result would count as the new result.
             _ if key.runs_to_completion() => report(HookState::Failed(
@@ -134,7 +134,7 @@ fn state_of(key: &ObjectKey, object: &Value) -> HookState {
 
 /// Whether a container of this hook is running. A new sync waits for such a hook, so that a migration is not
 /// interrupted. A hook that cannot start does not count, because it would block the commit that fixes it.
-pub fn is_at_work(key: &ObjectKey, object: &Value) -> bool {
+pub fn is_running(key: &ObjectKey, object: &Value) -> bool {
     let status = &object["status"];
     let is_running = status["phase"] == "Running" || status["ready"].as_u64() > Some(0);
     key.runs_to_completion() && is_running && matches!(state_of(key, object), HookState::Pending(_))

@@ -89,7 +89,7 @@ impl<'a> HookRound<'a> {
                     *state = now;
                     round.entries.extend(entry);
                 }
-                HookStep::Spend(entry) => {
+                HookStep::DeleteEarlierRun(entry) => {
                     *state = HookState::Pending("the object from an earlier run is being deleted".into());
                     round.entries.push(entry);
                 }

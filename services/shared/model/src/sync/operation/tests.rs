@@ -103,7 +103,7 @@ fn an_earlier_job_is_replaced_only_if_it_is_ours_and_not_kept() {
         };
         match hook.step(&hook.instance("now"), &Observed::Present(job), &ownership_context) {
             HookStep::Apply(_) => "apply",
-            HookStep::Spend(_) => "replace",
+            HookStep::DeleteEarlierRun(_) => "replace",
             HookStep::Report(HookState::Succeeded, _) => "succeeded",
             HookStep::Report(HookState::Failed(_), _) => "failed",
             HookStep::Report(HookState::Pending(_), _) => "pending",
@@ -126,11 +126,11 @@ fn history_keeps_no_credential_and_only_so_many_syncs() {
             .spec;
     let mut inventory = inventory([]);
     for number in [1, 2, 3, 3] {
-        inventory.remember(&Operation { number, ..Operation::default() }, spec.sources(), &spec, at(0));
+        inventory.add_to_history(&Operation { number, ..Operation::default() }, spec.sources(), &spec, at(0));
     }
     assert!(!json!(inventory).to_string().contains("hunter2"));
-    assert_eq!(inventory.recall(2, &spec).unwrap().0, spec.sources());
-    assert_eq!(inventory.recall(1, &spec).unwrap_err().reason, Reason::NotFound);
+    assert_eq!(inventory.sources_of_sync(2, &spec).unwrap().0, spec.sources());
+    assert_eq!(inventory.sources_of_sync(1, &spec).unwrap_err().reason, Reason::NotFound);
 }
 
 #[test]
