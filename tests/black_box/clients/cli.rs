@@ -37,21 +37,32 @@ async fn a_cluster_is_added_listed_and_removed() {
 }
 
 #[tokio::test]
-async fn a_dry_run_writes_nothing_and_every_outcome_is_an_event() {
-    let site = Setup { proxy_edge: true, ..Setup::default() }.start().await;
+async fn list_and_get_show_an_application() {
+    let site = Site::start().await;
     site.deploy("shop", &[config_map("doomed"), config_map("safe").annotated("unmoor.dev/keep", "true")]).await;
     site.cli_says("app list", &["shop edge Synced"]).await;
     site.cli_says("app get shop", &["Sync: Synced", "/doomed created"]).await;
     let shown: Value = serde_json::from_str(&site.cli("app get shop -o json").await).unwrap();
     assert_eq!(shown["application"]["syncStatus"], "Synced");
     assert_has(&site.try_cli("app get shpo", "").await.errors, &["there is no Application"]);
+}
 
-    let (inventory, uid) = (site.hub.list("uinv").await, site.hub.uid("uapp/shop").await);
+#[tokio::test]
+async fn a_dry_run_writes_nothing() {
+    let site = Setup { proxy_edge: true, ..Setup::default() }.start().await;
+    site.deploy("shop", &[config_map("doomed"), config_map("safe").annotated("unmoor.dev/keep", "true")]).await;
+    let inventory = site.hub.list("uinv").await;
     site.edge_proxy.take_calls();
     site.cli_says("app delete shop --dry-run", &["delete ConfigMap", "/safe it is marked unmoor.dev/keep"]).await;
     assert!(!site.edge_proxy.take_calls().iter().any(Call::is_write));
     assert_eq!(site.hub.list("uinv").await, inventory);
+}
 
+#[tokio::test]
+async fn every_outcome_of_a_deletion_is_an_event() {
+    let site = Site::start().await;
+    site.deploy("shop", &[config_map("doomed"), config_map("safe").annotated("unmoor.dev/keep", "true")]).await;
+    let uid = site.hub.uid("uapp/shop").await;
     assert_has(&site.cli("app delete shop --yes --wait").await, &["shop is gone"]);
     let subject = format!("inventory.object-deleted.{}.shop", site.name);
     site.cli_says("events", &[&subject, "/doomed: Application", "shop was deleted", "application.released"]).await;

@@ -12,7 +12,7 @@ async fn a_failed_delete_or_read_keeps_its_entry_and_is_tried_again() {
         Some("stubborn") if call.method == Method::DELETE => Treatment::Status(500),
         // As from a load balancer that has lost its backend.
         Some("hidden") => Treatment::Status(404),
-        _ => Treatment::ReconcileResult,
+        _ => Treatment::Pass,
     });
     site.update("shop", &[config_map("stays")]).await;
     site.reports_that("uapp/shop", "DeleteFailed", &["2 objects left", "stubborn", "500"]).await;
@@ -29,9 +29,11 @@ async fn a_failed_list_keeps_a_namespace_waiting() {
     let site = Site::proxied().await;
     let inner = format!("{}-inner", site.name);
     site.deploy("shop", &[namespace(&inner), config_map("stays")]).await;
-    site.edge_proxy.treat(|call| {
-        if call.path.ends_with("-inner/secrets") { Treatment::Status(500) } else { Treatment::ReconcileResult }
-    });
+    site.edge_proxy.treat(
+        |call| {
+            if call.path.ends_with("-inner/secrets") { Treatment::Status(500) } else { Treatment::Pass }
+        },
+    );
     site.update("shop", &[config_map("stays")]).await;
     site.reports_that("uapp/shop", "Pruning", &["Secret cannot be listed"]).await;
     site.edge.uid(&format!("ns/{inner}")).await;

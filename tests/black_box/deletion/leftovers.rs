@@ -15,27 +15,34 @@ async fn leave_behind(site: &Site, names: &[&str]) {
 }
 
 #[tokio::test]
-async fn a_held_leftover_waits_for_a_sweep_a_forget_or_a_successor() {
+async fn a_successor_takes_over_a_held_leftover() {
     let site = Site::start().await;
-    leave_behind(&site, &["forgotten", "succeeded", "swept"]).await;
+    leave_behind(&site, &["succeeded"]).await;
     site.register_edge().await;
-    site.cli_says("leftovers", &["forgotten edge Held 1", "succeeded edge Held 1", "swept edge Held 1"]).await;
-    site.cli_says("why app/swept", &["unmoor leftovers sweep swept-"]).await;
+    site.cli_says("leftovers", &["succeeded edge Held 1"]).await;
     let before = site.edge.get("cm/succeeded").await;
     site.create("succeeded", json!({})).await;
     site.synced("succeeded").await;
     assert_has(&site.try_cli("leftovers sweep succeeded --yes", "").await.errors, &["there is no leftover"]);
+    assert_eq!(site.edge.get("cm/succeeded").await, before);
+}
 
+#[tokio::test]
+async fn a_held_leftover_waits_for_a_sweep_or_a_forget() {
+    let site = Site::start().await;
+    leave_behind(&site, &["forgotten", "swept"]).await;
+    site.register_edge().await;
+    site.cli_says("leftovers", &["forgotten edge Held 1", "swept edge Held 1"]).await;
+    site.cli_says("why app/swept", &["unmoor leftovers sweep swept-"]).await;
     site.cli_says("leftovers sweep swept --dry-run", &["delete ConfigMap"]).await;
     site.cli_says("leftovers forget forgotten --dry-run", &["keep ConfigMap", "lose Unmoor's marks"]).await;
     assert_has(&site.try_cli("leftovers sweep swept", "").await.errors, &["pass --yes"]);
-    assert_eq!(site.edge.list("cm").await.iter().filter(|it| has_marks(it)).count(), 3);
+    assert_eq!(site.edge.list("cm").await.iter().filter(|it| has_marks(it)).count(), 2);
     site.cli("leftovers sweep swept --yes").await;
     site.cli("leftovers forget forgotten --yes").await;
     site.cli_says("leftovers", &["no leftovers"]).await;
-    assert_eq!(site.edge.names("cm").await, ["forgotten", "succeeded"]);
+    assert_eq!(site.edge.names("cm").await, ["forgotten"]);
     assert!(!has_marks(&site.edge.get("cm/forgotten").await));
-    assert_eq!(site.edge.get("cm/succeeded").await, before);
 }
 
 #[tokio::test]

@@ -69,7 +69,7 @@ async fn a_change_of_api_version_keeps_the_object() {
 }
 
 #[tokio::test]
-async fn a_large_or_total_prune_waits_for_approval_of_those_objects() {
+async fn a_large_prune_waits_for_approval_of_those_objects() {
     let site = Site::start().await;
     site.deploy("shop", &config_maps(30)).await;
     site.update("shop", &[config_map("c0"), config_map("new")]).await;
@@ -82,9 +82,15 @@ async fn a_large_or_total_prune_waits_for_approval_of_those_objects() {
     assert_has(&site.try_cli("app approve shop", "y\n").await.output, &["Approved the deletion of 29 objects"]);
     site.synced("shop").await;
     assert_eq!(site.edge.names("cm").await, ["c0", "new"]);
+}
 
+#[tokio::test]
+async fn a_total_prune_waits_for_approval_and_names_its_data() {
+    let site = Site::start().await;
+    site.deploy("shop", &[config_map("c0"), config_map("new"), object("v1", "Secret", "s")]).await;
     site.update("shop", &[]).await;
-    site.reports_that("uapp/shop", "ApprovalRequired", &["every object"]).await;
+    site.reports_that("uapp/shop", "ApprovalRequired", &["every object, including 1 Secret"]).await;
+    site.cli_says("app approve shop --dry-run", &["This deletes 3 objects, including 1 Secret."]).await;
     assert_eq!(site.edge.names("cm").await, ["c0", "new"]);
     // A teardown that someone asked for has no budget.
     site.tear_down("shop").await;

@@ -126,7 +126,7 @@ fn rule(
                 relisted.insert(mirror);
                 Treatment::Stale
             } else {
-                return Treatment::ReconcileResult;
+                return Treatment::Pass;
             };
             struck.store(true, SeqCst);
             return treatment;
@@ -145,9 +145,9 @@ fn rule(
             Fault::Status(at, code) if (at..at + 3).contains(&write) => Treatment::Status(code),
             Fault::FailedReads(at) if at == write => {
                 failing_reads = 3;
-                return Treatment::ReconcileResult;
+                return Treatment::Pass;
             }
-            _ => return Treatment::ReconcileResult,
+            _ => return Treatment::Pass,
         };
         struck.store(true, SeqCst);
         treatment

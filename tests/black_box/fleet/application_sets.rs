@@ -11,13 +11,18 @@ async fn refresh(site: &Site) {
     site.hub.patch("uappset/all", json!({}).annotated("unmoor.dev/refresh", &site.git.commit().unwrap())).await;
 }
 
-#[tokio::test]
-async fn directories_come_and_go_a_failure_changes_nothing_and_an_empty_result_waits_for_approval() {
+/// A site whose ApplicationSet has deployed one Application for each of these directories.
+async fn site_with_directories(names: &[&str]) -> Site {
     let site = Site::start().await;
-    ["a", "b"].iter().for_each(|name| drop(site.push(&format!("apps/{name}"), &[config_map(name)])));
+    names.iter().for_each(|name| drop(site.push(&format!("apps/{name}"), &[config_map(name)])));
     site.hub.apply(&directories(&site, "main")).await;
-    site.edge.until_names("cm", &["a", "b"]).await;
+    site.edge.until_names("cm", names).await;
+    site
+}
 
+#[tokio::test]
+async fn only_a_generator_that_succeeds_removes_an_application() {
+    let site = site_with_directories(&["a", "b"]).await;
     site.hub.apply(&directories(&site, "misspelt")).await;
     site.reports("uappset/all", "RevisionNotFound").await;
     assert_eq!(site.hub.names("uapp").await, ["a", "b"]);
@@ -26,11 +31,19 @@ async fn directories_come_and_go_a_failure_changes_nothing_and_an_empty_result_w
     refresh(&site).await;
     site.edge.until_names("cm", &["a"]).await;
     site.hub.until_names("uapp", &["a"]).await;
+}
 
+#[tokio::test]
+async fn a_dry_run_shows_what_a_changed_set_would_do() {
+    let site = site_with_directories(&["a"]).await;
     let (file, list) = (site.services.files.path.join("set.yaml"), json!({"list": {"elements": [{}]}}));
     std::fs::write(&file, site.set(list, "new", json!({})).to_string()).unwrap();
     site.cli_says(&format!("appset generate --dry-run -f {}", file.display()), &["delete a", "create new"]).await;
+}
 
+#[tokio::test]
+async fn an_empty_result_waits_for_approval() {
+    let site = site_with_directories(&["a"]).await;
     site.git.remove("apps/a/all.yaml").unwrap();
     refresh(&site).await;
     site.reports_that("uappset/all", "ApprovalRequired", &["every Application", "unmoor appset approve all"]).await;
@@ -92,7 +105,7 @@ async fn a_deleted_clusters_applications_vanish_and_return_and_one_that_stops_ma
 }
 
 #[tokio::test]
-async fn policies_keep_applications_or_their_objects_and_a_strangers_application_is_left_alone() {
+async fn a_sets_policy_keeps_its_applications_or_their_objects() {
     let site = Site::start().await;
     site.deploy("stranger", &[config_map("s")]).await;
     ["a", "b"].iter().for_each(|name| drop(site.push(name, &[config_map(name)])));
@@ -113,8 +126,13 @@ async fn policies_keep_applications_or_their_objects_and_a_strangers_application
     site.hub.until_gone("uappset/all").await;
     assert_eq!(site.hub.names("uapp").await, ["stranger"]);
     assert!(!has_marks(&site.edge.get("cm/a").await));
+}
 
-    site.hub.apply(&set(&["a"], json!({}))).await;
+#[tokio::test]
+async fn a_set_that_is_deleted_as_an_orphan_leaves_its_applications() {
+    let site = Site::start().await;
+    site.push("a", &[config_map("a")]);
+    site.hub.apply(&site.set(json!({"list": {"elements": [{"n": "a"}]}}), "{{n}}", json!({}))).await;
     site.synced("a").await;
     site.hub.delete_with("uappset/all", json!({"propagationPolicy": "Orphan"})).await.unwrap();
     site.hub.until_gone("uappset/all").await;

@@ -28,8 +28,7 @@ async fn a_tiny_run_writes_a_table_and_a_chart() {
 async fn one_429_holds_back_the_other_requests_to_that_server() {
     let site = Setup::default().prepare().await;
     let api = Api::new(through_edge_proxy(&site).await).unwrap();
-    site.edge_proxy
-        .treat(|call| if call.path.ends_with("/busy") { Treatment::Throttle } else { Treatment::ReconcileResult });
+    site.edge_proxy.treat(|call| if call.path.ends_with("/busy") { Treatment::Throttle } else { Treatment::Pass });
     assert_eq!(api.get(&Path::namespaces().join("busy"), View::Metadata).await.unwrap_err().code(), Some(429));
     let refused = Instant::now();
     api.version().await.unwrap();
@@ -48,8 +47,7 @@ async fn a_sync_gives_way_to_many_releases_for_two_seconds_at_most() {
         is_read_only: false,
     };
     let hub = Hub::new(through_edge_proxy(&site).await, &options).await.unwrap();
-    site.edge_proxy
-        .treat(|call| if call.path.ends_with("/slow") { Treatment::Hang } else { Treatment::ReconcileResult });
+    site.edge_proxy.treat(|call| if call.path.ends_with("/slow") { Treatment::Hang } else { Treatment::Pass });
     let (slow, began) = (Path::namespaces().join("slow"), Instant::now());
     tokio::select! {
         biased;

@@ -28,7 +28,7 @@ impl Fleet {
                 site.hub.delete(&format!("ucluster/{name}")).await;
             } else {
                 let proxy = Proxy::to(&self.planes[number % self.planes.len()]).await;
-                proxy.treat(move |_| if number % 5 == 0 { Treatment::Hang } else { Treatment::ReconcileResult });
+                proxy.treat(move |_| if number % 5 == 0 { Treatment::Hang } else { Treatment::Pass });
                 let [secret, cluster] = site.registration(&name, &proxy.kubeconfig());
                 site.hub.apply(&secret).await;
                 site.hub.apply(&cluster.with(json!({"metadata": {"labels": {"churn": "yes"}}}))).await;

@@ -24,9 +24,8 @@ async fn an_argo_cd_secret_registers_rotates_and_unregisters_and_an_outage_remov
     assert_has(&site.try_cli("cluster remove far-away --yes", "").await.errors, &["would come back"]);
 
     let uid = site.hub.uid("ucluster/far-away").await;
-    site.hub_proxy.treat(|call| {
-        if call.path.ends_with("/argocd-far-away") { Treatment::Status(404) } else { Treatment::ReconcileResult }
-    });
+    site.hub_proxy
+        .treat(|call| if call.path.ends_with("/argocd-far-away") { Treatment::Status(404) } else { Treatment::Pass });
     site.hub.delete("secret/argocd-far-away").await;
     eventually("a failed read", async || site.services.log().find("cannot update the Cluster").context("none")).await;
     assert_eq!(site.hub.uid("ucluster/far-away").await, uid);

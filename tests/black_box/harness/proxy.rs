@@ -44,7 +44,7 @@ impl Call {
 type Hook = Box<dyn FnOnce() + Send>;
 
 pub enum Treatment {
-    ReconcileResult,
+    Pass,
     /// Answer with this code, and pass nothing on.
     Status(u16),
     /// Answer 429, and ask for a second's pause.
@@ -84,7 +84,7 @@ impl Drop for Proxy {
 
 impl Proxy {
     pub async fn to(cluster: &Kube) -> Self {
-        let (port, rule): (_, Rule) = (Port::reserve().unwrap(), Box::new(|_| Treatment::ReconcileResult));
+        let (port, rule): (_, Rule) = (Port::reserve().unwrap(), Box::new(|_| Treatment::Pass));
         let (upstream, connections) = (cluster.target.api.client(), JoinSet::new());
         let state =
             Arc::new(Mutex::new(State { upstream, rule, calls: Vec::new(), first_lists: HashMap::new(), connections }));
@@ -127,7 +127,7 @@ impl Proxy {
     }
 
     pub fn recover(&self) {
-        self.treat(|_| Treatment::ReconcileResult);
+        self.treat(|_| Treatment::Pass);
     }
 
     /// Another cluster answers at this address from now on.
@@ -157,7 +157,7 @@ impl Proxy {
         let (has_arrived, resumed) = (arrived.clone(), resume.clone());
         self.treat(move |call| {
             if !picks(call) {
-                return Treatment::ReconcileResult;
+                return Treatment::Pass;
             }
             arrived.cancel();
             Treatment::After(Box::pin(resumed.clone().cancelled_owned()))
@@ -191,7 +191,7 @@ async fn handle(state: Arc<Mutex<State>>, request: Request<Incoming>) -> anyhow:
     let pass_on = upstream.send(Request::from_parts(head, call.body.clone().into()));
     let response = match (treatment, first) {
         (Treatment::Stale, Some(first)) => return Ok(Response::new(first.into())),
-        (Treatment::ReconcileResult | Treatment::Stale, _) => pass_on.await?,
+        (Treatment::Pass | Treatment::Stale, _) => pass_on.await?,
         (Treatment::Status(code), _) => {
             return Ok(Response::builder().status(code).header("retry-after", "0").body(Body::empty())?);
         }

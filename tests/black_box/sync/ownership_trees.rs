@@ -95,9 +95,11 @@ async fn the_view_is_right_after_expired_watches_a_restart_and_crds_that_come_an
     until_names(&site, &["root", "first"]).await;
 
     // Every watch has expired, and what changes meanwhile has no event.
-    site.edge_proxy.treat(|call| {
-        if call.query.contains("watch=true") { Treatment::Status(410) } else { Treatment::ReconcileResult }
-    });
+    site.edge_proxy.treat(
+        |call| {
+            if call.query.contains("watch=true") { Treatment::Status(410) } else { Treatment::Pass }
+        },
+    );
     site.edge_proxy.sever();
     site.edge.delete("cm/first").await;
     site.edge.apply(&config_map("second").with(child.clone())).await;
@@ -112,8 +114,7 @@ async fn the_view_is_right_after_expired_watches_a_restart_and_crds_that_come_an
     site.edge.delete(&format!("crd/widgets.{group}")).await;
     until_names(&site, &["root", "second"]).await;
 
-    site.edge_proxy
-        .treat(|call| if call.path == "/api/v1/secrets" { Treatment::Status(403) } else { Treatment::ReconcileResult });
+    site.edge_proxy.treat(|call| if call.path == "/api/v1/secrets" { Treatment::Status(403) } else { Treatment::Pass });
     plane.kill().await.unwrap();
     site.cli_says("app tree shop", &["/root Unknown", "Not in view: Cluster edge does not answer"]).await;
     plane.start().await.unwrap();

@@ -94,7 +94,7 @@ async fn a_role_goes_before_its_binding_and_an_account_before_its_token() {
         |call: &Call| call.is_write() && (call.path.contains("/roles/") || call.path.contains("/serviceaccounts/"));
     site.edge_proxy.treat(move |call| match is_first(call) {
         true => Treatment::After(Box::pin(tokio::time::sleep(std::time::Duration::from_millis(500)))),
-        false => Treatment::ReconcileResult,
+        false => Treatment::Pass,
     });
     let rules = json!([{"apiGroups": ["", "rbac.authorization.k8s.io"], "resources": ["serviceaccounts", "secrets", "roles", "rolebindings"], "verbs": ["get", "create", "patch"]}]);
     for object in role("deployer", &site.name, rules.clone()) {

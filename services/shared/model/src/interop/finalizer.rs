@@ -98,39 +98,60 @@ mod tests {
         fixtures::*,
     };
 
-    #[test]
-    fn the_intent_goes_on_record_before_argo_cd_is_asked_to_delete() {
+    /// The next step for a deleted Application whose delegate has deployed something, after `change` to the facts.
+    fn step(change: impl for<'a> Fn(&mut DelegateFacts<'a>)) -> DelegateStep {
+        let known = Foreign { uid: Some("uid".into()), objects: vec![config_map("a")], ..Foreign::default() };
+        step_for(&known, &Lookup::Found(Default::default()), change)
+    }
+
+    fn step_for(delegate: &Foreign, cluster: &Lookup, change: impl for<'a> Fn(&mut DelegateFacts<'a>)) -> DelegateStep {
         let mut application = application("shop", json!({}));
         application.metadata.deletion_timestamp = Some(Time(at(0)));
-        let known = &Foreign { uid: Some("uid".into()), objects: vec![config_map("a")], ..Foreign::default() };
-        let (unanswered, cluster) = (&Foreign::default(), &Lookup::Found(Default::default()));
-        let step = |change: &dyn Fn(&mut DelegateFacts), delegate, cluster| {
-            let mut facts = DelegateFacts {
-                application: &application,
-                delegate,
-                cluster,
-                intent: None,
-                is_uninstalling: Some(false),
-                delegate_exists: Some(true),
-                dependents: Vec::new(),
-                now: at(1),
-            };
-            change(&mut facts);
-            facts.next_step()
+        let mut facts = DelegateFacts {
+            application: &application,
+            delegate,
+            cluster,
+            intent: None,
+            is_uninstalling: Some(false),
+            delegate_exists: Some(true),
+            dependents: Vec::new(),
+            now: at(1),
         };
+        change(&mut facts);
+        facts.next_step()
+    }
 
-        assert_eq!(step(&|facts| facts.is_uninstalling = None, known, cluster), ReadWhetherUninstalling);
-        assert_eq!(step(&|facts| facts.is_uninstalling = Some(true), known, cluster), LeaveAlone);
-        assert_eq!(step(&|facts| facts.delegate_exists = None, known, cluster), ReadDelegate);
-        assert_eq!(step(&|_| (), known, cluster), RecordIntent(Teardown));
-        assert_eq!(step(&|facts| facts.intent = Some(Teardown), known, cluster), DeleteDelegate(Teardown));
+    #[test]
+    fn an_uninstall_leaves_the_delegate_alone() {
+        assert_eq!(step(|facts| facts.is_uninstalling = None), ReadWhetherUninstalling);
+        assert_eq!(step(|facts| facts.is_uninstalling = Some(true)), LeaveAlone);
+    }
+
+    #[test]
+    fn the_intent_is_stored_before_argo_cd_is_asked_to_delete() {
+        assert_eq!(step(|facts| facts.delegate_exists = None), ReadDelegate);
+        assert_eq!(step(|_| ()), RecordIntent(Teardown));
+        assert_eq!(step(|facts| facts.intent = Some(Teardown)), DeleteDelegate(Teardown));
+    }
+
+    #[test]
+    fn a_delegate_is_deleted_after_its_dependents() {
+        assert!(matches!(step(|facts| (facts.intent, facts.dependents) = (Some(Teardown), vec![app("web")])), Wait(_)));
+    }
+
+    #[test]
+    fn a_missing_delegate_is_awaited_only_while_its_creation_may_be_under_way() {
+        let cluster = Lookup::Found(Default::default());
         assert!(matches!(
-            step(&|facts| (facts.intent, facts.dependents) = (Some(Teardown), vec![app("web")]), known, cluster),
+            step_for(&Foreign::default(), &cluster, |facts| facts.delegate_exists = Some(false)),
             Wait(_)
         ));
-        assert!(matches!(step(&|facts| facts.delegate_exists = Some(false), unanswered, cluster), Wait(_)));
-        assert!(matches!(step(&|facts| facts.delegate_exists = Some(false), known, cluster), Abandon(_)));
-        assert!(matches!(step(&|facts| facts.now = at(3600), known, cluster), Abandon(_)));
-        assert!(matches!(step(&|_| (), known, &Lookup::NotFound), Abandon(_)));
+        assert!(matches!(step(|facts| facts.delegate_exists = Some(false)), Abandon(_)));
+    }
+
+    #[test]
+    fn a_delegate_is_abandoned_at_the_deadline_or_with_its_cluster() {
+        assert!(matches!(step(|facts| facts.now = at(3600)), Abandon(_)));
+        assert!(matches!(step(|facts| facts.cluster = &Lookup::NotFound), Abandon(_)));
     }
 }
