@@ -42,43 +42,49 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Manifests in Git, deployed to a cluster.
+        description: An Application says which manifests Unmoor deploys to which cluster.
         properties:
           spec:
-            description: Manifests in a Git repository, and the cluster that they are deployed to.
+            description: Says which manifests are deployed to which cluster, and how.
             properties:
               adopt:
-                description: Objects that already exist become ours to delete, and are not merely borrowed.
+                description: |-
+                  If true, the Application owns objects that existed before it first applied them, and may delete them. If false,
+                  such objects are borrowed: Unmoor updates them, but never deletes them.
                 type: boolean
               deletion:
-                description: What deleting the Application does.
+                description: What happens when the Application is deleted.
                 properties:
                   policy:
-                    description: >-
-                      Cascade deletes the Application's objects. Orphan takes Unmoor's marks off them
-                      and keeps them.
+                    description: |-
+                      With `Cascade`, the default, deleting the Application deletes its objects. With `Orphan`, Unmoor removes its labels
+                      and annotations from the objects, and leaves them running.
                     enum:
                     - Cascade
                     - Orphan
                     type: string
                   timeout:
-                    description: >-
-                      How long the Application may stay in Terminating, such as 90s or 2h, or Never.
-                      The default is 15m.
+                    description: |-
+                      How long the Application may stay in Terminating, such as `90s` or `2h`. After that, Unmoor removes its
+                      finalizer, even if objects remain. `Never` means that there is no deadline. The default is `15m`.
                     nullable: true
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               dependsOn:
-                description: >-
-                  Applications that must be Healthy before this one is applied, and that it is
-                  torn down before.
+                description: |-
+                  The Applications that must be Synced and Healthy before this Application is applied. If they are deleted
+                  together with this Application, this Application is torn down first.
                 items:
+                  description: Another Application that this Application depends on.
                   properties:
                     name:
+                      description: The name of the other Application.
                       type: string
                     namespace:
-                      description: The default is this Application's own.
+                      description: >-
+                        The namespace of the other Application. The default is this Application's
+                        namespace.
                       nullable: true
                       type: string
                   required:
@@ -86,13 +92,15 @@ spec:
                   type: object
                 type: array
               destination:
-                description: A Cluster by name or by server, never both.
+                description: >-
+                  The cluster and namespace to deploy to. Set either `name` or `server`, but not
+                  both.
                 properties:
                   name:
                     description: The name of a Cluster, or "in-cluster" for the hub.
                     type: string
                   namespace:
-                    description: For the manifests that name no namespace.
+                    description: The namespace for manifests that have no namespace of their own.
                     type: string
                   server:
                     description: The URL of a Cluster's API server.
@@ -100,20 +108,23 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               engine:
-                description: >-
-                  Another tool that carries the Application out. The pruner's guards do not apply
-                  then.
+                description: |-
+                  Delegates the Application to another tool, which then applies and deletes its objects. Unmoor's guards do not check
+                  those deletions.
                 nullable: true
                 properties:
                   argocd:
+                    description: >-
+                      Delegates the Application to Argo CD. Unmoor creates an Argo CD Application for
+                      it.
                     properties:
                       namespace:
-                        description: Argo CD's namespace on the hub.
+                        description: The namespace on the hub in which Argo CD runs.
                         type: string
                       project:
-                        description: >-
-                          The default is the AppProject named after this Application's namespace if there
-                          is one, and else "default".
+                        description: |-
+                          The Argo CD AppProject to use. The default is the AppProject that is named after this Application's namespace,
+                          or `default` if there is no such AppProject.
                         type: string
                     required:
                     - namespace
@@ -124,34 +135,44 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               ignoreDifferences:
-                description: Fields whose live values are no drift.
+                description: >-
+                  Fields that may differ between the cluster and Git. Unmoor does not count such
+                  a difference as drift.
                 items:
-                  description: Fields of some objects whose live values are no drift.
+                  description: >-
+                    A rule that selects objects, and names the fields in which they may differ from
+                    Git.
                   properties:
                     group:
-                      description: The API group, empty for the core group, or * for any.
+                      description: >-
+                        The API group of the objects. Leave it empty for the core group, or use `*` for
+                        any group.
                       type: string
                     jqPathExpressions:
-                      description: Such as .webhooks[]?.clientConfig.caBundle.
+                      description: The fields to ignore, as jq paths such as `.webhooks[]?.clientConfig.caBundle`.
                       items:
                         type: string
                       type: array
                     jsonPointers:
-                      description: Such as /spec/replicas.
+                      description: The fields to ignore, as JSON pointers such as `/spec/replicas`.
                       items:
                         type: string
                       type: array
                     kind:
-                      description: The kind, or * for any.
+                      description: The kind of the objects, or `*` for any kind.
                       type: string
                     managedFieldsManagers:
-                      description: Whatever these field managers have set.
+                      description: >-
+                        The names of field managers. Unmoor ignores every field that these managers
+                        have set.
                       items:
                         type: string
                       type: array
                     name:
+                      description: Limits the rule to objects with this name. The default is any name.
                       type: string
                     namespace:
+                      description: Limits the rule to objects in this namespace. The default is any namespace.
                       type: string
                   required:
                   - kind
@@ -159,12 +180,17 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               info:
-                description: Notes for people, such as links.
+                description: >-
+                  Notes for the people who read this Application, such as links. Unmoor does not
+                  act on them.
                 items:
+                  description: A note for the people who read the Application.
                   properties:
                     name:
+                      description: The title of the note.
                       type: string
                     value:
+                      description: The text of the note, such as a URL.
                       type: string
                   required:
                   - name
@@ -173,55 +199,60 @@ spec:
                 type: array
               project:
                 default: default
-                description: The Project whose rules apply.
+                description: The name of the Project whose rules apply to this Application.
                 type: string
               revisionHistoryLimit:
-                description: How many syncs are remembered for a rollback. The default is 10.
+                description: How many past syncs Unmoor remembers for a rollback. The default is 10.
                 format: uint32
                 minimum: 0.0
                 nullable: true
                 type: integer
               source:
-                description: >-
-                  A directory in a Git repository, or a Helm chart in a chart repository or an
-                  OCI registry.
+                description: "Where the manifests come from: a directory in Git, or a Helm chart. Set either `source` or `sources`."
                 properties:
                   chart:
-                    description: The name of a chart, if the repository is not Git.
+                    description: >-
+                      The name of the chart in a Helm chart repository or OCI registry. Leave it
+                      empty for a Git repository.
                     type: string
                   directory:
-                    description: Which files of a directory are read as manifests.
+                    description: Options for a directory of plain manifests. They choose which files are read.
                     nullable: true
                     properties:
                       exclude:
-                        description: A pattern for the paths to leave out.
+                        description: A pattern for the files to leave out, in the same form as `include`.
                         type: string
                       include:
-                        description: >-
-                          A pattern for the paths to read, from the directory, such as {*.yaml,base/*}. A
-                          * also matches slashes.
+                        description: |-
+                          A pattern for the files to read, relative to the directory, such as `{*.yaml,base/*}`. A `*` also matches
+                          slashes.
                         type: string
                       recurse:
-                        description: Read its subdirectories too.
+                        description: If true, Unmoor also reads the subdirectories.
                         type: boolean
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   helm:
-                    description: How a chart is rendered.
+                    description: Options for rendering a Helm chart.
                     nullable: true
                     properties:
                       apiVersions:
-                        description: The default is what the cluster serves.
+                        description: |-
+                          The APIs that the chart sees in `.Capabilities.APIVersions`. The default is the APIs that the destination
+                          cluster serves.
                         items:
                           type: string
                         type: array
                       fileParameters:
-                        description: Single values that are the contents of files, as for helm --set-file.
+                        description: Single values that are read from files, as with Helm's `--set-file`.
                         items:
+                          description: A single Helm value that is read from a file.
                           properties:
                             name:
+                              description: The name of the Helm value.
                               type: string
                             path:
+                              description: The path of the file that holds the value.
                               type: string
                           required:
                           - name
@@ -229,23 +260,33 @@ spec:
                           type: object
                         type: array
                       ignoreMissingValueFiles:
+                        description: >-
+                          If true, Unmoor skips a file in `valueFiles` that does not exist. If false, a
+                          missing file is an error.
                         type: boolean
                       kubeVersion:
-                        description: The default is the cluster's version.
+                        description: |-
+                          The Kubernetes version that the chart sees in `.Capabilities.KubeVersion`. The default is the destination
+                          cluster's version.
                         type: string
                       namespace:
-                        description: The release's namespace. The default is the destination's.
+                        description: The namespace of the Helm release. The default is the destination namespace.
                         type: string
                       parameters:
-                        description: Single values, as for helm --set. They win over all others.
+                        description: Single values, as with Helm's `--set`. They override value files and `values`.
                         items:
+                          description: A single Helm value.
                           properties:
                             forceString:
-                              description: Keeps a value such as 1 or true as text.
+                              description: >-
+                                If true, a value such as `1` or `true` stays a string, as with Helm's
+                                `--set-string`.
                               type: boolean
                             name:
+                              description: The name of the Helm value, such as `image.tag`.
                               type: string
                             value:
+                              description: The value to set.
                               type: string
                           required:
                           - name
@@ -253,90 +294,116 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         type: array
                       passCredentials:
-                        description: >-
-                          Sends the repository's credentials to whichever host its index names for the
-                          chart.
+                        description: |-
+                          If true, Unmoor sends the repository's credentials to the host that the repository's index names for the chart,
+                          even if that is another host.
                         type: boolean
                       releaseName:
-                        description: The default is the Application's name.
+                        description: The name of the Helm release. The default is the Application's name.
                         type: string
                       skipCrds:
-                        description: Leaves out the chart's crds directory.
+                        description: If true, Unmoor leaves out the CRDs in the chart's `crds` directory.
                         type: boolean
                       skipSchemaValidation:
+                        description: If true, Helm does not check the values against the chart's JSON schema.
                         type: boolean
                       skipTests:
-                        description: A chart's tests are not deployed either way.
+                        description: >-
+                          Has no effect, because Unmoor never deploys a chart's tests. It is accepted for
+                          compatibility with Argo CD.
                         type: boolean
                       valueFiles:
                         description: |-
-                          From the chart's directory, from the repository's root if they begin with a slash, or from another source's as
-                          $ref/path. Later ones win.
+                          The paths of value files, relative to the chart's directory. A path that begins with `/` is relative to the
+                          repository's root. A path that begins with `$name/` is in the source whose `ref` is `name`. Later files override
+                          earlier ones.
                         items:
                           type: string
                         type: array
                       values:
-                        description: Values as YAML text. They win over valueFiles.
+                        description: Helm values as YAML text. They override `valueFiles`.
                         type: string
                       valuesObject:
-                        description: Values as a map, in place of the text.
+                        description: Helm values as a map, used instead of `values`.
                         nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       version:
-                        description: v3 or v4. Either is rendered by the helm that is installed.
+                        description: >-
+                          The Helm version, `v3` or `v4`. In both cases, Unmoor renders the chart with
+                          the Helm program that is installed.
                         type: string
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   kustomize:
-                    description: Edits to a kustomization, which are made before it is built.
+                    description: >-
+                      Options for Kustomize. Unmoor applies them to the kustomization before it
+                      builds it.
                     nullable: true
                     properties:
                       commonAnnotations:
                         additionalProperties:
                           type: string
+                        description: Annotations to add to each object.
                         type: object
                       commonAnnotationsEnvsubst:
-                        description: Fills in variables such as $ARGOCD_APP_NAME in commonAnnotations.
+                        description: >-
+                          If true, Unmoor replaces variables such as `$ARGOCD_APP_NAME` in the values of
+                          `commonAnnotations`.
                         type: boolean
                       commonLabels:
                         additionalProperties:
                           type: string
+                        description: >-
+                          Labels to add to each object. By default, they are also added to selectors and
+                          Pod templates.
                         type: object
                       components:
-                        description: Directories, from the kustomization's.
+                        description: >-
+                          The directories of Kustomize components to add, relative to the kustomization's
+                          directory.
                         items:
                           type: string
                         type: array
                       forceCommonAnnotations:
-                        description: Lets commonAnnotations replace the kustomization's own.
+                        description: >-
+                          If true, `commonAnnotations` may replace annotations that the kustomization
+                          already sets.
                         type: boolean
                       forceCommonLabels:
-                        description: Lets commonLabels replace the kustomization's own.
+                        description: If true, `commonLabels` may replace labels that the kustomization already sets.
                         type: boolean
                       ignoreMissingComponents:
+                        description: If true, Unmoor skips a directory in `components` that does not exist.
                         type: boolean
                       images:
-                        description: As for kustomize edit set image, such as web=example.com/web:1.2.
+                        description: >-
+                          Image overrides in the form that `kustomize edit set image` takes, such as
+                          `web=example.com/web:1.2`.
                         items:
                           type: string
                         type: array
                       labelIncludeTemplates:
-                        description: With labelWithoutSelector, puts them in Pod templates after all.
+                        description: >-
+                          If true, `commonLabels` are added to Pod templates even when
+                          `labelWithoutSelector` is true.
                         type: boolean
                       labelWithoutSelector:
-                        description: Keeps commonLabels out of selectors and Pod templates.
+                        description: If true, `commonLabels` are not added to selectors and Pod templates.
                         type: boolean
                       namePrefix:
+                        description: A prefix to add to the name of each object.
                         type: string
                       nameSuffix:
+                        description: A suffix to add to the name of each object.
                         type: string
                       namespace:
+                        description: The namespace to set in the kustomization.
                         type: string
                       patches:
-                        description: Added to the kustomization's own.
+                        description: Patches to add to the kustomization's own patches.
                         items:
-                          description: An item of a kustomization's patches. Kustomize checks its fields.
+                          description: An entry for a kustomization's `patches`. Kustomize checks its fields.
                           properties:
                             patch:
                               description: A strategic merge patch or a JSON patch, as text.
@@ -345,15 +412,15 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         type: array
                       replicas:
+                        description: Overrides for the number of replicas of workloads.
                         items:
+                          description: The number of replicas for one workload.
                           properties:
                             count:
-                              description: >-
-                                IntOrString is a type that can hold an int32 or a string.  When used in JSON or
-                                YAML marshalling and unmarshalling, it produces or consumes the inner type. 
-                                This allows you to have, for example, a JSON field that can accept a name or number.
+                              description: The number of replicas.
                               x-kubernetes-int-or-string: true
                             name:
+                              description: The name of the workload, such as a Deployment.
                               type: string
                           required:
                           - count
@@ -363,70 +430,80 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   name:
-                    description: A name for people.
+                    description: A descriptive name for the source.
                     type: string
                   path:
-                    description: >-
-                      The directory, from the root of the repository. Its files say whether it is a
-                      chart, a kustomization or neither.
+                    description: |-
+                      The directory in the Git repository, relative to its root. Unmoor detects from the files whether it holds a Helm
+                      chart, a kustomization or plain manifests.
                     type: string
                   ref:
-                    description: Lets other sources take value files from this one, as $ref/path.
+                    description: |-
+                      A name by which other sources can use value files from this source. With `ref: values`, they write
+                      `$values/path/to/file`.
                     type: string
                   repoURL:
+                    description: The URL of the Git repository, Helm chart repository or OCI registry.
                     type: string
                   targetRevision:
-                    description: >-
-                      A branch, tag or commit, by default HEAD. For a chart, a version or a range of
-                      versions.
+                    description: |-
+                      For Git, the branch, tag or commit to follow. The default is `HEAD`. For a chart, the version or range of
+                      versions, which is required.
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               sources:
                 description: >-
-                  Several sources, in place of one. Where two define the same object, the later
-                  one wins.
+                  Several sources, used instead of `source`. If two sources define the same
+                  object, the later source wins.
                 items:
                   description: >-
                     A directory in a Git repository, or a Helm chart in a chart repository or an
                     OCI registry.
                   properties:
                     chart:
-                      description: The name of a chart, if the repository is not Git.
+                      description: >-
+                        The name of the chart in a Helm chart repository or OCI registry. Leave it
+                        empty for a Git repository.
                       type: string
                     directory:
-                      description: Which files of a directory are read as manifests.
+                      description: Options for a directory of plain manifests. They choose which files are read.
                       nullable: true
                       properties:
                         exclude:
-                          description: A pattern for the paths to leave out.
+                          description: A pattern for the files to leave out, in the same form as `include`.
                           type: string
                         include:
-                          description: >-
-                            A pattern for the paths to read, from the directory, such as {*.yaml,base/*}. A
-                            * also matches slashes.
+                          description: |-
+                            A pattern for the files to read, relative to the directory, such as `{*.yaml,base/*}`. A `*` also matches
+                            slashes.
                           type: string
                         recurse:
-                          description: Read its subdirectories too.
+                          description: If true, Unmoor also reads the subdirectories.
                           type: boolean
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     helm:
-                      description: How a chart is rendered.
+                      description: Options for rendering a Helm chart.
                       nullable: true
                       properties:
                         apiVersions:
-                          description: The default is what the cluster serves.
+                          description: |-
+                            The APIs that the chart sees in `.Capabilities.APIVersions`. The default is the APIs that the destination
+                            cluster serves.
                           items:
                             type: string
                           type: array
                         fileParameters:
-                          description: Single values that are the contents of files, as for helm --set-file.
+                          description: Single values that are read from files, as with Helm's `--set-file`.
                           items:
+                            description: A single Helm value that is read from a file.
                             properties:
                               name:
+                                description: The name of the Helm value.
                                 type: string
                               path:
+                                description: The path of the file that holds the value.
                                 type: string
                             required:
                             - name
@@ -434,23 +511,33 @@ spec:
                             type: object
                           type: array
                         ignoreMissingValueFiles:
+                          description: >-
+                            If true, Unmoor skips a file in `valueFiles` that does not exist. If false, a
+                            missing file is an error.
                           type: boolean
                         kubeVersion:
-                          description: The default is the cluster's version.
+                          description: |-
+                            The Kubernetes version that the chart sees in `.Capabilities.KubeVersion`. The default is the destination
+                            cluster's version.
                           type: string
                         namespace:
-                          description: The release's namespace. The default is the destination's.
+                          description: The namespace of the Helm release. The default is the destination namespace.
                           type: string
                         parameters:
-                          description: Single values, as for helm --set. They win over all others.
+                          description: Single values, as with Helm's `--set`. They override value files and `values`.
                           items:
+                            description: A single Helm value.
                             properties:
                               forceString:
-                                description: Keeps a value such as 1 or true as text.
+                                description: >-
+                                  If true, a value such as `1` or `true` stays a string, as with Helm's
+                                  `--set-string`.
                                 type: boolean
                               name:
+                                description: The name of the Helm value, such as `image.tag`.
                                 type: string
                               value:
+                                description: The value to set.
                                 type: string
                             required:
                             - name
@@ -458,90 +545,116 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         passCredentials:
-                          description: >-
-                            Sends the repository's credentials to whichever host its index names for the
-                            chart.
+                          description: |-
+                            If true, Unmoor sends the repository's credentials to the host that the repository's index names for the chart,
+                            even if that is another host.
                           type: boolean
                         releaseName:
-                          description: The default is the Application's name.
+                          description: The name of the Helm release. The default is the Application's name.
                           type: string
                         skipCrds:
-                          description: Leaves out the chart's crds directory.
+                          description: If true, Unmoor leaves out the CRDs in the chart's `crds` directory.
                           type: boolean
                         skipSchemaValidation:
+                          description: If true, Helm does not check the values against the chart's JSON schema.
                           type: boolean
                         skipTests:
-                          description: A chart's tests are not deployed either way.
+                          description: >-
+                            Has no effect, because Unmoor never deploys a chart's tests. It is accepted for
+                            compatibility with Argo CD.
                           type: boolean
                         valueFiles:
                           description: |-
-                            From the chart's directory, from the repository's root if they begin with a slash, or from another source's as
-                            $ref/path. Later ones win.
+                            The paths of value files, relative to the chart's directory. A path that begins with `/` is relative to the
+                            repository's root. A path that begins with `$name/` is in the source whose `ref` is `name`. Later files override
+                            earlier ones.
                           items:
                             type: string
                           type: array
                         values:
-                          description: Values as YAML text. They win over valueFiles.
+                          description: Helm values as YAML text. They override `valueFiles`.
                           type: string
                         valuesObject:
-                          description: Values as a map, in place of the text.
+                          description: Helm values as a map, used instead of `values`.
                           nullable: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         version:
-                          description: v3 or v4. Either is rendered by the helm that is installed.
+                          description: >-
+                            The Helm version, `v3` or `v4`. In both cases, Unmoor renders the chart with
+                            the Helm program that is installed.
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     kustomize:
-                      description: Edits to a kustomization, which are made before it is built.
+                      description: >-
+                        Options for Kustomize. Unmoor applies them to the kustomization before it
+                        builds it.
                       nullable: true
                       properties:
                         commonAnnotations:
                           additionalProperties:
                             type: string
+                          description: Annotations to add to each object.
                           type: object
                         commonAnnotationsEnvsubst:
-                          description: Fills in variables such as $ARGOCD_APP_NAME in commonAnnotations.
+                          description: >-
+                            If true, Unmoor replaces variables such as `$ARGOCD_APP_NAME` in the values of
+                            `commonAnnotations`.
                           type: boolean
                         commonLabels:
                           additionalProperties:
                             type: string
+                          description: >-
+                            Labels to add to each object. By default, they are also added to selectors and
+                            Pod templates.
                           type: object
                         components:
-                          description: Directories, from the kustomization's.
+                          description: >-
+                            The directories of Kustomize components to add, relative to the kustomization's
+                            directory.
                           items:
                             type: string
                           type: array
                         forceCommonAnnotations:
-                          description: Lets commonAnnotations replace the kustomization's own.
+                          description: >-
+                            If true, `commonAnnotations` may replace annotations that the kustomization
+                            already sets.
                           type: boolean
                         forceCommonLabels:
-                          description: Lets commonLabels replace the kustomization's own.
+                          description: If true, `commonLabels` may replace labels that the kustomization already sets.
                           type: boolean
                         ignoreMissingComponents:
+                          description: If true, Unmoor skips a directory in `components` that does not exist.
                           type: boolean
                         images:
-                          description: As for kustomize edit set image, such as web=example.com/web:1.2.
+                          description: >-
+                            Image overrides in the form that `kustomize edit set image` takes, such as
+                            `web=example.com/web:1.2`.
                           items:
                             type: string
                           type: array
                         labelIncludeTemplates:
-                          description: With labelWithoutSelector, puts them in Pod templates after all.
+                          description: >-
+                            If true, `commonLabels` are added to Pod templates even when
+                            `labelWithoutSelector` is true.
                           type: boolean
                         labelWithoutSelector:
-                          description: Keeps commonLabels out of selectors and Pod templates.
+                          description: If true, `commonLabels` are not added to selectors and Pod templates.
                           type: boolean
                         namePrefix:
+                          description: A prefix to add to the name of each object.
                           type: string
                         nameSuffix:
+                          description: A suffix to add to the name of each object.
                           type: string
                         namespace:
+                          description: The namespace to set in the kustomization.
                           type: string
                         patches:
-                          description: Added to the kustomization's own.
+                          description: Patches to add to the kustomization's own patches.
                           items:
-                            description: An item of a kustomization's patches. Kustomize checks its fields.
+                            description: An entry for a kustomization's `patches`. Kustomize checks its fields.
                             properties:
                               patch:
                                 description: A strategic merge patch or a JSON patch, as text.
@@ -550,15 +663,15 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         replicas:
+                          description: Overrides for the number of replicas of workloads.
                           items:
+                            description: The number of replicas for one workload.
                             properties:
                               count:
-                                description: >-
-                                  IntOrString is a type that can hold an int32 or a string.  When used in JSON or
-                                  YAML marshalling and unmarshalling, it produces or consumes the inner type. 
-                                  This allows you to have, for example, a JSON field that can accept a name or number.
+                                description: The number of replicas.
                                 x-kubernetes-int-or-string: true
                               name:
+                                description: The name of the workload, such as a Deployment.
                                 type: string
                             required:
                             - count
@@ -568,89 +681,103 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     name:
-                      description: A name for people.
+                      description: A descriptive name for the source.
                       type: string
                     path:
-                      description: >-
-                        The directory, from the root of the repository. Its files say whether it is a
-                        chart, a kustomization or neither.
+                      description: |-
+                        The directory in the Git repository, relative to its root. Unmoor detects from the files whether it holds a Helm
+                        chart, a kustomization or plain manifests.
                       type: string
                     ref:
-                      description: Lets other sources take value files from this one, as $ref/path.
+                      description: |-
+                        A name by which other sources can use value files from this source. With `ref: values`, they write
+                        `$values/path/to/file`.
                       type: string
                     repoURL:
+                      description: The URL of the Git repository, Helm chart repository or OCI registry.
                       type: string
                     targetRevision:
-                      description: >-
-                        A branch, tag or commit, by default HEAD. For a chart, a version or a range of
-                        versions.
+                      description: |-
+                        For Git, the branch, tag or commit to follow. The default is `HEAD`. For a chart, the version or range of
+                        versions, which is required.
                       type: string
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               suspend:
-                description: No applies and no pruning. Deleting the Application still tears it down.
+                description: >-
+                  If true, Unmoor applies nothing and prunes nothing. Deleting a suspended
+                  Application still tears it down.
                 type: boolean
               syncPolicy:
-                description: When and how changes are applied.
+                description: When and how Unmoor applies changes.
                 properties:
                   automated:
-                    description: Applies each new commit. Without it, changes wait for `unmoor app sync`.
+                    description: >-
+                      If set, Unmoor applies each new commit automatically. Without it, changes wait
+                      for `unmoor app sync`.
                     nullable: true
                     properties:
                       allowEmpty:
-                        description: "It must be false: a prune of everything always waits for approval."
+                        description: Must be false. A prune that would delete every object always waits for approval.
                         type: boolean
                       enabled:
-                        description: False switches automation off and keeps its settings.
+                        description: >-
+                          Set this to false to turn automated sync off without removing its settings. The
+                          default is true.
                         nullable: true
                         type: boolean
                       prune:
-                        description: Deletes the objects that have left Git.
+                        description: If true, Unmoor deletes the objects that were removed from Git.
                         type: boolean
                       selfHeal:
-                        description: Repairs the objects that someone deletes or changes.
+                        description: >-
+                          If true, Unmoor at once repairs objects that someone changes or deletes on the
+                          cluster.
                         type: boolean
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   retry:
-                    description: How a sync that has failed is tried again.
+                    description: How Unmoor retries a failed sync.
                     nullable: true
                     properties:
                       backoff:
+                        description: How long Unmoor waits before each retry.
                         properties:
                           duration:
-                            description: The first pause, such as 30s, or a number of seconds. The default is 5s.
+                            description: >-
+                              The wait before the first retry, as a duration such as `30s` or as a number of
+                              seconds. The default is `5s`.
                             nullable: true
                             type: string
                           factor:
-                            description: What each pause is multiplied by. The default is 2.
+                            description: The factor by which the wait grows after each retry. The default is 2.
                             format: uint32
                             minimum: 0.0
                             nullable: true
                             type: integer
                           maxDuration:
-                            description: The longest pause. The default is 3m.
+                            description: The longest wait between two retries. The default is `3m`.
                             nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       limit:
-                        description: How many more times. Below zero, for ever.
+                        description: The maximum number of retries. A negative number means that there is no limit.
                         format: int64
                         type: integer
                       refresh:
-                        description: >-
-                          A retry of a sync that a person asked for takes the newest commit. An automated
-                          one always does.
+                        description: |-
+                          If true, a retry of a sync that a user requested uses the newest commit. A retry of an automated sync always
+                          does.
                         type: boolean
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   syncOptions:
                     description: |-
-                      CreateNamespace=true creates the destination namespace if it is missing. RespectIgnoreDifferences=true
-                      leaves the ignored fields as they are when an object is applied. SkipDryRunOnMissingResource=true waits for
-                      kinds that an earlier wave installs.
+                      Options for every sync. `CreateNamespace=true` creates the destination namespace if it is missing.
+                      `RespectIgnoreDifferences=true` leaves the fields in `ignoreDifferences` unchanged when an object is applied.
+                      `SkipDryRunOnMissingResource=true` waits for kinds that an earlier wave installs.
                     items:
                       type: string
                     type: array
@@ -659,29 +786,32 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: >-
-              A deletion does not wait for a broken Application whose spec and files have not
-              changed since the last sync.
+            description: The state of the Application, as Unmoor last observed it.
             nullable: true
             properties:
               blockedBy:
-                description: While the Application is terminating, what its teardown waits for.
+                description: What the teardown is waiting for. Set only while the Application is terminating.
                 type: string
               cluster:
-                description: A cluster by its identity, and the name that it was last registered under.
+                description: The cluster that the Application currently uses.
                 nullable: true
                 properties:
                   identity:
-                    description: "A cluster's identity: the UID of its `kube-system` namespace."
+                    description: >-
+                      The cluster's identity, which is normally the UID of its `kube-system`
+                      namespace.
                     type: string
                   name:
+                    description: The name of the Cluster resource under which the cluster was last registered.
                     type: string
                 required:
                 - identity
                 - name
                 type: object
               conditions:
-                description: Ready, Reconciling, Stalled and Warning.
+                description: |-
+                  The conditions `Ready`, `Reconciling`, `Stalled` and `Warning`. `Ready` is true when the Application is Synced
+                  and Healthy.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -731,13 +861,14 @@ spec:
               health:
                 default:
                   status: Unknown
+                description: The worst health among the Application's objects.
                 properties:
                   message:
-                    description: What keeps it from being Healthy.
+                    description: Why the state is not Healthy.
                     type: string
                   status:
                     default: Unknown
-                    description: From best to worst, as Argo CD ranks them.
+                    description: The health state. The values are ordered from best to worst, as in Argo CD.
                     enum:
                     - Healthy
                     - Suspended
@@ -748,33 +879,41 @@ spec:
                     type: string
                 type: object
               lastRequest:
-                description: How the last `unmoor app sync` ended.
+                description: >-
+                  The result of the last sync that a user requested, for example with `unmoor app
+                  sync`.
                 nullable: true
                 properties:
                   id:
+                    description: The ID of the request.
                     type: string
                   succeeded:
+                    description: True if the sync applied everything.
                     type: boolean
                 required:
                 - id
                 - succeeded
                 type: object
               lastSynced:
-                description: When it last had nothing to delete, and at which commits.
+                description: >-
+                  The last time that this resource had nothing to delete, and the commits that
+                  were current then.
                 nullable: true
                 properties:
                   at:
-                    description: MicroTime is version of Time with microsecond level precision.
+                    description: The time at which there was nothing to delete.
                     format: date-time
                     type: string
                   commits:
+                    description: The commits that were current at that time.
                     items:
-                      description: What a revision of a Git repository stood for.
+                      description: The commit that a revision of a Git repository pointed to.
                       properties:
                         commit:
+                          description: The hash of the commit that the revision pointed to.
                           type: string
                         repoURL:
-                          description: Without credentials.
+                          description: The URL of the repository, without credentials.
                           type: string
                         revision:
                           description: The branch, tag or commit, as the spec names it.
@@ -789,18 +928,22 @@ spec:
                 - at
                 type: object
               observedGeneration:
+                description: The `metadata.generation` of the spec that this status describes.
                 format: int64
                 nullable: true
                 type: integer
               observedRefresh:
-                description: The last value of the annotation unmoor.dev/refresh that was acted on.
+                description: The last value of the annotation `unmoor.dev/refresh` that Unmoor acted on.
                 nullable: true
                 type: string
               operation:
-                description: The sync that is under way, or has failed.
+                description: The sync that is running or has failed. Absent if there is no such sync.
                 nullable: true
                 properties:
                   phase:
+                    description: |-
+                      The state of the sync. `Failing` means that it has failed and its SyncFail hooks are running. `Retrying` means
+                      that it has failed and will be tried again.
                     enum:
                     - Running
                     - Failed
@@ -809,9 +952,10 @@ spec:
                     - Retrying
                     type: string
                   request:
-                    description: The request that waits for it to end.
+                    description: The ID of the request that this sync carries out. Absent for an automated sync.
                     type: string
                   revision:
+                    description: The commit or chart version that the sync applies.
                     type: string
                 required:
                 - phase
@@ -819,22 +963,25 @@ spec:
                 type: object
               parentsSynced:
                 description: |-
-                  The last sync of its parents, as it was then. A child can sync a commit before its parent gives it the spec of that
-                  commit, so a deletion that follows from a new spec counts from this one.
+                  The last sync of this resource's parents, as it was at the time of `lastSynced`. A child can sync a commit
+                  before its parent has given it the spec from that commit. So when a new spec causes a deletion, Unmoor looks for
+                  changes since this sync.
                 nullable: true
                 properties:
                   at:
-                    description: MicroTime is version of Time with microsecond level precision.
+                    description: The time at which there was nothing to delete.
                     format: date-time
                     type: string
                   commits:
+                    description: The commits that were current at that time.
                     items:
-                      description: What a revision of a Git repository stood for.
+                      description: The commit that a revision of a Git repository pointed to.
                       properties:
                         commit:
+                          description: The hash of the commit that the revision pointed to.
                           type: string
                         repoURL:
-                          description: Without credentials.
+                          description: The URL of the repository, without credentials.
                           type: string
                         revision:
                           description: The branch, tag or commit, as the spec names it.
@@ -849,21 +996,25 @@ spec:
                 - at
                 type: object
               specSince:
-                description: When the spec was first seen as it is now.
+                description: When Unmoor first saw the current spec.
                 format: date-time
                 nullable: true
                 type: string
               sync:
                 default:
                   status: Unknown
+                description: Whether the cluster matches Git, and at which revision.
                 properties:
                   revision:
                     description: |-
-                      The commit or chart version that the cluster was last compared with. With several sources, each one's, joined
-                      by commas.
+                      The commit or chart version that the cluster was last compared with. It may not be applied yet. With several
+                      sources, this lists the revision of each source, separated by commas.
                     type: string
                   status:
                     default: Unknown
+                    description: >-
+                      Whether the cluster matches Git. `Unknown` means that Unmoor could not compare
+                      them.
                     enum:
                     - Unknown
                     - Synced
@@ -909,19 +1060,24 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Applications that are made from a template.
+        description: An ApplicationSet creates Applications from a template.
         properties:
           spec:
-            description: A template, and generators that each give the values for some Applications.
+            description: A template for Applications, and the generators that supply its values.
             properties:
               generators:
+                description: |-
+                  The generators that supply values for the template. Each result of a generator becomes one Application. Each
+                  entry has one of the keys `list`, `clusters`, `git`, `matrix` and `merge`.
                 items:
-                  description: >-
-                    One of list, clusters, git, matrix and merge. They nest, which a CRD's schema
-                    cannot say.
+                  description: |-
+                    A generator: `list`, `clusters`, `git`, `matrix` or `merge`. The schema does not list their fields, because
+                    generators can contain other generators, and a CRD's schema cannot be recursive.
                   properties:
                     selector:
-                      description: Keeps only the results whose values match, as a label selector would.
+                      description: >-
+                        Keeps only the results whose values match this selector. It has the form of a
+                        label selector.
                       nullable: true
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -929,17 +1085,24 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               goTemplate:
-                description: The template is Go's, as in {{.name}}, and not the plain {{name}}.
+                description: |-
+                  If true, the template uses Go template syntax, such as `{{.name}}`. If false, it uses plain placeholders, such
+                  as `{{name}}`.
                 type: boolean
               goTemplateOptions:
-                description: Such as missingkey=error.
+                description: Options for Go templates, such as `missingkey=error`.
                 items:
                   type: string
                 type: array
               syncPolicy:
+                description: >-
+                  What the ApplicationSet may do to its Applications, and what happens to their
+                  objects when they are deleted.
                 properties:
                   applicationsSync:
-                    description: What it may do to its Applications, beside creating them.
+                    description: |-
+                      Whether the ApplicationSet may update and delete its Applications. It may always create them. The default, `sync`,
+                      allows everything.
                     enum:
                     - create-only
                     - create-update
@@ -947,13 +1110,17 @@ spec:
                     - sync
                     type: string
                   preserveResourcesOnDeletion:
-                    description: Its Applications get the deletion policy Orphan.
+                    description: >-
+                      If true, the generated Applications get the deletion policy `Orphan`, so
+                      deleting one keeps its objects.
                     type: boolean
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               template:
                 default: {}
-                description: An Application's metadata and spec. Any key or text in it may name values.
+                description: |-
+                  The `metadata` and `spec` of the Applications to create. Any key or string in it can refer to the generators'
+                  values.
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -962,26 +1129,24 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: >-
-              A deletion does not wait for a broken Application whose spec and files have not
-              changed since the last sync.
+            description: The state of the ApplicationSet, as Unmoor last observed it.
             nullable: true
             properties:
               applications:
                 default: 0
-                description: How many of its Applications exist.
+                description: How many of the ApplicationSet's Applications exist.
                 format: uint32
                 minimum: 0.0
                 type: integer
               baseline:
-                description: >-
-                  How many there were when none was last left to delete. The budget is a share of
-                  it.
+                description: |-
+                  How many Applications there were the last time that none was waiting to be deleted. Unmoor compares a deletion
+                  with this number to decide whether it needs approval.
                 format: uint32
                 minimum: 0.0
                 type: integer
               conditions:
-                description: Ready, Reconciling, Stalled and Warning.
+                description: The conditions `Ready`, `Reconciling`, `Stalled` and `Warning`.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1029,21 +1194,25 @@ spec:
                   type: object
                 type: array
               lastSynced:
-                description: When it last had nothing to delete, and at which commits.
+                description: >-
+                  The last time that this resource had nothing to delete, and the commits that
+                  were current then.
                 nullable: true
                 properties:
                   at:
-                    description: MicroTime is version of Time with microsecond level precision.
+                    description: The time at which there was nothing to delete.
                     format: date-time
                     type: string
                   commits:
+                    description: The commits that were current at that time.
                     items:
-                      description: What a revision of a Git repository stood for.
+                      description: The commit that a revision of a Git repository pointed to.
                       properties:
                         commit:
+                          description: The hash of the commit that the revision pointed to.
                           type: string
                         repoURL:
-                          description: Without credentials.
+                          description: The URL of the repository, without credentials.
                           type: string
                         revision:
                           description: The branch, tag or commit, as the spec names it.
@@ -1058,31 +1227,35 @@ spec:
                 - at
                 type: object
               observedGeneration:
+                description: The `metadata.generation` of the spec that this status describes.
                 format: int64
                 nullable: true
                 type: integer
               observedRefresh:
-                description: The last value of the annotation unmoor.dev/refresh that was acted on.
+                description: The last value of the annotation `unmoor.dev/refresh` that Unmoor acted on.
                 nullable: true
                 type: string
               parentsSynced:
                 description: |-
-                  The last sync of its parents, as it was then. A child can sync a commit before its parent gives it the spec of that
-                  commit, so a deletion that follows from a new spec counts from this one.
+                  The last sync of this resource's parents, as it was at the time of `lastSynced`. A child can sync a commit
+                  before its parent has given it the spec from that commit. So when a new spec causes a deletion, Unmoor looks for
+                  changes since this sync.
                 nullable: true
                 properties:
                   at:
-                    description: MicroTime is version of Time with microsecond level precision.
+                    description: The time at which there was nothing to delete.
                     format: date-time
                     type: string
                   commits:
+                    description: The commits that were current at that time.
                     items:
-                      description: What a revision of a Git repository stood for.
+                      description: The commit that a revision of a Git repository pointed to.
                       properties:
                         commit:
+                          description: The hash of the commit that the revision pointed to.
                           type: string
                         repoURL:
-                          description: Without credentials.
+                          description: The URL of the repository, without credentials.
                           type: string
                         revision:
                           description: The branch, tag or commit, as the spec names it.
@@ -1097,17 +1270,19 @@ spec:
                 - at
                 type: object
               result:
-                description: Absent while the generators or the template fail.
+                description: What the generators and the template last produced. Absent while they fail.
                 nullable: true
                 properties:
                   commits:
+                    description: The commits that the generators read.
                     items:
-                      description: What a revision of a Git repository stood for.
+                      description: The commit that a revision of a Git repository pointed to.
                       properties:
                         commit:
+                          description: The hash of the commit that the revision pointed to.
                           type: string
                         repoURL:
-                          description: Without credentials.
+                          description: The URL of the repository, without credentials.
                           type: string
                         revision:
                           description: The branch, tag or commit, as the spec names it.
@@ -1119,7 +1294,7 @@ spec:
                       type: object
                     type: array
                   dropped:
-                    description: The set's Applications that are no longer generated.
+                    description: The names of the ApplicationSet's Applications that are no longer generated.
                     items:
                       type: string
                     type: array
@@ -1128,12 +1303,12 @@ spec:
                       format: int64
                       type: integer
                     description: |-
-                      The name of each Application, with the generation at which it is as the template says. That is 0 if it could not
-                      be written, or belongs to someone else.
+                      Maps the name of each generated Application to the `metadata.generation` at which it matches the template. The
+                      value is 0 if Unmoor could not write the Application, or if the Application belongs to someone else.
                     type: object
                 type: object
               specSince:
-                description: When the spec was first seen as it is now.
+                description: When Unmoor first saw the current spec.
                 format: date-time
                 nullable: true
                 type: string
@@ -1179,38 +1354,46 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A cluster that Applications can be deployed to.
+        description: A Cluster registers a Kubernetes cluster, so that Applications can deploy to it.
         properties:
           spec:
-            description: How to reach a cluster, and what deleting its registration does.
+            description: >-
+              Says how to reach a cluster, and what happens when this Cluster resource is
+              deleted.
             properties:
               deletionPolicy:
                 default: Release
-                description: >-
-                  Release leaves the workloads running. Drain tears them down before the Cluster
-                  goes.
+                description: |-
+                  What happens when this Cluster is deleted. `Release` leaves the workloads running. `Drain` tears down all
+                  Applications on the cluster before the Cluster disappears.
                 enum:
                 - Release
                 - Drain
                 type: string
               ephemeral:
-                description: Once deleted, the cluster never comes back, so no leftovers are kept for it.
+                description: |-
+                  Set this to true if the cluster never comes back after this Cluster is deleted. Unmoor then keeps no leftovers
+                  (records of remaining objects) for it.
                 type: boolean
               kubeconfigSecretRef:
-                description: A Secret in the control namespace that holds a kubeconfig.
+                description: >-
+                  The Secret that holds the cluster's kubeconfig. It must be in Unmoor's control
+                  namespace.
                 properties:
                   key:
                     default: value
+                    description: The key in the Secret that holds the kubeconfig.
                     type: string
                   name:
+                    description: The name of the Secret.
                     type: string
                 required:
                 - name
                 type: object
               namespaces:
-                description: >-
-                  If the credentials reach only some namespaces, those namespaces. Unmoor then
-                  deploys to no other one.
+                description: |-
+                  The namespaces that the credentials can access, if they cannot access all. Unmoor then deploys only to these
+                  namespaces.
                 items:
                   type: string
                 type: array
@@ -1219,10 +1402,13 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
+            description: The state of the connection to the cluster.
             nullable: true
             properties:
               conditions:
-                description: Ready, Reconciling and Stalled.
+                description: >-
+                  The conditions `Ready`, `Reconciling` and `Stalled`. `Ready` is true when
+                  Unmoor is connected to the cluster.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1270,11 +1456,12 @@ spec:
                   type: object
                 type: array
               observedGeneration:
+                description: The `metadata.generation` of the spec that this status describes.
                 format: int64
                 nullable: true
                 type: integer
               version:
-                description: The Kubernetes version that it last answered with.
+                description: The Kubernetes version that the cluster last reported.
                 type: string
             type: object
         required:
@@ -1318,61 +1505,71 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: The record of an Application's objects. Unmoor writes it.
+        description: >-
+          Unmoor's record of the objects of one Application on one cluster. Do not edit
+          it.
         properties:
           spec:
-            description: >-
-              What one Application has put on one cluster. It is the only authority to
-              delete, and outlives the Application.
+            description: |-
+              The record of the objects that one Application has deployed to one cluster. Unmoor deletes only objects that are in
+              an Inventory. An Inventory can outlive its Application.
             properties:
               account:
-                description: The user that applies and deletes run as, if the Project names one.
+                description: >-
+                  The service account that Unmoor impersonates to apply and delete objects, if
+                  the Project names one.
                 type: string
               application:
-                description: >-
-                  An Application by name. A successor of the same name is the same Application to
-                  its Inventory.
+                description: The Application that this Inventory belongs to.
                 properties:
                   name:
+                    description: The name of the Application or ApplicationSet.
                     type: string
                   namespace:
+                    description: The namespace of the Application or ApplicationSet.
                     type: string
                 required:
                 - name
                 - namespace
                 type: object
               applicationUid:
-                description: >-
-                  The incarnation of the Application that last used this Inventory. No other may
-                  condemn it.
+                description: |-
+                  The UID of the Application that last used this Inventory. A later Application of the same name can tear the
+                  objects down only if it uses the same cluster.
                 type: string
               baseline:
-                description: >-
-                  How many objects there were when nothing was last left to prune. The budget is
-                  a share of it.
+                description: |-
+                  How many objects there were the last time that nothing was waiting to be pruned. Unmoor compares a prune with
+                  this number to decide whether it needs approval.
                 format: uint32
                 minimum: 0.0
                 type: integer
               claims:
-                description: Objects in Git that belong to someone else.
+                description: |-
+                  Objects that are in this Application's manifests, but belong to another owner. If the owner stops using a
+                  claimed object, Unmoor hands it over to this Application and does not delete it.
                 items:
-                  description: Where an object lives. It has no version, since one object is served under many.
+                  description: An object that is in this Application's manifests, but belongs to another owner.
                   properties:
                     group:
+                      description: The object's API group. Empty for the core group.
                       type: string
                     kind:
+                      description: The object's kind, such as Deployment.
                       type: string
                     name:
+                      description: The object's name.
                       type: string
                     namespace:
+                      description: The object's namespace. Empty for a cluster-scoped object.
                       type: string
                     owner:
-                      description: Who has the object now.
+                      description: The current owner of the object.
                       type: string
                     withdrawn:
-                      description: >-
-                        The object has left Git here. The claim stands until whoever wants it now has
-                        made their own.
+                      description: |-
+                        True if the object was removed from this Application's manifests. The claim stays until any Application that the
+                        object has moved to has recorded its own claim.
                       type: boolean
                   required:
                   - kind
@@ -1381,25 +1578,29 @@ spec:
                   type: object
                 type: array
               cluster:
-                description: A cluster by its identity, and the name that it was last registered under.
+                description: The cluster that the objects are on.
                 properties:
                   identity:
-                    description: "A cluster's identity: the UID of its `kube-system` namespace."
+                    description: >-
+                      The cluster's identity, which is normally the UID of its `kube-system`
+                      namespace.
                     type: string
                   name:
+                    description: The name of the Cluster resource under which the cluster was last registered.
                     type: string
                 required:
                 - identity
                 - name
                 type: object
               deleteHooks:
-                description: The PreDelete and PostDelete hooks that have yet to succeed.
+                description: The PreDelete and PostDelete hooks that have not succeeded yet.
                 items:
                   description: >-
-                    An object that is created anew for one phase of each sync or teardown, which
-                    then waits for it.
+                    An object that is created again in one phase of each sync or teardown. That
+                    phase waits for the hook to finish.
                   properties:
                     cleanUp:
+                      description: The hook's delete policies, which say when its object is deleted.
                       items:
                         description: When a hook's object is deleted.
                         enum:
@@ -1409,21 +1610,27 @@ spec:
                         type: string
                       type: array
                     generatesName:
-                      description: The name is only the beginning of each run's.
+                      description: True if `name` is only a prefix, and each run gets its own name.
                       type: boolean
                     group:
+                      description: The object's API group. Empty for the core group.
                       type: string
                     kind:
+                      description: The object's kind, such as Deployment.
                       type: string
                     manifest:
-                      description: The manifest, as JSON.
+                      description: The hook's manifest, as JSON.
                       type: string
                     name:
+                      description: The object's name.
                       type: string
                     namespace:
+                      description: The object's namespace. Empty for a cluster-scoped object.
                       type: string
                     phase:
-                      description: When a hook runs. Other objects are applied in the phase Sync.
+                      description: >-
+                        The phase in which a hook runs. Objects that are not hooks are applied in the
+                        phase `Sync`.
                       enum:
                       - PreSync
                       - Sync
@@ -1433,8 +1640,10 @@ spec:
                       - PostDelete
                       type: string
                     version:
+                      description: The API version of the hook's object, without the group.
                       type: string
                     wave:
+                      description: The hook's wave within its phase. Lower waves run first.
                       format: int32
                       type: integer
                   required:
@@ -1446,33 +1655,36 @@ spec:
                   type: object
                 type: array
               deletion:
-                description: What deleting the Application does.
+                description: A copy of the Application's deletion settings.
                 properties:
                   policy:
-                    description: >-
-                      Cascade deletes the Application's objects. Orphan takes Unmoor's marks off them
-                      and keeps them.
+                    description: |-
+                      With `Cascade`, the default, deleting the Application deletes its objects. With `Orphan`, Unmoor removes its labels
+                      and annotations from the objects, and leaves them running.
                     enum:
                     - Cascade
                     - Orphan
                     type: string
                   timeout:
-                    description: >-
-                      How long the Application may stay in Terminating, such as 90s or 2h, or Never.
-                      The default is 15m.
+                    description: |-
+                      How long the Application may stay in Terminating, such as `90s` or `2h`. After that, Unmoor removes its
+                      finalizer, even if objects remain. `Never` means that there is no deadline. The default is `15m`.
                     nullable: true
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               dependsOn:
+                description: A copy of the Application's `dependsOn`. It decides the order of teardowns.
                 items:
-                  description: >-
-                    An Application by name. A successor of the same name is the same Application to
-                    its Inventory.
+                  description: |-
+                    A reference to an Application or ApplicationSet by name. It has no UID, so an Application that is created again with
+                    the same name finds the same Inventory.
                   properties:
                     name:
+                      description: The name of the Application or ApplicationSet.
                       type: string
                     namespace:
+                      description: The namespace of the Application or ApplicationSet.
                       type: string
                   required:
                   - name
@@ -1480,67 +1692,82 @@ spec:
                   type: object
                 type: array
               destination:
-                description: The Application's destination when it last used this Inventory.
+                description: >-
+                  The name or server in the Application's destination at the time when the
+                  Application last used this Inventory.
                 type: string
               entries:
+                description: One entry for each object that Unmoor has applied, or is about to apply.
                 items:
-                  description: Where an object lives. It has no version, since one object is served under many.
+                  description: The record of one object in an Inventory.
                   properties:
                     account:
-                      description: The user that applied the object, if the Application now runs as another one.
+                      description: >-
+                        The account that applied the object, if the Application has since changed to
+                        another account.
                       type: string
                     added:
-                      description: >-
-                        The object was created while others waited to be pruned, so the budget does not
-                        count it as one that stays.
+                      description: |-
+                        True if the object was created while other objects were waiting to be pruned. When Unmoor decides whether the
+                        prune needs approval, it does not count this object among those that stay.
                       type: boolean
                     approved:
-                      description: A person has approved pruning the object with this UID.
+                      description: True if a user has approved pruning the object with this UID.
                       type: boolean
                     checksum:
-                      description: >-
-                        Of the manifest as last applied, or for a hook the name of its run. Absent when
-                        an apply is due.
+                      description: |-
+                        The checksum of the manifest that was last applied. For a hook, this is the name of its run. Absent if the
+                        object still has to be applied.
                       type: string
                     deferred:
                       description: |-
-                        For a Namespace or CRD that waits for other Applications' objects, what it waits for. Its own Application does
-                        not wait with it.
+                        Set on a Namespace or CRD whose deletion waits for objects of other Applications. It says what the deletion
+                        waits for. This wait does not keep the Application in Terminating.
                       type: string
                     deleting:
-                      description: The cluster has accepted Unmoor's DELETE, and the object is still terminating.
+                      description: >-
+                        True if the cluster has accepted Unmoor's DELETE, and the object is still
+                        terminating.
                       type: boolean
                     dropped:
-                      description: The object was not in Git at the last comparison.
+                      description: True if the object was not in Git at the last comparison.
                       type: boolean
                     epoch:
-                      description: >-
-                        Raised whenever an intent is withdrawn, and written to the object by the next
-                        apply.
+                      description: |-
+                        A counter that increases whenever an intent to delete the object is withdrawn. The next apply writes it to the
+                        object, so that a deletion that was planned earlier no longer goes ahead.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     expires:
-                      description: The object is a Job with a TTL, so its absence means that it has finished.
+                      description: >-
+                        True if the object is a Job with a TTL. If such a Job is missing, Unmoor
+                        assumes that it has finished.
                       type: boolean
                     failed:
                       description: >-
-                        The Job with a TTL was seen to fail, so its absence does not mean that it is
-                        done.
+                        True if Unmoor saw the Job with a TTL fail. If the Job is then missing, Unmoor
+                        does not count it as done.
                       type: boolean
                     fields:
-                      description: A fingerprint of the fields that the last apply left us managing.
+                      description: >-
+                        A fingerprint of the fields that Unmoor managed after the last apply. Unmoor
+                        uses it to notice drift.
                       type: string
                     generation:
-                      description: For a child Application or ApplicationSet, its generation after the last apply.
+                      description: >-
+                        For a child Application or ApplicationSet, its `metadata.generation` after the
+                        last apply.
                       format: int64
                       type: integer
                     group:
+                      description: The object's API group. Empty for the core group.
                       type: string
                     intent:
                       description: |-
-                        Stale: the object has left Git, and pruning was asked for. Spent: it is a hook whose run is over. Replace: an
-                        immutable field has changed, and the manifest asks for a new object then.
+                        Why this single object is to be deleted. `Stale`: the object was removed from Git, and is to be pruned. `Spent`: the
+                        object is a hook whose run is over. `Replace`: an immutable field has changed, and the manifest asks for the object
+                        to be recreated in that case.
                       enum:
                       - Stale
                       - Spent
@@ -1549,28 +1776,32 @@ spec:
                       nullable: true
                       type: string
                     kind:
+                      description: The object's kind, such as Deployment.
                       type: string
                     name:
+                      description: The object's name.
                       type: string
                     namespace:
+                      description: The object's namespace. Empty for a cluster-scoped object.
                       type: string
                     origin:
-                      description: >-
-                        Created objects are ours to delete. Borrowed ones were there before, and are
-                        never deleted.
+                      description: |-
+                        `Created` means that the Application owns the object, and Unmoor may delete it. `Borrowed` means that the object
+                        existed before the Application applied it, and Unmoor never deletes it.
                       enum:
                       - Created
                       - Borrowed
                       type: string
                     retained:
-                      description: >-
-                        For a Namespace or CRD that could not be deleted, what was in it. It stays on
-                        record until a person decides.
+                      description: |-
+                        Set on a Namespace or CRD that Unmoor kept because it was not empty. It says what was inside. The entry stays
+                        until a user sweeps or forgets the leftover.
                       type: string
                     role:
-                      description: >-
-                        Hooks are never pruned. A DeleteHook, and what ServesPostDelete, stay until the
-                        last delete hook has succeeded.
+                      description: |-
+                        What the object is for. The default, `Object`, is an ordinary object. `SyncHook` and `DeleteHook` are hooks, which
+                        are never pruned. `ServesPostDelete` is an object that a PostDelete hook needs. A `DeleteHook` or `ServesPostDelete`
+                        object stays until the last delete hook has succeeded.
                       enum:
                       - Object
                       - ServesPostDelete
@@ -1578,10 +1809,13 @@ spec:
                       - DeleteHook
                       type: string
                     uid:
-                      description: Absent from just before the object is created until the reply is on record.
+                      description: |-
+                        The object's UID. Unmoor writes the entry before it creates the object, so this is absent until the cluster's
+                        reply has been recorded.
                       nullable: true
                       type: string
                     wave:
+                      description: The object's sync wave. Lower waves are applied first, and deleted last.
                       format: int32
                       type: integer
                   required:
@@ -1591,46 +1825,61 @@ spec:
                   type: object
                 type: array
               ephemeral:
-                description: The Cluster said that it never comes back.
+                description: |-
+                  True if the Cluster has `ephemeral: true`. The Inventory then expires at once when it is a leftover and its
+                  Cluster is gone.
                 type: boolean
               explanation:
-                description: Why the Application was released before its objects were gone.
+                description: Why Unmoor removed the Application's finalizer before all objects were gone.
                 type: string
               foreign:
-                description: >-
-                  What another tool says that it has deployed. It carries no proof of ours, so it
-                  is only ever read.
+                description: |-
+                  The objects that another tool, such as Argo CD, reports that it has deployed. Unmoor cannot prove that it owns these
+                  objects, so it only reads them.
                 nullable: true
                 properties:
                   deployer:
-                    description: The other tool's object on the hub.
+                    description: The other tool's resource on the hub, such as an Argo CD Application.
                     properties:
                       group:
+                        description: The object's API group. Empty for the core group.
                         type: string
                       kind:
+                        description: The object's kind, such as Deployment.
                         type: string
                       name:
+                        description: The object's name.
                         type: string
                       namespace:
+                        description: The object's namespace. Empty for a cluster-scoped object.
                         type: string
                     required:
                     - kind
                     - name
                     type: object
                   isDelegate:
-                    description: That object is Unmoor's own, and may still exist.
+                    description: >-
+                      True if Unmoor manages the `deployer` resource for a delegated Application, and
+                      that resource may still exist.
                     type: boolean
                   objects:
+                    description: The objects that the other tool has deployed.
                     items:
-                      description: Where an object lives. It has no version, since one object is served under many.
+                      description: >-
+                        Identifies a Kubernetes object. It has no API version, because one object can
+                        be served under several versions.
                       properties:
                         group:
+                          description: The object's API group. Empty for the core group.
                           type: string
                         kind:
+                          description: The object's kind, such as Deployment.
                           type: string
                         name:
+                          description: The object's name.
                           type: string
                         namespace:
+                          description: The object's namespace. Empty for a cluster-scoped object.
                           type: string
                       required:
                       - kind
@@ -1638,80 +1887,90 @@ spec:
                       type: object
                     type: array
                   uid:
-                    description: Absent until it has been seen to exist.
+                    description: >-
+                      The UID of the `deployer` resource. Absent until Unmoor has seen that the
+                      resource exists.
                     nullable: true
                     type: string
                 required:
                 - deployer
                 type: object
               history:
-                description: The latest syncs, oldest first.
+                description: The most recent successful syncs, oldest first.
                 items:
-                  description: A whole sync that succeeded.
+                  description: A successful sync of the whole Application.
                   properties:
                     at:
-                      description: >-
-                        Time is a wrapper around time.Time which supports correct marshaling to YAML
-                        and JSON.  Wrappers are provided for many of the factory methods that the time
-                        package offers.
+                      description: When the sync ended.
                       format: date-time
                       nullable: true
                       type: string
                     number:
+                      description: The number of the sync. A rollback uses it to name the sync to go back to.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     revision:
+                      description: The commit or chart version of each source, separated by commas.
                       type: string
                     rollback:
-                      description: The number of the sync that it went back to.
+                      description: If this sync was a rollback, the number of the sync that it went back to.
                       format: uint32
                       minimum: 0.0
                       nullable: true
                       type: integer
                     sources:
-                      description: As they were then, without credentials in their URLs.
+                      description: >-
+                        The Application's sources at the time of the sync, without credentials in their
+                        URLs.
                       items:
                         description: >-
                           A directory in a Git repository, or a Helm chart in a chart repository or an
                           OCI registry.
                         properties:
                           chart:
-                            description: The name of a chart, if the repository is not Git.
+                            description: >-
+                              The name of the chart in a Helm chart repository or OCI registry. Leave it
+                              empty for a Git repository.
                             type: string
                           directory:
-                            description: Which files of a directory are read as manifests.
+                            description: Options for a directory of plain manifests. They choose which files are read.
                             nullable: true
                             properties:
                               exclude:
-                                description: A pattern for the paths to leave out.
+                                description: A pattern for the files to leave out, in the same form as `include`.
                                 type: string
                               include:
-                                description: >-
-                                  A pattern for the paths to read, from the directory, such as {*.yaml,base/*}. A
-                                  * also matches slashes.
+                                description: |-
+                                  A pattern for the files to read, relative to the directory, such as `{*.yaml,base/*}`. A `*` also matches
+                                  slashes.
                                 type: string
                               recurse:
-                                description: Read its subdirectories too.
+                                description: If true, Unmoor also reads the subdirectories.
                                 type: boolean
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           helm:
-                            description: How a chart is rendered.
+                            description: Options for rendering a Helm chart.
                             nullable: true
                             properties:
                               apiVersions:
-                                description: The default is what the cluster serves.
+                                description: |-
+                                  The APIs that the chart sees in `.Capabilities.APIVersions`. The default is the APIs that the destination
+                                  cluster serves.
                                 items:
                                   type: string
                                 type: array
                               fileParameters:
-                                description: Single values that are the contents of files, as for helm --set-file.
+                                description: Single values that are read from files, as with Helm's `--set-file`.
                                 items:
+                                  description: A single Helm value that is read from a file.
                                   properties:
                                     name:
+                                      description: The name of the Helm value.
                                       type: string
                                     path:
+                                      description: The path of the file that holds the value.
                                       type: string
                                   required:
                                   - name
@@ -1719,23 +1978,33 @@ spec:
                                   type: object
                                 type: array
                               ignoreMissingValueFiles:
+                                description: >-
+                                  If true, Unmoor skips a file in `valueFiles` that does not exist. If false, a
+                                  missing file is an error.
                                 type: boolean
                               kubeVersion:
-                                description: The default is the cluster's version.
+                                description: |-
+                                  The Kubernetes version that the chart sees in `.Capabilities.KubeVersion`. The default is the destination
+                                  cluster's version.
                                 type: string
                               namespace:
-                                description: The release's namespace. The default is the destination's.
+                                description: The namespace of the Helm release. The default is the destination namespace.
                                 type: string
                               parameters:
-                                description: Single values, as for helm --set. They win over all others.
+                                description: Single values, as with Helm's `--set`. They override value files and `values`.
                                 items:
+                                  description: A single Helm value.
                                   properties:
                                     forceString:
-                                      description: Keeps a value such as 1 or true as text.
+                                      description: >-
+                                        If true, a value such as `1` or `true` stays a string, as with Helm's
+                                        `--set-string`.
                                       type: boolean
                                     name:
+                                      description: The name of the Helm value, such as `image.tag`.
                                       type: string
                                     value:
+                                      description: The value to set.
                                       type: string
                                   required:
                                   - name
@@ -1743,90 +2012,116 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               passCredentials:
-                                description: >-
-                                  Sends the repository's credentials to whichever host its index names for the
-                                  chart.
+                                description: |-
+                                  If true, Unmoor sends the repository's credentials to the host that the repository's index names for the chart,
+                                  even if that is another host.
                                 type: boolean
                               releaseName:
-                                description: The default is the Application's name.
+                                description: The name of the Helm release. The default is the Application's name.
                                 type: string
                               skipCrds:
-                                description: Leaves out the chart's crds directory.
+                                description: If true, Unmoor leaves out the CRDs in the chart's `crds` directory.
                                 type: boolean
                               skipSchemaValidation:
+                                description: If true, Helm does not check the values against the chart's JSON schema.
                                 type: boolean
                               skipTests:
-                                description: A chart's tests are not deployed either way.
+                                description: >-
+                                  Has no effect, because Unmoor never deploys a chart's tests. It is accepted for
+                                  compatibility with Argo CD.
                                 type: boolean
                               valueFiles:
                                 description: |-
-                                  From the chart's directory, from the repository's root if they begin with a slash, or from another source's as
-                                  $ref/path. Later ones win.
+                                  The paths of value files, relative to the chart's directory. A path that begins with `/` is relative to the
+                                  repository's root. A path that begins with `$name/` is in the source whose `ref` is `name`. Later files override
+                                  earlier ones.
                                 items:
                                   type: string
                                 type: array
                               values:
-                                description: Values as YAML text. They win over valueFiles.
+                                description: Helm values as YAML text. They override `valueFiles`.
                                 type: string
                               valuesObject:
-                                description: Values as a map, in place of the text.
+                                description: Helm values as a map, used instead of `values`.
                                 nullable: true
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               version:
-                                description: v3 or v4. Either is rendered by the helm that is installed.
+                                description: >-
+                                  The Helm version, `v3` or `v4`. In both cases, Unmoor renders the chart with
+                                  the Helm program that is installed.
                                 type: string
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           kustomize:
-                            description: Edits to a kustomization, which are made before it is built.
+                            description: >-
+                              Options for Kustomize. Unmoor applies them to the kustomization before it
+                              builds it.
                             nullable: true
                             properties:
                               commonAnnotations:
                                 additionalProperties:
                                   type: string
+                                description: Annotations to add to each object.
                                 type: object
                               commonAnnotationsEnvsubst:
-                                description: Fills in variables such as $ARGOCD_APP_NAME in commonAnnotations.
+                                description: >-
+                                  If true, Unmoor replaces variables such as `$ARGOCD_APP_NAME` in the values of
+                                  `commonAnnotations`.
                                 type: boolean
                               commonLabels:
                                 additionalProperties:
                                   type: string
+                                description: >-
+                                  Labels to add to each object. By default, they are also added to selectors and
+                                  Pod templates.
                                 type: object
                               components:
-                                description: Directories, from the kustomization's.
+                                description: >-
+                                  The directories of Kustomize components to add, relative to the kustomization's
+                                  directory.
                                 items:
                                   type: string
                                 type: array
                               forceCommonAnnotations:
-                                description: Lets commonAnnotations replace the kustomization's own.
+                                description: >-
+                                  If true, `commonAnnotations` may replace annotations that the kustomization
+                                  already sets.
                                 type: boolean
                               forceCommonLabels:
-                                description: Lets commonLabels replace the kustomization's own.
+                                description: If true, `commonLabels` may replace labels that the kustomization already sets.
                                 type: boolean
                               ignoreMissingComponents:
+                                description: If true, Unmoor skips a directory in `components` that does not exist.
                                 type: boolean
                               images:
-                                description: As for kustomize edit set image, such as web=example.com/web:1.2.
+                                description: >-
+                                  Image overrides in the form that `kustomize edit set image` takes, such as
+                                  `web=example.com/web:1.2`.
                                 items:
                                   type: string
                                 type: array
                               labelIncludeTemplates:
-                                description: With labelWithoutSelector, puts them in Pod templates after all.
+                                description: >-
+                                  If true, `commonLabels` are added to Pod templates even when
+                                  `labelWithoutSelector` is true.
                                 type: boolean
                               labelWithoutSelector:
-                                description: Keeps commonLabels out of selectors and Pod templates.
+                                description: If true, `commonLabels` are not added to selectors and Pod templates.
                                 type: boolean
                               namePrefix:
+                                description: A prefix to add to the name of each object.
                                 type: string
                               nameSuffix:
+                                description: A suffix to add to the name of each object.
                                 type: string
                               namespace:
+                                description: The namespace to set in the kustomization.
                                 type: string
                               patches:
-                                description: Added to the kustomization's own.
+                                description: Patches to add to the kustomization's own patches.
                                 items:
-                                  description: An item of a kustomization's patches. Kustomize checks its fields.
+                                  description: An entry for a kustomization's `patches`. Kustomize checks its fields.
                                   properties:
                                     patch:
                                       description: A strategic merge patch or a JSON patch, as text.
@@ -1835,15 +2130,15 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                                 type: array
                               replicas:
+                                description: Overrides for the number of replicas of workloads.
                                 items:
+                                  description: The number of replicas for one workload.
                                   properties:
                                     count:
-                                      description: >-
-                                        IntOrString is a type that can hold an int32 or a string.  When used in JSON or
-                                        YAML marshalling and unmarshalling, it produces or consumes the inner type. 
-                                        This allows you to have, for example, a JSON field that can accept a name or number.
+                                      description: The number of replicas.
                                       x-kubernetes-int-or-string: true
                                     name:
+                                      description: The name of the workload, such as a Deployment.
                                       type: string
                                   required:
                                   - count
@@ -1853,22 +2148,25 @@ spec:
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           name:
-                            description: A name for people.
+                            description: A descriptive name for the source.
                             type: string
                           path:
-                            description: >-
-                              The directory, from the root of the repository. Its files say whether it is a
-                              chart, a kustomization or neither.
+                            description: |-
+                              The directory in the Git repository, relative to its root. Unmoor detects from the files whether it holds a Helm
+                              chart, a kustomization or plain manifests.
                             type: string
                           ref:
-                            description: Lets other sources take value files from this one, as $ref/path.
+                            description: |-
+                              A name by which other sources can use value files from this source. With `ref: values`, they write
+                              `$values/path/to/file`.
                             type: string
                           repoURL:
+                            description: The URL of the Git repository, Helm chart repository or OCI registry.
                             type: string
                           targetRevision:
-                            description: >-
-                              A branch, tag or commit, by default HEAD. For a chart, a version or a range of
-                              versions.
+                            description: |-
+                              For Git, the branch, tag or commit to follow. The default is `HEAD`. For a chart, the version or range of
+                              versions, which is required.
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -1880,27 +2178,27 @@ spec:
                   type: object
                 type: array
               incomplete:
-                description: >-
-                  The cluster may hold marked objects that have no entry. A sweep by label finds
-                  them and clears this.
+                description: |-
+                  True if the cluster may have objects with this Application's marks that are missing from `entries`. Unmoor
+                  searches for them by label, and then clears this field.
                 type: boolean
               intent:
-                description: What is to become of every entry.
+                description: |-
+                  The decision to delete or orphan all objects of the Inventory. Unmoor stores it before it acts, so that the work can
+                  continue after an interruption.
                 nullable: true
                 properties:
                   action:
+                    description: "`Teardown` deletes the objects. `Orphan` removes Unmoor's marks from them, and leaves them running."
                     enum:
                     - Teardown
                     - Orphan
                     type: string
                   cause:
-                    description: What led to it.
+                    description: What caused the decision, such as the deletion of the Application.
                     type: string
                   since:
-                    description: >-
-                      Time is a wrapper around time.Time which supports correct marshaling to YAML
-                      and JSON.  Wrappers are provided for many of the factory methods that the time
-                      package offers.
+                    description: When the decision was made.
                     format: date-time
                     type: string
                 required:
@@ -1909,21 +2207,21 @@ spec:
                 - since
                 type: object
               operation:
-                description: The latest sync.
+                description: The state of the latest sync.
                 nullable: true
                 properties:
                   failure:
+                    description: Why the latest attempt to sync failed.
                     nullable: true
                     properties:
                       message:
+                        description: A description of the failure.
                         type: string
                       reason:
+                        description: A fixed word for the type of failure, as in the reason of a condition.
                         type: string
                       retryAt:
-                        description: >-
-                          Time is a wrapper around time.Time which supports correct marshaling to YAML
-                          and JSON.  Wrappers are provided for many of the factory methods that the time
-                          package offers.
+                        description: When the next attempt begins. Absent if there is no retry.
                         format: date-time
                         nullable: true
                         type: string
@@ -1936,10 +2234,11 @@ spec:
                     nullable: true
                     properties:
                       number:
+                        description: The number of the wave within its phase.
                         format: int32
                         type: integer
                       phase:
-                        description: When a hook runs. Other objects are applied in the phase Sync.
+                        description: The phase that the wave belongs to.
                         enum:
                         - PreSync
                         - Sync
@@ -1953,28 +2252,36 @@ spec:
                     - phase
                     type: object
                   generation:
-                    description: Of the Application, when it began.
+                    description: The Application's `metadata.generation` when the sync began.
                     format: int64
                     nullable: true
                     type: integer
                   hooks:
                     description: The hooks that have ended in this attempt.
                     items:
-                      description: Where an object lives. It has no version, since one object is served under many.
+                      description: The result of a hook that has ended.
                       properties:
                         group:
+                          description: The object's API group. Empty for the core group.
                           type: string
                         isSpent:
-                          description: Its delete policy asks for it to go when the attempt is over.
+                          description: >-
+                            True if the hook's delete policy says to delete its object when this attempt is
+                            over.
                           type: boolean
                         kind:
+                          description: The object's kind, such as Deployment.
                           type: string
                         name:
+                          description: The object's name.
                           type: string
                         namespace:
+                          description: The object's namespace. Empty for a cluster-scoped object.
                           type: string
                         phase:
-                          description: When a hook runs. Other objects are applied in the phase Sync.
+                          description: >-
+                            The phase in which a hook runs. Objects that are not hooks are applied in the
+                            phase `Sync`.
                           enum:
                           - PreSync
                           - Sync
@@ -1984,6 +2291,7 @@ spec:
                           - PostDelete
                           type: string
                         succeeded:
+                          description: True if the hook succeeded.
                           type: boolean
                       required:
                       - kind
@@ -1997,15 +2305,18 @@ spec:
                     type: string
                   interrupts:
                     description: >-
-                      The sync before it had not succeeded. One of chosen objects does not make up
-                      for that.
+                      True if the previous sync had not succeeded. A sync of selected objects does
+                      not complete that unfinished work.
                     type: boolean
                   number:
-                    description: Counts the syncs of this Inventory.
+                    description: The number of this sync. Each new sync of the Inventory gets the next number.
                     format: uint32
                     minimum: 0.0
                     type: integer
                   progress:
+                    description: |-
+                      The state of the sync. `Failing` means that it has failed and its SyncFail hooks are running. `Retrying` means
+                      that it has failed and will be tried again.
                     enum:
                     - Running
                     - Failed
@@ -2014,23 +2325,34 @@ spec:
                     - Retrying
                     type: string
                   request:
-                    description: Absent if automation began it.
+                    description: The user's request for this sync. Absent for an automated sync.
                     nullable: true
                     properties:
                       id:
+                        description: >-
+                          The ID of the request. The Application's `status.lastRequest` repeats it when
+                          the sync has ended.
                         type: string
                       objects:
-                        description: If any are named, only these are applied or pruned, and no hook runs.
+                        description: >-
+                          If this list is not empty, only these objects are applied or pruned, and no
+                          hook runs.
                         items:
-                          description: Where an object lives. It has no version, since one object is served under many.
+                          description: >-
+                            Identifies a Kubernetes object. It has no API version, because one object can
+                            be served under several versions.
                           properties:
                             group:
+                              description: The object's API group. Empty for the core group.
                               type: string
                             kind:
+                              description: The object's kind, such as Deployment.
                               type: string
                             name:
+                              description: The object's name.
                               type: string
                             namespace:
+                              description: The object's namespace. Empty for a cluster-scoped object.
                               type: string
                           required:
                           - kind
@@ -2039,12 +2361,15 @@ spec:
                         type: array
                       prune:
                         default: false
+                        description: If true, the sync also deletes the objects that were removed from Git.
                         type: boolean
                       revision:
-                        description: The commit whose plan the person saw. At any other the request is void.
+                        description: >-
+                          The commit whose plan the user reviewed. If set, Unmoor carries out the request
+                          only at this commit.
                         type: string
                       rollback:
-                        description: The number of the earlier sync to go back to.
+                        description: For a rollback, the number of the earlier sync to go back to.
                         format: uint32
                         minimum: 0.0
                         nullable: true
@@ -2053,16 +2378,15 @@ spec:
                     - id
                     type: object
                   retries:
+                    description: How many times the sync has been retried.
                     format: uint32
                     minimum: 0.0
                     type: integer
                   revision:
+                    description: The commit or chart version that the sync applies.
                     type: string
                   since:
-                    description: >-
-                      Time is a wrapper around time.Time which supports correct marshaling to YAML
-                      and JSON.  Wrappers are provided for many of the factory methods that the time
-                      package offers.
+                    description: When the sync began.
                     format: date-time
                     nullable: true
                     type: string
@@ -2074,16 +2398,18 @@ spec:
                 type: object
               pendingChildren:
                 description: >-
-                  Child Applications that are not yet as Git wants them, and so cannot have made
-                  their own claims.
+                  The child Applications that do not match Git yet. They cannot have recorded
+                  their own claims yet.
                 items:
-                  description: >-
-                    An Application by name. A successor of the same name is the same Application to
-                    its Inventory.
+                  description: |-
+                    A reference to an Application or ApplicationSet by name. It has no UID, so an Application that is created again with
+                    the same name finds the same Inventory.
                   properties:
                     name:
+                      description: The name of the Application or ApplicationSet.
                       type: string
                     namespace:
+                      description: The namespace of the Application or ApplicationSet.
                       type: string
                   required:
                   - name
@@ -2091,15 +2417,17 @@ spec:
                   type: object
                 type: array
               pendingSets:
-                description: Child ApplicationSets that are not yet as Git wants them.
+                description: The child ApplicationSets that do not match Git yet.
                 items:
-                  description: >-
-                    An Application by name. A successor of the same name is the same Application to
-                    its Inventory.
+                  description: |-
+                    A reference to an Application or ApplicationSet by name. It has no UID, so an Application that is created again with
+                    the same name finds the same Inventory.
                   properties:
                     name:
+                      description: The name of the Application or ApplicationSet.
                       type: string
                     namespace:
+                      description: The namespace of the Application or ApplicationSet.
                       type: string
                   required:
                   - name
@@ -2107,22 +2435,28 @@ spec:
                   type: object
                 type: array
               project:
-                description: The Application's Project when it last used this Inventory.
+                description: >-
+                  The Application's Project at the time when the Application last used this
+                  Inventory.
                 type: string
               prune:
-                description: The prune that the stale entries belong to.
+                description: The prune that is in progress. It covers the entries whose intent is `Stale`.
                 nullable: true
                 properties:
                   awaiting:
-                    description: Applications that may want these objects, and have not recorded their claims.
+                    description: |-
+                      The Applications that the prune waits for. The objects may have moved to them, and they have not recorded their
+                      claims yet.
                     items:
-                      description: >-
-                        An Application by name. A successor of the same name is the same Application to
-                        its Inventory.
+                      description: |-
+                        A reference to an Application or ApplicationSet by name. It has no UID, so an Application that is created again with
+                        the same name finds the same Inventory.
                       properties:
                         name:
+                          description: The name of the Application or ApplicationSet.
                           type: string
                         namespace:
+                          description: The namespace of the Application or ApplicationSet.
                           type: string
                       required:
                       - name
@@ -2130,15 +2464,19 @@ spec:
                       type: object
                     type: array
                   awaitingSets:
-                    description: ApplicationSets that have not recorded what they want.
+                    description: |-
+                      The ApplicationSets that the prune waits for, because they have not recorded yet which Applications they
+                      generate.
                     items:
-                      description: >-
-                        An Application by name. A successor of the same name is the same Application to
-                        its Inventory.
+                      description: |-
+                        A reference to an Application or ApplicationSet by name. It has no UID, so an Application that is created again with
+                        the same name finds the same Inventory.
                       properties:
                         name:
+                          description: The name of the Application or ApplicationSet.
                           type: string
                         namespace:
+                          description: The namespace of the Application or ApplicationSet.
                           type: string
                       required:
                       - name
@@ -2146,32 +2484,33 @@ spec:
                       type: object
                     type: array
                   awaitsBriefly:
-                    description: >-
-                      Some of those that are awaited will answer by themselves, so even an approved
-                      object waits.
+                    description: |-
+                      True if some of the awaited Applications or ApplicationSets are expected to catch up in a moment. In that case,
+                      even an approved object waits.
                     type: boolean
                   cause:
-                    description: The commits that led to it, and their authors.
+                    description: The commits that caused the prune, and their authors.
                     type: string
                   hasApprovals:
-                    description: A person has approved some of its objects, so the others need approval too.
+                    description: >-
+                      True if a user has approved some objects of this prune. The other objects then
+                      need approval too.
                     type: boolean
                   hasHandedOver:
-                    description: >-
-                      It has passed something to another Application, so it is a move and not a
-                      replacement of everything.
+                    description: |-
+                      True if the prune has handed an object over to another Application. Unmoor then treats the change as a move, and
+                      not as a replacement of all objects, which could need approval.
                     type: boolean
                   requested:
-                    description: A person asked for it, so it stands whatever the sync policy says.
+                    description: >-
+                      True if a user requested the prune. It then goes ahead whatever the sync policy
+                      says.
                     type: boolean
                   revision:
-                    description: The commit that they were last found absent from.
+                    description: The latest commit in which the stale objects were found to be missing.
                     type: string
                   since:
-                    description: >-
-                      Time is a wrapper around time.Time which supports correct marshaling to YAML
-                      and JSON.  Wrappers are provided for many of the factory methods that the time
-                      package offers.
+                    description: When the prune began, or when objects were last added to it.
                     format: date-time
                     type: string
                 required:
@@ -2180,11 +2519,14 @@ spec:
                 type: object
               renderedFrom:
                 description: |-
-                  A digest of all that a chart was rendered from, once its objects are applied. While that stays the same they
-                  are not applied again, even if the chart draws random values.
+                  A digest of all inputs from which a chart was rendered, set after its objects are applied. While the inputs stay
+                  the same, Unmoor does not apply the objects again, even if the chart generates new random values. This keeps
+                  generated passwords from changing.
                 type: string
               unregisteredSince:
-                description: When this leftover's cluster was first found not to be registered.
+                description: |-
+                  For a leftover, the time at which Unmoor first found that the cluster is not registered. The leftover expires
+                  some time after that.
                 format: date-time
                 nullable: true
                 type: string
@@ -2225,29 +2567,36 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: What a group of Applications may do. Deleting it pauses them.
+        description: >-
+          A Project limits what a group of Applications may do. Deleting it pauses those
+          Applications.
         properties:
           spec:
-            description: >-
-              Patterns take *, ?, [a-z] and {a,b}. In the Project "default", a list that is
-              left out allows everything.
+            description: |-
+              The rules for a group of Applications. Patterns can use `*`, `?`, `[a-z]` and `{a,b}`. In the Project named
+              `default`, a list that is left out allows everything, except for `sourceNamespaces`.
             properties:
               administers:
                 description: |-
-                  Its Applications may deploy to the hub what gives the rights of any Project: Projects, Clusters, other Projects'
-                  Applications, and objects in the control namespace.
+                  If true, this is an administrator's Project. Its Applications may deploy Projects, Clusters, other Projects'
+                  Applications, and objects in the control namespace to the hub. With those, they can gain the rights of any
+                  Project.
                 type: boolean
               clusterResourceBlacklist:
+                description: >-
+                  The cluster-scoped objects that the Applications may not deploy, even if the
+                  whitelist allows them.
                 items:
-                  description: Each is a pattern.
+                  description: A rule that matches objects by group, kind and name.
                   properties:
                     group:
-                      description: Empty for the core group.
+                      description: A pattern for the API group. Leave it empty for the core group.
                       type: string
                     kind:
+                      description: A pattern for the kind.
                       type: string
                     name:
-                      description: The default is any.
+                      description: A pattern for the object's name. The default is any name.
                       type: string
                   required:
                   - kind
@@ -2255,17 +2604,20 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               clusterResourceWhitelist:
-                description: The cluster-scoped kinds that are allowed. Without it, none is.
+                description: |-
+                  The cluster-scoped objects that the Applications may deploy. If this is left out, none is allowed, except in the
+                  Project named `default`.
                 items:
-                  description: Each is a pattern.
+                  description: A rule that matches objects by group, kind and name.
                   properties:
                     group:
-                      description: Empty for the core group.
+                      description: A pattern for the API group. Leave it empty for the core group.
                       type: string
                     kind:
+                      description: A pattern for the kind.
                       type: string
                     name:
-                      description: The default is any.
+                      description: A pattern for the object's name. The default is any name.
                       type: string
                   required:
                   - kind
@@ -2274,21 +2626,25 @@ spec:
                 nullable: true
                 type: array
               description:
+                description: A description of the Project for its users.
                 type: string
               destinationServiceAccounts:
-                description: >-
-                  The accounts that applies and deletes run as. The first that matches is used,
-                  and one must.
+                description: |-
+                  The service accounts that Unmoor impersonates to apply and delete objects. Unmoor uses the first entry that
+                  matches the destination, and one entry must match. If this is left out, Unmoor uses its own credentials.
                 items:
+                  description: A rule that chooses the service account for some destinations.
                   properties:
                     defaultServiceAccount:
-                      description: Its name in the destination namespace, or namespace:name.
+                      description: >-
+                        The service account, as `namespace:name`. A plain `name` means an account in
+                        the destination namespace.
                       type: string
                     namespace:
                       description: A pattern for the destination namespace.
                       type: string
                     server:
-                      description: A pattern for the cluster's URL.
+                      description: A pattern for the URL of the cluster's API server.
                       type: string
                   required:
                   - defaultServiceAccount
@@ -2297,31 +2653,44 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               destinations:
-                description: The clusters and namespaces that may be deployed to.
+                description: |-
+                  The clusters and namespaces that the Applications may deploy to. Each field is a pattern. A pattern that begins
+                  with `!` denies what it matches, and allows everything else.
                 items:
-                  description: Each is a pattern. One that begins with ! denies.
+                  description: >-
+                    A rule that allows or denies clusters and namespaces. A pattern that begins
+                    with `!` denies what it matches.
                   properties:
                     name:
+                      description: >-
+                        A pattern for the name of the Cluster. The rule applies to a cluster if either
+                        `name` or `server` matches.
                       type: string
                     namespace:
+                      description: A pattern for the namespace.
                       type: string
                     server:
+                      description: A pattern for the URL of the cluster's API server.
                       type: string
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 nullable: true
                 type: array
               namespaceResourceBlacklist:
+                description: >-
+                  The namespaced objects that the Applications may not deploy, even if the
+                  whitelist allows them.
                 items:
-                  description: Each is a pattern.
+                  description: A rule that matches objects by group, kind and name.
                   properties:
                     group:
-                      description: Empty for the core group.
+                      description: A pattern for the API group. Leave it empty for the core group.
                       type: string
                     kind:
+                      description: A pattern for the kind.
                       type: string
                     name:
-                      description: The default is any.
+                      description: A pattern for the object's name. The default is any name.
                       type: string
                   required:
                   - kind
@@ -2329,17 +2698,20 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               namespaceResourceWhitelist:
-                description: The namespaced kinds that are allowed. Without it, all are.
+                description: >-
+                  The namespaced objects that the Applications may deploy. If this is left out,
+                  all are allowed.
                 items:
-                  description: Each is a pattern.
+                  description: A rule that matches objects by group, kind and name.
                   properties:
                     group:
-                      description: Empty for the core group.
+                      description: A pattern for the API group. Leave it empty for the core group.
                       type: string
                     kind:
+                      description: A pattern for the kind.
                       type: string
                     name:
-                      description: The default is any.
+                      description: A pattern for the object's name. The default is any name.
                       type: string
                   required:
                   - kind
@@ -2348,14 +2720,16 @@ spec:
                 nullable: true
                 type: array
               sourceNamespaces:
-                description: >-
-                  Patterns for the namespaces whose Applications may use it, beside the control
-                  namespace.
+                description: |-
+                  Patterns for the namespaces whose Applications may use this Project. Applications in the control namespace
+                  always may.
                 items:
                   type: string
                 type: array
               sourceRepos:
-                description: Patterns for the repositories that may be used. One that begins with ! denies.
+                description: |-
+                  Patterns for the URLs of the repositories that the Applications may use. A pattern that begins with `!` denies
+                  what it matches, and allows everything else.
                 items:
                   type: string
                 nullable: true
