@@ -77,8 +77,8 @@ impl Pruner {
         if facts.observations.is_empty() {
             facts.now = Timestamp::now();
         }
-        // A prune's intent is written after the other Applications' claims. So a cache that has caught up with the
-        // intent also has those claims.
+        // Wait until the cache has this prune's intent. The other Applications stored their claims on objects before
+        // the intent was written, so the cache then has those claims too.
         self.inventories.catch_up_with(subject.stored).await?;
         let all = self.inventories.referring_to(&IndexKey::ConcernsNeighbours);
         let neighbours = Neighbours { inventories: all.iter().map(|inventory| &inventory.spec).collect() };

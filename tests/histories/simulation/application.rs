@@ -11,7 +11,7 @@ use unmoor_model::{
     base::kinds,
     cluster::lookup::Registration,
     deletion::{
-        app_tree::{AppTree, Deleter, HandOver, HubState, Node},
+        app_tree::{AppTree, DeletingNode, HandOver, HubState, Node},
         finalizer::{self, FinalizeStep, Placement},
     },
     inventory::{Applied, Change, Difference, Written},
@@ -43,8 +43,8 @@ enum Step {
 }
 
 impl Stage {
-    fn deleter(&self, cluster: &ClusterId) -> Deleter {
-        Deleter {
+    fn deleter(&self, cluster: &ClusterId) -> DeletingNode {
+        DeletingNode {
             node: Node::Application(self.application.reference()),
             generation: self.application.metadata.generation,
             commits: commits(self.application.spec.sources(), &self.revision),

@@ -15,7 +15,7 @@ use unmoor_model::{
     api::{Application, ApplicationSet, IN_CLUSTER, Inventory, InventorySpec, Project, Stored, Time},
     base::{ids::split_api_version, json::text},
     cluster::lookup::Registration,
-    deletion::app_tree::{Answers, AppTree, Awaited, Deleter, Head, HubState, Node, Question, Span},
+    deletion::app_tree::{Answers, AppTree, Awaited, DeletingNode, Head, HubState, Node, Question, Span},
     object::metadata::Live,
     project::Rules,
     render::{
@@ -276,7 +276,7 @@ impl World {
         AppTree::new(state)
     }
 
-    pub fn awaited(&mut self, tree: &AppTree, deleter: &Deleter) -> Awaited {
+    pub fn awaited(&mut self, tree: &AppTree, deleter: &DeletingNode) -> Awaited {
         let mut answers = Answers::default();
         loop {
             let questions = match tree.awaited(deleter, &answers) {

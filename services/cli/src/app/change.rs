@@ -78,7 +78,7 @@ impl Session {
             && rollback.is_none()
             && !ended.last_sync_succeeded
             && ended.revision != seen
-            && ended.sync_status != "Unknown";
+            && ended.sync_state() != SyncState::Unknown;
         ensure!(
             !has_moved,
             "Application {name} was not synced, because its source changed to revision {} after the plan was made. \

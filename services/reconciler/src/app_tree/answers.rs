@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use unmoor_model::{
     Problem, Reason,
     api::{Application, ApplicationSet, REVISION_SEPARATOR, Source},
-    deletion::app_tree::{Answers, AppTree, Awaited, Deleter, Head, Node, Question, Revision, Span, Suspects},
+    deletion::app_tree::{Answers, AppTree, Awaited, DeletingNode, Head, Node, Question, Revision, Span, Suspects},
     render::source::{Environment, access::Access, tree::Tree},
 };
 use unmoor_render::Snapshot;
@@ -20,7 +20,7 @@ const NAMED_COMMITS: usize = 3;
 impl AppTrees {
     /// Returns the Applications and ApplicationSets that must render before `deleter` may delete anything. Until they
     /// have rendered, Unmoor cannot tell whether the objects have moved to one of them.
-    pub(crate) async fn awaited(&self, tree: &AppTree, deleter: &Deleter) -> Awaited {
+    pub(crate) async fn awaited(&self, tree: &AppTree, deleter: &DeletingNode) -> Awaited {
         let (mut answers, began) = (Answers::default(), Instant::now());
         let own = tree.revisions_read_by(deleter);
         loop {
@@ -131,7 +131,7 @@ impl AppTrees {
         &self,
         tree: &AppTree,
         broken: &Node,
-        deleter: &Deleter,
+        deleter: &DeletingNode,
         spans: &[Span],
     ) -> Result<bool, Problem> {
         for span in spans {
@@ -149,7 +149,7 @@ impl AppTrees {
     }
 
     /// Describes the commits that led to a deletion, with their authors. The text is empty if no such commit is found.
-    pub(crate) async fn blame(&self, tree: &AppTree, deleter: &Deleter) -> String {
+    pub(crate) async fn blame(&self, tree: &AppTree, deleter: &DeletingNode) -> String {
         let mut named = Vec::new();
         for Suspects { of, after, directories, is_only_cause } in tree.suspects(deleter) {
             let Ok(Snapshot::Commit(repository, head)) = self.snapshot_of(&of, &of.revision, None).await else {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use unmoor_model::{
     Interrupt, Problem, Reason,
     api::{Application, Inventory, Stored, commits},
-    deletion::app_tree::{Deleter, Node},
+    deletion::app_tree::{DeletingNode, Node},
 };
 
 use super::ApplicationController;
@@ -27,7 +27,7 @@ impl ApplicationController {
             let mut assumed = old.spec.clone();
             assumed.set_intent_without_hooks(action, &cause, Timestamp::now());
             let tree = self.trees.tree_with(&assumed).await?;
-            let deleter = Deleter {
+            let deleter = DeletingNode {
                 node: Node::Application(application.reference()),
                 generation: application.metadata.generation,
                 commits: commits(application.spec.sources(), revision),

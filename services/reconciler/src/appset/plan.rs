@@ -8,7 +8,7 @@ use unmoor_model::{
     Problem, Reason,
     api::{Application, ApplicationSet, Commit, IndexKey, Lineage, SetResult, Source, Stored},
     appset::{Facts, Fate, Generated, Need, Place, Plan, generate},
-    deletion::app_tree::{AppTree, Deleter},
+    deletion::app_tree::{AppTree, DeletingNode},
     render::manifest::parse_one,
 };
 use unmoor_render::Snapshot;
@@ -109,7 +109,7 @@ impl SetController {
         set: &ApplicationSet,
         plan: &mut Plan,
         result: SetResult,
-    ) -> Result<(AppTree, Deleter), Problem> {
+    ) -> Result<(AppTree, DeletingNode), Problem> {
         let (assumed, deleter) = set.with_result(result);
         let tree = self.trees.tree_with_set(Arc::new(assumed)).await?;
         plan.guard_deletions(set, &tree, &self.trees.awaited(&tree, &deleter).await);

@@ -16,7 +16,7 @@ use unmoor_model::{
     appset::{APPROVED_ANNOTATION, Facts, Fate, Generated, Plan, updated},
     base::text::counted,
     deletion::{
-        app_tree::{AppTree, Deleter, HubState, Node},
+        app_tree::{AppTree, DeletingNode, HubState, Node},
         plan::asks_to_be_kept,
     },
     object::metadata::Live,
@@ -177,7 +177,7 @@ impl SetController {
         set: &ApplicationSet,
         plan: &Plan,
         tree: &AppTree,
-        deleter: &Deleter,
+        deleter: &DeletingNode,
     ) -> Result<(), Interrupt> {
         let (hand_overs, to_delete) =
             (tree.hand_overs_below(&deleter.node), Vec::from_iter(plan.having(&Fate::Delete)));

@@ -9,7 +9,7 @@ use unmoor_model::{
     api::{Application, InventorySpec, Source, Stored, SyncRequest, commits},
     base::kinds::Catalog,
     cluster::lookup::Registration,
-    deletion::app_tree::{Deleter, Node},
+    deletion::app_tree::{DeletingNode, Node},
     interop::import::{CONVERT_ANNOTATION, Import, with_converted_children},
     render::{
         manifest::{NamespaceContext, Render},
@@ -42,8 +42,8 @@ impl Desired {
     }
 
     /// Describes the deletions that this render causes on `cluster`, for the checks of the Application tree.
-    pub fn deleter(&self, application: &Application, cluster: &ClusterId) -> Deleter {
-        Deleter {
+    pub fn deleter(&self, application: &Application, cluster: &ClusterId) -> DeletingNode {
+        DeletingNode {
             node: Node::Application(application.reference()),
             generation: application.metadata.generation,
             commits: commits(&self.sources, &self.revision),

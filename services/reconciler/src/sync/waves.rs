@@ -16,7 +16,7 @@ use unmoor_model::{
         policy::{self, Permission},
         prune::Applies,
         start::SyncStart,
-        steps::{Halt, SyncRun, SyncStep},
+        steps::{Halt, SyncRun, SyncStep, awaited_in, wave_outcome},
     },
 };
 
@@ -210,22 +210,10 @@ impl<'a> Waves<'a> {
             )
             .map(|manifest| &manifest.key)
             .collect();
-        let awaited: Vec<_> = (self.desired.render.manifests.iter())
-            .filter(|manifest| manifest.wave == wave && manifest.is_awaited && !manifest.key.is_container())
-            .filter(|manifest| {
-                manifest.key != own && !theirs.contains(&manifest.key) && self.desired.covers(&manifest.key)
-            })
-            .collect();
+        let is_synced = |key: &ObjectKey| *key != own && !theirs.contains(key) && self.desired.covers(key);
+        let awaited = awaited_in(&self.desired.render, wave, is_synced);
         let health = wave_health(&self.desired.target, &awaited, self.comparison, &self.results).await;
-        match health.status {
-            HealthState::Healthy => Ok(()),
-            HealthState::Degraded => Err(StepError::fail(
-                Reason::Degraded.because(format!("wave {} is degraded: {}", wave.number, health.message)),
-            )),
-            _ => Err(Reason::Syncing
-                .because(format!("waiting for wave {} to become healthy: {}", wave.number, health.message))
-                .into()),
-        }
+        wave_outcome(wave, &health).map_err(StepError::Halt)
     }
 
     /// Stores this reconcile's progress in the Inventory, with entries for the objects in `ahead`, which are about to

@@ -24,7 +24,7 @@ const MAX_ANSWERS: usize = 10_000;
 /// reconciler's certificate would otherwise give the client full access.
 pub(crate) const FORWARDED: &str = "unmoor-forwarded";
 
-pub(crate) struct Gate {
+pub(crate) struct Authorizer {
     hub: Api,
     /// The cached review results. The key is a digest of the request, so that the cache holds no token.
     answers: Mutex<HashMap<String, (Instant, Value)>>,
@@ -35,13 +35,13 @@ pub(crate) struct Gate {
 pub struct Caller(Option<Arc<User>>);
 
 struct User {
-    gate: Arc<Gate>,
+    gate: Arc<Authorizer>,
     name: String,
     /// The token is reviewed again for each permission check, so that a stream loses access when the token expires.
     token: String,
 }
 
-impl Gate {
+impl Authorizer {
     pub fn new(hub: &Api) -> Arc<Self> {
         Arc::new(Self { hub: hub.separate_lane(), answers: Mutex::default() })
     }

@@ -1,6 +1,6 @@
 //! Serves gRPC, the probes and the metrics on one port.
 
-use crate::{Caller, Runtime, gate::Gate, probes, telemetry};
+use crate::{Caller, Runtime, gate::Authorizer, probes, telemetry};
 use futures::StreamExt;
 use std::{convert::Infallible, sync::Arc, time::Duration};
 use tokio::{net::TcpListener, sync::watch};
@@ -24,7 +24,7 @@ pub async fn serve(
     let (started, services) = watch::channel(None::<Routes>);
     let has_started = services.clone();
     runtime.require("the services to start".into(), move || has_started.borrow().is_some());
-    let gate = runtime.identity.is_some().then(|| Gate::new(&runtime.hub.api));
+    let gate = runtime.identity.is_some().then(|| Authorizer::new(&runtime.hub.api));
     let when_started = move |request: axum::extract::Request| async move {
         let (mut head, body) = request.into_parts();
         // Only Unmoor's gRPC services need authentication. Health and reflection are open, and the Git webhook checks

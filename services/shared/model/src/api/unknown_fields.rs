@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, sync::LazyLock};
 
 use serde_json::{Value, json};
 
-use crate::{Problem, Reason, base::text::some_of};
+use crate::{
+    Problem, Reason,
+    base::text::{closest, some_of},
+};
 
 /// The fields that this version of Unmoor does not support. The CRDs preserve such fields, so that Unmoor can report
 /// them. Otherwise the API server would drop them silently.
@@ -33,18 +36,15 @@ pub(crate) fn refuse_unknown_fields<'a, 'b>(
 
 /// The known field at `path` in the kind's schema that `name` is probably a misspelling of.
 fn closest_field(kind: &str, path: &str, name: &str) -> Option<&'static str> {
-    const MAX_NAME_BYTES: usize = 64;
     static CRDS: LazyLock<[Value; 5]> = LazyLock::new(|| super::crds().map(|crd| json!(crd)));
 
-    let crd = CRDS.iter().find(|crd| crd["spec"]["names"]["kind"] == kind).filter(|_| name.len() <= MAX_NAME_BYTES)?;
+    let crd = CRDS.iter().find(|crd| crd["spec"]["names"]["kind"] == kind)?;
     let mut schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     for field in path.split('.') {
         schema = &schema["properties"][field.split('[').next()?];
         schema = schema.get("items").unwrap_or(schema);
     }
-    let distance = |known: &str| strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase());
-    let closest = schema["properties"].as_object()?.keys().min_by_key(|known| distance(known))?;
-    (distance(closest) <= name.len() / 3).then_some(closest)
+    closest(name, schema["properties"].as_object()?.keys().map(String::as_str))
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use crate::{
     base::{data::including, ids::digest, text::some_of},
     cluster::lookup::Registration,
     deletion::{
-        app_tree::{AppTree, Awaited, Deleter, Node},
+        app_tree::{AppTree, Awaited, DeletingNode, Node},
         plan::{Cascade, Loss},
     },
 };
@@ -103,9 +103,9 @@ impl Plan {
 }
 
 impl ApplicationSet {
-    /// Returns the ApplicationSet as it will be with `result` in its status, and the [`Deleter`] for the deletions that
+    /// Returns the ApplicationSet as it will be with `result` in its status, and the [`DeletingNode`] for the deletions that
     /// follow from that result.
-    pub fn with_result(&self, result: SetResult) -> (Self, Deleter) {
+    pub fn with_result(&self, result: SetResult) -> (Self, DeletingNode) {
         let (node, generation, commits) =
             (Node::Set(self.reference()), self.metadata.generation, result.commits.clone());
         let mut status = self.status.clone().unwrap_or_default();
@@ -115,7 +115,7 @@ impl ApplicationSet {
         (status.observed_generation, status.result) = (generation, Some(result));
         (
             Self { status: Some(status), ..self.clone() },
-            Deleter { node, generation, commits, is_pinned: false, clusters: Vec::new() },
+            DeletingNode { node, generation, commits, is_pinned: false, clusters: Vec::new() },
         )
     }
 

@@ -10,13 +10,16 @@ use serde_json::{Map, Value, json};
 use super::{Facts, MAX_RESULTS, Need, failed, parameters::Parameters, template::Templates, too_many};
 use crate::{
     api::{IN_CLUSTER, SECRET_TYPE_LABEL},
-    base::text::normalized,
+    base::text::{did_you_mean, normalized},
     cluster::lookup::Registration,
     render::manifest::parse_one,
 };
 
 /// As in Argo CD, a matrix or merge may contain another one, but they cannot be nested any deeper.
 const MAX_NESTING: usize = 2;
+
+/// The names of the supported generators.
+pub const GENERATOR_KINDS: [&str; 5] = ["list", "clusters", "git", "matrix", "merge"];
 
 pub(super) type Results = Result<Vec<Parameters>, Need>;
 
@@ -61,9 +64,10 @@ fn is_blank(value: &Value) -> bool {
 
 /// Parses a label selector. Unknown fields are errors, because a misspelt field would otherwise select everything.
 fn selector(fields: &Value) -> Result<Selector, Need> {
-    let is_unknown = |name: &&String| !["matchLabels", "matchExpressions"].contains(&name.as_str());
+    const FIELDS: [&str; 2] = ["matchLabels", "matchExpressions"];
+    let is_unknown = |name: &&String| !FIELDS.contains(&name.as_str());
     if let Some(name) = fields.as_object().and_then(|it| it.keys().find(is_unknown)) {
-        return Err(failed(format!("selector: unknown field `{name}`")));
+        return Err(failed(format!("selector: unknown field `{name}`{}", did_you_mean(name, FIELDS))));
     }
     read::<Option<LabelSelector>>("selector", fields)?
         .unwrap_or_default()
@@ -125,7 +129,7 @@ impl Generators<'_> {
             }
             "matrix" => self.matrix(read(kind, &fields)?, outer, depth + 1),
             "merge" => self.merge(read(kind, &fields)?, outer, depth + 1),
-            _ => Err(failed(format!("the generator {kind} is not supported"))),
+            _ => Err(failed(format!("the generator {kind} is not supported{}", did_you_mean(kind, GENERATOR_KINDS)))),
         }?;
         if results.len() > MAX_RESULTS {
             return Err(too_many());

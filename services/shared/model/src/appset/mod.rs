@@ -31,6 +31,7 @@ use crate::{
 
 pub use deletions::{APPROVED_ANNOTATION, Approvals};
 pub use finalizer::SetFinalizeStep;
+pub use generators::GENERATOR_KINDS;
 pub use git::DoubleStar;
 pub use plan::{Fate, Plan, updated};
 

@@ -116,12 +116,16 @@ fn a_deleted_cluster_needs_no_approval_and_an_empty_result_does() {
         let gone =
             Answers { clusters: [(Selector::Name("edge".into()), Lookup::NotFound)].into(), ..Answers::default() };
         plan.guard_deletions(set, &tree, &tree.awaited(&deleter, &gone).unwrap());
-        plan.fates.values().map(|(fate, _)| format!("{fate:?}")[..4].to_owned()).collect::<Vec<_>>().join(" ")
+        plan.fates
+            .values()
+            .map(|(fate, _)| format!("{fate:?}").chars().take_while(char::is_ascii_alphabetic).collect::<String>())
+            .collect::<Vec<_>>()
+            .join(" ")
     };
-    assert_eq!(fates(&set, &[("a", "prod"), ("b", "test"), ("c", "prod")]), "Keep Held Crea");
-    assert_eq!(fates(&set, &[("a", "prod"), ("b", "test")]), "Keep Dele");
-    assert_eq!(fates(&set, &[]), "Vani Vani");
-    assert_eq!(fates(&set, &[("b", "test")]), "Vani Held");
+    assert_eq!(fates(&set, &[("a", "prod"), ("b", "test"), ("c", "prod")]), "Keep Held Create");
+    assert_eq!(fates(&set, &[("a", "prod"), ("b", "test")]), "Keep Delete");
+    assert_eq!(fates(&set, &[]), "DeleteWithoutTeardown DeleteWithoutTeardown");
+    assert_eq!(fates(&set, &[("b", "test")]), "DeleteWithoutTeardown Held");
     let mut renamed = set.clone();
     renamed.spec.template["metadata"]["name"] = json!("new-{{name}}");
     renamed.spec.template["spec"]["misspelt"] = json!(true);

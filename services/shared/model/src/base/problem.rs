@@ -3,7 +3,18 @@
 use std::fmt;
 
 /// The category of a [`Problem`]. Clients match on the variants' names, so the names must not change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
 pub enum Reason {
     InvalidSpec,
     InvalidDestination,
@@ -152,5 +163,18 @@ pub enum Interrupt {
 impl Interrupt {
     pub fn stale(what_changed: impl Into<String>) -> Self {
         Self::Stale(what_changed.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantNames;
+
+    #[test]
+    fn the_manual_explains_every_reason() {
+        let page = include_str!("../../../../../docs/reference/reasons.md");
+        let missing: Vec<_> =
+            super::Reason::VARIANTS.iter().filter(|name| !page.contains(&format!("`{name}`"))).collect();
+        assert!(missing.is_empty(), "{missing:?}");
     }
 }

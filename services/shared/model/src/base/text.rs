@@ -18,6 +18,19 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Returns the name in `known` that `name` is probably a misspelling of.
+pub fn closest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const MAX_NAME_BYTES: usize = 64;
+    let name = (name.len() <= MAX_NAME_BYTES).then(|| name.to_lowercase())?;
+    let distance = |known: &str| strsim::damerau_levenshtein(&known.to_lowercase(), &name);
+    known.into_iter().min_by_key(|known| distance(known)).filter(|known| distance(known) <= name.len() / 3)
+}
+
+/// Writes a clause that suggests the right spelling of `name`. It is empty if nothing in `known` is close.
+pub fn did_you_mean<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    closest(name, known).map(|known| format!("; did you mean {known}?")).unwrap_or_default()
+}
+
 /// Cuts `text` to at most `limit` bytes. If anything was cut, an ellipsis is added.
 pub fn clipped(text: &str, limit: usize) -> String {
     if text.len() <= limit { text.to_owned() } else { format!("{}…", &text[..text.floor_char_boundary(limit)]) }

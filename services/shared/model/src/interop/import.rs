@@ -12,6 +12,7 @@ use crate::{
         API_VERSION, Application, ApplicationSet, IN_CLUSTER_SERVER, Project, SECRET_FOR_ANNOTATION, SECRET_TYPE_LABEL,
         SyncPolicy,
     },
+    appset::GENERATOR_KINDS,
     base::{
         json::{items, text},
         pattern::Pattern,
@@ -132,7 +133,7 @@ fn generators(all: &Value, path: &str, lost: &mut Vec<String>) {
                 "matrix" | "merge" => {
                     generators(&fields["generators"], &format!("{path}[{index}].{kind}.generators"), lost)
                 }
-                "list" | "clusters" | "git" | "selector" if fields["flatList"] != true => {}
+                kind if (kind == "selector" || GENERATOR_KINDS.contains(&kind)) && fields["flatList"] != true => {}
                 _ => lost.push(format!("{path}[{index}].{kind} has no equivalent, so Unmoor refuses the spec")),
             }
         }

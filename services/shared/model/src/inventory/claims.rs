@@ -30,7 +30,9 @@ impl InventorySpec {
             let owner = match difference {
                 Difference::Theirs(owner) => Some(owner.clone()),
                 Difference::Blocked(_) if recorded.contains(key) => None,
-                Difference::Blocked(_) => owners.remove(key).or(Some("an owner that is not known yet".to_owned())),
+                Difference::Blocked(_) => owners
+                    .remove(key)
+                    .or(Some("an unknown owner (the object cannot be read or applied yet)".to_owned())),
                 // The object has this Application's marks but no entry, because a hand-over stopped between its two
                 // writes.
                 Difference::Outdated(Existing { uid, resource_version: None, origin, epoch })

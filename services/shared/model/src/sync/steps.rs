@@ -6,10 +6,10 @@
 use jiff::Timestamp;
 
 use crate::{
-    Problem, Reason,
-    api::{Hook, Operation, Phase, Progress, SyncPolicy, Wave},
+    ObjectKey, Problem, Reason,
+    api::{Health, HealthState, Hook, Operation, Phase, Progress, SyncPolicy, Wave},
     inventory::Change,
-    render::manifest::Render,
+    render::manifest::{Manifest, Render},
 };
 
 /// What the reconciler must do next.
@@ -34,6 +34,26 @@ pub enum Halt {
     Wait(Problem),
     /// The attempt has failed.
     Fail(Problem),
+}
+
+/// The objects whose health a wave waits for. `is_synced` says whether this sync is responsible for an object.
+pub fn awaited_in(render: &Render, wave: Wave, is_synced: impl Fn(&ObjectKey) -> bool) -> Vec<&Manifest> {
+    let in_wave = render.manifests.iter().filter(|manifest| manifest.wave == wave && manifest.is_awaited);
+    in_wave.filter(|manifest| !manifest.key.is_container() && is_synced(&manifest.key)).collect()
+}
+
+/// Decides from the combined health of a wave's objects whether the sync continues, waits or fails.
+pub fn wave_outcome(wave: Wave, health: &Health) -> Result<(), Halt> {
+    let (number, message) = (wave.number, &health.message);
+    match health.status {
+        HealthState::Healthy => Ok(()),
+        HealthState::Degraded => {
+            Err(Halt::Fail(Reason::Degraded.because(format!("wave {number} is degraded: {message}"))))
+        }
+        _ => {
+            Err(Halt::Wait(Reason::Syncing.because(format!("waiting for wave {number} to become healthy: {message}"))))
+        }
+    }
 }
 
 /// The step that [`SyncRun::next`] returned last.
@@ -258,5 +278,16 @@ mod tests {
     #[test]
     fn repairs_know_no_waves_and_run_no_hooks() {
         assert_eq!(play(None, &[Phase::PreSync], "", Halt::Wait), ("apply(ab)".into(), None));
+    }
+
+    #[test]
+    fn only_a_healthy_wave_continues_and_only_a_degraded_one_fails() {
+        use HealthState::*;
+        let outcome = |state: HealthState| wave_outcome(Wave::default(), &state.because(""));
+        assert!(outcome(Healthy).is_ok());
+        assert!(matches!(outcome(Degraded), Err(Halt::Fail(_))));
+        for state in [Suspended, Progressing, Missing, Unknown] {
+            assert!(matches!(outcome(state), Err(Halt::Wait(_))), "{state}");
+        }
     }
 }

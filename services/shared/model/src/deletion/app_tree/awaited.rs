@@ -20,7 +20,7 @@ const MAX_NAMED: usize = 200;
 
 /// An Application or ApplicationSet that is about to delete something.
 #[derive(Clone, Debug)]
-pub struct Deleter {
+pub struct DeletingNode {
     pub node: Node,
     /// The generation of the spec that the node has rendered.
     pub generation: Option<i64>,
@@ -159,8 +159,8 @@ enum Written {
 impl AppTree {
     /// Returns the nodes that `deleter` must wait for, or the questions that the caller must answer first. The tree
     /// must contain the deleter's intents, stored or assumed.
-    pub fn awaited(&self, deleter: &Deleter, answers: &Answers) -> Result<Awaited, BTreeSet<Question>> {
-        let gate = Gate {
+    pub fn awaited(&self, deleter: &DeletingNode, answers: &Answers) -> Result<Awaited, BTreeSet<Question>> {
+        let check = ProgressCheck {
             tree: self,
             deleter,
             scope: Scope::of(self, deleter),
@@ -168,9 +168,9 @@ impl AppTree {
             pruned_dead: self.pruned_dead_clusters(),
         };
         let (mut awaited, mut questions) = (Awaited::default(), BTreeSet::new());
-        let may_want = |node: &Node| !self.is_removed(node) && self.may_claim(node) && gate.scope.covers(self, node);
+        let may_want = |node: &Node| !self.is_removed(node) && self.may_claim(node) && check.scope.covers(self, node);
         for node in self.nodes().filter(|node| *node == deleter.node || may_want(node)) {
-            match gate.progress(&node) {
+            match check.progress(&node) {
                 Ok(Progress::Rendered) => self.add_pending_children(&node, &mut awaited),
                 Ok(Progress::Unconcerned) => {}
                 Ok(progress) => {
@@ -259,15 +259,15 @@ impl AppTree {
 }
 
 /// Checks the progress of each node on behalf of one deleter.
-struct Gate<'a> {
+struct ProgressCheck<'a> {
     tree: &'a AppTree,
-    deleter: &'a Deleter,
+    deleter: &'a DeletingNode,
     scope: Scope<'a>,
     answers: &'a Answers,
     pruned_dead: BTreeSet<&'a str>,
 }
 
-impl Gate<'_> {
+impl ProgressCheck<'_> {
     fn progress(&self, node: &Node) -> Result<Progress, Question> {
         if *node == self.deleter.node {
             return self.own_progress();
@@ -283,7 +283,7 @@ impl Gate<'_> {
     /// The deleter must be up to date too. The other nodes are compared with the newest commit, and that commit may
     /// have given the object back to the deleter.
     fn own_progress(&self) -> Result<Progress, Question> {
-        let Deleter { node, generation, commits, is_pinned, .. } = self.deleter;
+        let DeletingNode { node, generation, commits, is_pinned, .. } = self.deleter;
         if self.tree.generation(node) != *generation {
             return Ok(Progress::Behind);
         }

@@ -25,7 +25,7 @@ use std::{
     sync::Arc,
 };
 
-pub use awaited::{Answers, Awaited, Deleter, Head, Question, Revision, Span};
+pub use awaited::{Answers, Awaited, DeletingNode, Head, Question, Revision, Span};
 pub use hand_over::{Claimant, HandOver};
 pub use readers::Suspects;
 

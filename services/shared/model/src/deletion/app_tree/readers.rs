@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{AppTree, Deleter, Node, Revision};
+use super::{AppTree, DeletingNode, Node, Revision};
 use crate::{
     ClusterId,
     api::{Commit, LastSync, Milestones, REVISION_SEPARATOR, Stored, commits},
@@ -44,7 +44,7 @@ pub(super) struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn of(tree: &'a AppTree, deleter: &'a Deleter) -> Self {
+    pub fn of(tree: &'a AppTree, deleter: &'a DeletingNode) -> Self {
         let (last, has_new_spec) = tree.base_of(&deleter.node);
         let mut parents = tree.path_to_root(&deleter.node);
         parents.truncate(if has_new_spec { parents.len() } else { 1 });
@@ -82,8 +82,9 @@ impl<'a> Scope<'a> {
                     } else if self.has_base_for(&commit)
                         && !self.bases.iter().chain(&self.commits).any(|it| *it == commit)
                     {
-                        // A removed Application may have synced the very commit that removes it. So its last sync is
-                        // used only in addition to a base from its parents, and never as the only base.
+                        // The last commit that a removed Application synced may be the one that removes it. Comparing
+                        // from there would show no change. So that commit is added only if a parent already gives a
+                        // commit to compare from.
                         self.since = self.since.min(Some(at.0));
                         self.bases.push(commit);
                     }
@@ -196,7 +197,7 @@ impl AppTree {
     }
 
     /// Returns where to look for the commits that caused a deletion.
-    pub fn suspects(&self, deleter: &Deleter) -> Vec<Suspects> {
+    pub fn suspects(&self, deleter: &DeletingNode) -> Vec<Suspects> {
         let scope = Scope::of(self, deleter);
         let nodes = || scope.parents.iter().copied().chain(self.removed_below(&deleter.node));
         let mut found = Vec::<Suspects>::new();
@@ -226,7 +227,7 @@ impl AppTree {
     }
 
     /// Returns the revision of each commit that the deleter has rendered.
-    pub fn revisions_read_by(&self, deleter: &Deleter) -> Vec<Revision> {
+    pub fn revisions_read_by(&self, deleter: &DeletingNode) -> Vec<Revision> {
         deleter.commits.iter().map(|read| self.revision(&deleter.node, &read.repo_url, &read.revision)).collect()
     }
 

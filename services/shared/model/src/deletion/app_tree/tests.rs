@@ -79,7 +79,7 @@ impl Hub {
     /// Returns the nodes that a prune of `shop` waits for, if `shop` has rendered `commit`.
     fn awaited_at(&self, commit: &str) -> Vec<String> {
         let commits = vec![Commit::new(URL, "HEAD", commit)];
-        let deleter = Deleter {
+        let deleter = DeletingNode {
             node: node("shop"),
             generation: Some(1),
             commits,

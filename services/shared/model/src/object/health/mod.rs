@@ -131,7 +131,7 @@ fn autoscaler(object: &Value) -> Health {
         {
             healthy()
         }
-        None => Progressing.because("it has not scaled yet"),
+        None => Progressing.because("the autoscaler has not reported the condition AbleToScale yet"),
     }
 }
 
