@@ -60,7 +60,7 @@ lint:
 	$(TOOLS)/actionlint .github/workflows/ci.yaml
 	$(TOOLS)/buf lint proto
 	$(TOOLS)/buf format --diff --exit-code proto
-	$(TOOLS)/shellcheck .ci/run deploy/*.sh
+	$(TOOLS)/shellcheck .ci/run deploy/*.sh deploy/chart/*.sh
 	$(TOOLS)/promtool check rules deploy/chart/alerts.yaml
 	$(TOOLS)/promtool test rules deploy/alerts.test.yaml
 	$(TOOLS)/ruff check --no-cache --line-length 120 $(PYTHON)

@@ -54,6 +54,7 @@ pruner:
 watcher:
   namespace:
     - {apiGroups: [unmoor.dev], resources: [inventories], verbs: [list, watch]}
+    - {apiGroups: [""], resources: [configmaps], resourceNames: [argocd-cm], verbs: [list, watch]}
   destination:
     - {apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch]}
 

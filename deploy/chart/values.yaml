@@ -36,6 +36,11 @@ unstick:
 platformObjects: []
 # How much disk the reconciler's copies of repositories may take.
 cacheLimit: 10Gi
+# Health scripts from a Git repository. Set the revision to a full commit hash to get Argo CD's whole library.
+healthScripts:
+  repoURL: https://github.com/argoproj/argo-cd.git
+  revision: ""
+  path: resource_customizations
 # More flags and variables for every service.
 extraArgs: []
 extraEnv: []

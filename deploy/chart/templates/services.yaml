@@ -2,6 +2,8 @@
 {{- $natsHasTls := or $runsNats .Values.nats.existingSecret }}
 {{- range $name, $service := .Values.services }}
 {{- $labels := include "unmoor.labels" $name }}
+{{- $scripts := $.Values.healthScripts | default dict }}
+{{- $hasScripts := and $scripts.revision (has $name (list "reconciler" "watcher")) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -27,6 +29,26 @@ spec:
       {{- range $field, $value := pick $service "nodeSelector" "tolerations" "affinity" }}
       {{ $field }}: {{ toJson $value }}
       {{- end }}
+      {{- if $hasScripts }}
+      initContainers:
+        - name: fetch-health-scripts
+          image: {{ include "unmoor.image" $ }}
+          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          command: [sh, -c, {{ $.Files.Get "fetch-health-scripts.sh" | toJson }}]
+          env:
+            - {name: HOME, value: /scratch}
+            - {name: TARGET, value: /scratch/health-scripts}
+            - {name: REPOSITORY, value: {{ quote $scripts.repoURL }}}
+            - {name: REVISION, value: {{ quote $scripts.revision }}}
+            - {name: FOLDER, value: {{ quote $scripts.path }}}
+            {{- range concat $.Values.extraEnv ($service.extraEnv | default list) }}
+            - {{ toJson . }}
+            {{- end }}
+          resources: {{ toJson $service.resources }}
+          securityContext: {{ include "unmoor.containerSecurity" . }}
+          volumeMounts:
+            - {name: scratch, mountPath: /scratch}
+      {{- end }}
       containers:
         - name: {{ $name }}
           image: {{ include "unmoor.image" $ }}
@@ -44,6 +66,9 @@ spec:
             - --log-format=json
             {{- if $natsHasTls }}
             - --nats-tls-dir=/etc/unmoor/nats
+            {{- end }}
+            {{- if $hasScripts }}
+            - {{ printf "--health-scripts=/scratch/health-scripts/%s" $scripts.path | quote }}
             {{- end }}
             {{- if $.Values.readOnly }}
             - --read-only

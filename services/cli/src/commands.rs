@@ -2,7 +2,7 @@
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::{app, appset, cluster, demo, events, hub, import, leftovers, secrets, serve, ui, why};
+use crate::{app, appset, cluster, demo, events, health, hub, import, leftovers, secrets, serve, ui, why};
 
 /// Unmoor deploys applications from Git to a fleet of Kubernetes clusters. Its deletions finish, it deletes only its
 /// own objects, and it remembers what it could not delete.
@@ -35,6 +35,8 @@ pub enum Command {
     Events(events::EventsArgs),
     /// Explain why a deletion is stuck, and print a command that would finish it
     Why(why::WhyArgs),
+    /// Judge the health of the objects in a file, without a cluster
+    Health(health::HealthArgs),
     /// Convert Argo CD's resources to Unmoor's, or take over its running Applications
     Import(import::ImportArgs),
     /// Remove Unmoor's finalizers from its resources on the hub, before you uninstall it. Deletes no workloads

@@ -7,6 +7,7 @@ mod commands;
 mod demo;
 mod events;
 mod flags;
+mod health;
 mod hub;
 mod import;
 mod leftovers;
@@ -50,6 +51,7 @@ async fn run() -> ExitCode {
         Command::Leftovers(args) => leftovers::run(args).await,
         Command::Events(args) => events::run(args).await,
         Command::Completions { shell } => commands::print_completions(shell),
+        Command::Health(args) => health::run(&args),
         Command::Why(args) => why::run(args).await,
     };
     let Some(error) = result.err().filter(|error| !output::is_closed_pipe(error)) else { return ExitCode::SUCCESS };

@@ -30,6 +30,7 @@ mod triggers;
 use std::{sync::Arc, time::Duration};
 
 use tonic::service::RoutesBuilder;
+use unmoor_health::Scripts;
 use unmoor_model::AppRef;
 use unmoor_proto::v1::{
     application_service_server::ApplicationServiceServer, application_set_service_server::ApplicationSetServiceServer,
@@ -37,7 +38,6 @@ use unmoor_proto::v1::{
 use unmoor_render::{CacheOptions, Disk, Programs};
 use unmoor_runtime::Runtime;
 
-pub use crate::argocd::Unstick;
 use crate::{
     api::{
         Api, Grpc,
@@ -54,6 +54,8 @@ use crate::{
     triggers::Triggers,
 };
 
+pub use crate::argocd::Unstick;
+
 /// The reconciler's startup options.
 pub struct Options {
     /// How often each repository is asked for new commits.
@@ -62,13 +64,15 @@ pub struct Options {
     pub cache: CacheOptions,
     pub webhook_secret: Option<String>,
     pub unstick: Unstick,
+    /// The health scripts from the directory.
+    pub health_scripts: Scripts,
 }
 
 /// Starts the controllers once the caches are filled, and adds the reconciler's services to `routes`.
 pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: Options) -> anyhow::Result<()> {
     let disk = Disk::open(options.cache)?;
     unmoor_kube::check_crds(&runtime.hub).await?;
-    let caches = Triggers::new(runtime, disk, options.programs);
+    let caches = Triggers::new(runtime, disk, options.programs, options.health_scripts);
     caches.start(options.poll).await;
     let Parts { application_controller, set_controller, api } = Parts::new(runtime, &caches);
 
@@ -122,6 +126,7 @@ impl Parts {
             set_queue: caches.set_queue.clone(),
         });
         let engine = Arc::new(SyncEngine {
+            health_scripts: caches.health_scripts.clone(),
             runtime: runtime.clone(),
             applications: caches.applications.clone(),
             sets: caches.sets.clone(),

@@ -14,6 +14,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use tonic::service::RoutesBuilder;
+use unmoor_health::{LiveScripts, Scripts};
 use unmoor_kube::Store;
 use unmoor_model::{
     ClusterId,
@@ -28,6 +29,7 @@ struct Watcher {
     runtime: Arc<Runtime>,
     inventories: Store<Inventory>,
     fleet: Fleet,
+    health_scripts: Arc<LiveScripts>,
     clusters: Mutex<HashMap<ClusterId, Watches>>,
     tree_caches: Mutex<HashMap<ClusterRef, Arc<TreeCache>>>,
     queue: Arc<Queue<ClusterId>>,
@@ -36,7 +38,7 @@ struct Watcher {
 }
 
 /// Starts the watcher's background tasks, and adds its gRPC service to `routes`.
-pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder) {
+pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, health_scripts: Scripts) {
     let queue = Queue::new();
     let for_fleet = queue.clone();
     let watcher = Arc::new_cyclic(|this| Watcher {
@@ -50,6 +52,11 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder) {
             let identities = changes.iter().filter_map(|(selector, lookup)| selector.identity(lookup));
             identities.for_each(|identity| for_fleet.add(identity.clone()));
         }),
+        health_scripts: LiveScripts::new(
+            runtime,
+            health_scripts,
+            unmoor_runtime::weak_callback(this, Watcher::health_scripts_changed),
+        ),
         clusters: Mutex::default(),
         tree_caches: Mutex::default(),
         queue: queue.clone(),
@@ -60,7 +67,7 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder) {
     runtime.spawn_with("the cleanup of tree caches", &watcher, |watcher| async move {
         watcher.drop_idle_tree_caches().await
     });
-    watcher.inventories.ready().await;
+    tokio::join!(watcher.inventories.ready(), watcher.health_scripts.start(runtime));
     let span = |_: &ClusterId| tracing::Span::none();
     runtime.spawn("the watcher's work queue", queue.run(&watcher, span, Watcher::reconcile));
     runtime.on_shard_change(&watcher, |watcher| {

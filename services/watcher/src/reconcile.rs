@@ -7,6 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
+use unmoor_health::{Script, Scripts};
 use unmoor_kube::{Change, Target, WatchEvent, watch_kind_in};
 use unmoor_model::{
     ClusterId, GroupKind, ObjectKey,
@@ -31,6 +32,8 @@ pub struct Watch {
     served: Served,
     /// The watched namespaces. Empty means the whole cluster.
     namespaces: Vec<String>,
+    /// The script that the health in `view` was judged with.
+    script: Option<Arc<Script>>,
     pub view: Arc<Mutex<View>>,
     _task: AbortOnDropHandle<()>,
 }
@@ -67,6 +70,12 @@ impl Watcher {
         }
     }
 
+    /// The watcher keeps each object's health and not the object, so a kind whose script has changed is listed again.
+    pub(crate) fn health_scripts_changed(&self, (): ()) {
+        self.tree_caches.lock().clear();
+        self.inventories.all().iter().for_each(|inventory| self.queue.add(inventory.spec.cluster.identity.clone()));
+    }
+
     pub(crate) async fn reconcile(self: Arc<Self>, identity: ClusterId) -> Action {
         let inventories = self.inventories.on_cluster(&identity);
         let cluster = inventories.first().map(|inventory| inventory.spec.cluster.clone());
@@ -93,15 +102,20 @@ impl Watcher {
         let catalog = if is_settled { target.catalog().await } else { target.current_catalog().await };
         let Ok(catalog) = catalog else { return Action::RetryWithBackoff(REREAD) };
 
+        let scripts = self.health_scripts.current();
         let mut clusters = self.clusters.lock();
         let running = clusters.remove(&identity).filter(|watches| Arc::ptr_eq(&watches.target, &target));
         let mut running = running.map(|watches| watches.kinds).unwrap_or_default();
         let mut watches = Watches { target, kinds: HashMap::new() };
         for served in kinds.iter().filter_map(|kind| catalog.preferred(kind)) {
             let namespaces = namespaces_to_watch(&watches.target, served, &inventories);
+            let watch = running.remove(&served.kind).filter(|watch| {
+                watch.served == *served
+                    && watch.namespaces == namespaces
+                    && watch.script.as_ref() == scripts.for_kind(&served.kind)
+            });
             let watch =
-                running.remove(&served.kind).filter(|watch| watch.served == *served && watch.namespaces == namespaces);
-            let watch = watch.unwrap_or_else(|| self.watch(&cluster, &watches.target, served, namespaces));
+                watch.unwrap_or_else(|| self.watch(&cluster, &watches.target, served, namespaces, scripts.clone()));
             watches.kinds.insert(served.kind.clone(), watch);
         }
         let next = if is_sound(&watches) { Action::RequeueAfter(REREAD) } else { Action::RetryWithBackoff(REREAD) };
@@ -115,7 +129,9 @@ impl Watcher {
         target: &Target,
         served: &Served,
         namespaces: Vec<String>,
+        scripts: Scripts,
     ) -> Watch {
+        let script = scripts.for_kind(&served.kind).cloned();
         let view = Arc::new(Mutex::new(View::default()));
         let watcher = self.clone();
         let cluster = cluster.clone();
@@ -126,9 +142,16 @@ impl Watcher {
         let task = tokio::spawn(async move {
             let selector = format!("{INSTALLATION_LABEL}={}", watcher.runtime.hub.installation);
             let see = |seen| watcher.see(&cluster, &kind.kind, &mut seen_so_far.lock(), seen);
-            watch_kind_in(&api, &kind, (&scope, &selector), |object| ObjectSummary::of(&kind.kind, object), see).await;
+            watch_kind_in(
+                &api,
+                &kind,
+                (&scope, &selector),
+                |object| ObjectSummary::of(&kind.kind, object, &scripts),
+                see,
+            )
+            .await;
         });
-        Watch { served: served.clone(), namespaces, view, _task: AbortOnDropHandle::new(task) }
+        Watch { served: served.clone(), namespaces, script, view, _task: AbortOnDropHandle::new(task) }
     }
 
     /// Updates the view with one watch event, and publishes an event if the reconciler should look at the object.

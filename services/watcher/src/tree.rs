@@ -89,7 +89,7 @@ impl Watcher {
         let view = if unmoor_model::object::health::has_state(&served.kind) { View::Whole } else { View::Metadata };
         let object = tree_cache.target.read(&key, view).await.known().map_err(unreadable)?;
         let object = object
-            .and_then(|object| Summary::of(&served, &object))
+            .and_then(|object| Summary::of(&served, &object, &tree_cache.health_scripts))
             .ok_or_else(|| Reason::NotFound.because(format!("{key} does not exist")))?;
         let owner_graph = tree_cache.owner_graph.borrow();
         let mut reply = TraceObjectResponse::default();

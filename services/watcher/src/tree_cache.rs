@@ -6,6 +6,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
+use unmoor_health::Scripts;
 use unmoor_kube::{Target, WatchEvent, watch_kind_in};
 use unmoor_model::{
     GroupKind, Problem,
@@ -69,6 +70,7 @@ pub struct TreeCache {
     pub target: Arc<Target>,
     /// The watched namespaces. Empty means the whole cluster.
     namespaces: Vec<String>,
+    pub health_scripts: Scripts,
     pub owner_graph: watch::Sender<OwnerGraph>,
     watches: tokio::sync::Mutex<HashMap<GroupKind, (Served, AbortOnDropHandle<()>)>>,
     asked: Mutex<Instant>,
@@ -97,6 +99,7 @@ impl Watcher {
             let new = || TreeCache {
                 target,
                 namespaces,
+                health_scripts: self.health_scripts.current(),
                 owner_graph: watch::Sender::default(),
                 watches: Default::default(),
                 asked: Instant::now().into(),
@@ -163,10 +166,18 @@ impl TreeCache {
         let target = self.target.clone();
         let namespaces = self.namespaces.clone();
         let owner_graph = self.owner_graph.clone();
+        let scripts = self.health_scripts.clone();
         owner_graph.send_modify(|owner_graph| owner_graph.unlist(&served.kind, None));
         AbortOnDropHandle::new(tokio::spawn(async move {
             let see = |seen| owner_graph.send_modify(|owner_graph| owner_graph.see(&served.kind, seen));
-            watch_kind_in(&target.api, &served, (&namespaces, ""), |object| Summary::of(&served, object), see).await;
+            watch_kind_in(
+                &target.api,
+                &served,
+                (&namespaces, ""),
+                |object| Summary::of(&served, object, &scripts),
+                see,
+            )
+            .await;
         }))
     }
 }

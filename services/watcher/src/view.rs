@@ -8,7 +8,11 @@ use unmoor_model::{
     api::Health,
     base::ids::digest,
     deletion::plan::plain_at_epoch,
-    object::{health::has_state, marks::Owner, metadata::Live},
+    object::{
+        health::{HealthCheck, has_state},
+        marks::Owner,
+        metadata::Live,
+    },
 };
 
 /// The parts of an object that the watcher keeps in memory.
@@ -35,7 +39,7 @@ impl ObjectSummary {
         (&self.fields, &self.health, &self.edition)
     }
 
-    pub fn of(kind: &GroupKind, object: &Value) -> Option<Self> {
+    pub fn of(kind: &GroupKind, object: &Value, check: &dyn HealthCheck) -> Option<Self> {
         let live = Live::of(object)?;
         let metadata = &object["metadata"];
         let key = kind.named(&live.namespace, &live.name);
@@ -49,7 +53,7 @@ impl ObjectSummary {
             plain_at_epoch: plain_at_epoch(&key, &live),
             application: owner.map(|owner| owner.application),
             resource_version: live.resource_version,
-            health: Health::of(kind, object),
+            health: check.health(kind, object),
             edition: digest(&edition.map(Value::to_string).each_ref().map(String::as_str), 8),
             fields: live.fields,
             uid: live.uid,

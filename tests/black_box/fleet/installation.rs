@@ -120,7 +120,7 @@ async fn life_of_a_release(site: &Site, kubelet: &Kubelet) {
 }
 
 async fn every_option_is_accepted(site: &Site) {
-    let options = json!({"hubIsDestination": true, "readOnly": true, "argocdNamespaces": ["default"], "unstick": {"namespaces": ["*"], "reportOnly": true}, "installationId": "a", "nats": {"urlSecret": "n"},
+    let options = json!({"hubIsDestination": true, "readOnly": true, "argocdNamespaces": ["default"], "unstick": {"namespaces": ["*"], "reportOnly": true}, "installationId": "a", "healthScripts": {"revision": "a".repeat(40)}, "nats": {"urlSecret": "n"},
         "register": {"clusterApi": ["*"], "argocd": ["default"]}, "networkPolicy": {"apiFrom": [{"podSelector": {}}]},
         "services": {"pruner": {"tolerations": [{"operator": "Exists"}], "extraEnv": [{"name": "A", "value": "b"}]}}});
     let rendered = succeeds(site, &format!("template unmoor {CHART}"), Some(&options)).await;
@@ -167,4 +167,46 @@ async fn a_chart_with_our_resources_as_hooks_and_argo_cds_finalizer_upgrades_wit
         workloads.insert(site.edge.uid("cm/a").await);
     }
     assert_eq!((applications.len(), workloads.len()), (3, 1));
+}
+
+#[tokio::test]
+async fn the_chart_fetches_the_health_scripts_of_the_pinned_commit() {
+    let site = Site::start().await;
+    let script = "resource_customizations/example.com/Widget/health.lua";
+    site.git.write(script, "return {status = 'Suspended'}").unwrap();
+    site.git.write("large/other.txt", "unused").unwrap();
+    let pinned = site.git.commit().unwrap();
+    site.git.write(script, "return {status = 'Degraded'}").unwrap();
+    site.git.commit().unwrap();
+
+    let values = json!({"healthScripts": {"repoURL": site.git.url(), "revision": pinned}});
+    let rendered =
+        succeeds(&site, &format!("template unmoor {CHART} --show-only templates/services.yaml"), Some(&values)).await;
+    let rendered = rendered.replace("/scratch", &site.services.files.path.display().to_string());
+    let objects = unmoor_model::render::manifest::parse_all("services.yaml", rendered.as_bytes()).unwrap();
+    let pods: Vec<_> = objects
+        .iter()
+        .map(|object| &object["spec"]["template"]["spec"])
+        .filter(|pod| pod["initContainers"].is_array())
+        .collect();
+    assert_eq!(Vec::from_iter(pods.iter().map(|pod| text(&pod["containers"][0]["name"]))), ["reconciler", "watcher"]);
+
+    // The second run finds the first one's files, as a restarted init container does.
+    for pod in pods {
+        let words = |list: &Value| Vec::from_iter(list.as_array().unwrap().iter().map(|word| text(word).to_owned()));
+        let (fetch, variables) = (words(&pod["initContainers"][0]["command"]), &pod["initContainers"][0]["env"]);
+        let mut command = Command::new(&fetch[0]);
+        command.args(&fetch[1..]).envs(
+            variables.as_array().unwrap().iter().map(|variable| (text(&variable["name"]), text(&variable["value"]))),
+        );
+        let fetched = run(command, "").await;
+        assert!(fetched.succeeded, "{}", fetched.errors);
+
+        let mut command = Command::new(program());
+        command
+            .args(["health", "-"])
+            .args(words(&pod["containers"][0]["args"]).iter().filter(|arg| arg.starts_with("--health-scripts")));
+        assert_eq!(run(command, &widget("example.com", "w").to_string()).await.output.trim_end(), "Suspended");
+    }
+    assert!(!site.services.files.path.join("health-scripts/large").exists());
 }

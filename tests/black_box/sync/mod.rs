@@ -4,6 +4,7 @@ mod applying;
 mod bad_input;
 mod drift;
 mod health;
+mod health_scripts;
 mod hooks;
 mod ownership_trees;
 mod real_projects;

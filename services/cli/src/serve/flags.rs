@@ -7,7 +7,10 @@ use clap::{Args, ValueEnum};
 use unmoor_model::{InstallationId, cluster::registration::Provider, deletion::plan::PlatformObject};
 use unmoor_render::{CacheOptions, Programs, find_program};
 
-use crate::flags::{Installation, dns_name};
+use crate::{
+    flags::{Installation, dns_name},
+    health::HealthScriptsFlag,
+};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Service {
@@ -81,6 +84,8 @@ pub struct Common {
     /// 'Secret/pull-*,NetworkPolicy/default-deny'. These do not stop Unmoor from deleting a namespace
     #[arg(long, value_name = "PATTERNS", value_delimiter = ',')]
     pub platform_objects: Vec<PlatformObject>,
+    #[command(flatten)]
+    pub health: HealthScriptsFlag,
     /// Report differences, but change nothing on destination clusters. Unmoor still writes its own statuses,
     /// finalizers and Inventories on the hub
     #[arg(long)]
@@ -162,7 +167,7 @@ fn period(text: &str) -> anyhow::Result<Duration> {
 }
 
 impl Common {
-    pub fn reconciler_options(&self) -> unmoor_reconciler::Options {
+    pub fn reconciler_options(&self) -> anyhow::Result<unmoor_reconciler::Options> {
         // A missing program is not an error at startup. Each Application that needs the program reports it.
         let find = |given: &Option<PathBuf>, name: &str| {
             given.clone().or(find_program(name)).and_then(|path| std::path::absolute(path).ok()).unwrap_or(name.into())
@@ -171,13 +176,14 @@ impl Common {
         let programs = Programs { helm, kustomize, timeout: self.render_timeout };
         let unstick =
             unmoor_reconciler::Unstick { namespaces: self.unstick.clone(), reports_only: self.unstick_report_only };
-        unmoor_reconciler::Options {
+        Ok(unmoor_reconciler::Options {
+            health_scripts: self.health.load()?,
             unstick,
             poll: self.poll_interval,
             programs,
             cache: CacheOptions { directory: self.cache_dir.clone(), max_bytes: self.cache_limit },
             webhook_secret: self.webhook_secret.clone(),
-        }
+        })
     }
 
     #[allow(clippy::disallowed_methods, reason = "this is where the pruner gets its rights")]

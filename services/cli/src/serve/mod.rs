@@ -123,13 +123,13 @@ impl Common {
             for service in services {
                 match service {
                     Service::Reconciler => {
-                        unmoor_reconciler::start(runtime, &mut routes, self.reconciler_options()).await?
+                        unmoor_reconciler::start(runtime, &mut routes, self.reconciler_options()?).await?
                     }
                     Service::ClusterRegistry => {
                         unmoor_cluster_registry::start(runtime, &mut routes, self.cluster_sources()).await
                     }
                     Service::Pruner => unmoor_pruner::start(runtime, &mut routes, self.pruner_options()).await,
-                    Service::Watcher => unmoor_watcher::start(runtime, &mut routes).await,
+                    Service::Watcher => unmoor_watcher::start(runtime, &mut routes, self.health.load()?).await,
                 }
             }
             tracing::info!(

@@ -10,16 +10,18 @@ use std::{
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
+use unmoor_health::Scripts;
 use unmoor_kube::{
     Api, Error, Path, Target, View, WRITES_AHEAD,
     apply::{Apply, Mode},
 };
 use unmoor_model::{
     GroupKind, ObjectKey, Problem,
-    api::{ApplicationSpec, Health, InventorySpec, Origin},
+    api::{ApplicationSpec, InventorySpec, Origin},
     base::kinds::{GROUP, NAMESPACE},
     inventory::{Applied, Change, Difference, Existing, Written},
     object::{
+        health::HealthCheck,
         marks::Owner,
         metadata::{Live, Observed},
     },
@@ -50,6 +52,7 @@ pub struct Applier<'a> {
     may_create_namespace: Result<(), Problem>,
     /// The manifests of the last sync, for the objects that someone has edited since.
     previous: &'a [Manifest],
+    health_scripts: Scripts,
 }
 
 impl<'a> Applier<'a> {
@@ -63,6 +66,7 @@ impl<'a> Applier<'a> {
         Self {
             target,
             previous: &[],
+            health_scripts: engine.health_scripts.current(),
             writer: target.api.acting_as(&inventory.account),
             spec,
             control_namespace: &engine.runtime.hub.namespace,
@@ -287,7 +291,7 @@ impl<'a> Applier<'a> {
             uid,
             fields,
             generation,
-            health: Health::of(&manifest.key.group_kind(), &applied),
+            health: self.health_scripts.health(&manifest.key.group_kind(), &applied),
             ..written
         }))
     }

@@ -3,11 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
+use unmoor_health::Scripts;
 use unmoor_model::{
     ObjectKey, Problem, Uid,
     api::{Application, ApplicationSpec, Health, HealthState, InventorySpec},
     inventory::{Applied, Change},
-    object::metadata::{Live, Observed},
+    object::{
+        health::HealthCheck,
+        metadata::{Live, Observed},
+    },
     render::manifest::Manifest,
     sync::{comparison::IgnoreRandomValues, ownership::OwnershipContext},
 };
@@ -27,6 +31,7 @@ pub struct Comparison<'a> {
     expired: HashSet<ObjectKey>,
     /// The health that the watcher reports. It is used for the objects that were not read from the cluster.
     watched: HashMap<ObjectKey, Health>,
+    pub health_scripts: Scripts,
 }
 
 impl Comparison<'_> {
@@ -43,7 +48,7 @@ impl Comparison<'_> {
             (Some(Applied::Unanswered(why)), ..) | (_, Some(Observed::Unknown(why)), _) => {
                 HealthState::Unknown.because(why)
             }
-            (_, Some(Observed::Present(object)), _) => Health::of(&key.group_kind(), object),
+            (_, Some(Observed::Present(object)), _) => self.health_scripts.health(&key.group_kind(), object),
             (_, None, Some(health)) => health.clone(),
             _ if self.expired.contains(key) => HealthState::Healthy.because(""),
             _ => HealthState::Missing.because("it has not been applied, or has been deleted"),
@@ -142,6 +147,7 @@ impl SyncEngine {
         let edited = inventory.edited_by_both(&changes, &observations);
         let previous = Box::pin(self.previous_manifests(application, desired, inventory, &edited)).await;
         let mut comparison = Comparison {
+            health_scripts: self.health_scripts.current(),
             changes,
             observations,
             objects,

@@ -37,7 +37,12 @@ impl SyncEngine {
         loop {
             let pending = runs.iter().filter(|run| run.is_pending()).map(|run| run.instance.key.clone()).collect();
             let found = target.read_all(pending).await;
-            let round = HookRound::plan(runs, &found, &self.ownership_context(spec, record.spec()));
+            let round = HookRound::plan(
+                runs,
+                &found,
+                &self.ownership_context(spec, record.spec()),
+                &self.health_scripts.current(),
+            );
             record.edit(|spec| round.entries.iter().for_each(|entry| spec.note_hook(entry))).await?;
 
             if round.deletes_earlier_runs() && !has_deleted {

@@ -16,6 +16,7 @@ mod waves;
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
+use unmoor_health::LiveScripts;
 use unmoor_kube::Store;
 use unmoor_model::{
     AppRef,
@@ -35,6 +36,7 @@ pub struct SyncEngine {
     pub applications: Arc<Store<Application>>,
     pub sets: Arc<Store<ApplicationSet>>,
     pub projects: Arc<Projects>,
+    pub health_scripts: Arc<LiveScripts>,
     pub renderer: Arc<Renderer>,
     pub records: Arc<Records>,
     pub trees: Arc<AppTrees>,

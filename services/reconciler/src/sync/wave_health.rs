@@ -36,7 +36,7 @@ pub async fn wave_health(
             Some(Observed::Present(claim)) if key.is(kinds::VOLUME_CLAIM) && waits_for_pod(target, claim).await => {
                 continue;
             }
-            Some(Observed::Present(object)) => Health::in_a_wave(key, object),
+            Some(Observed::Present(object)) => Health::in_a_wave(key, object, &comparison.health_scripts),
             Some(Observed::Gone) if manifest.expires() && cached.status == HealthState::Healthy => continue,
             Some(Observed::Gone) => HealthState::Missing.because("it has been deleted"),
             Some(Observed::Unknown(why)) => HealthState::Unknown.because(why),

@@ -8,6 +8,7 @@ mod sets;
 
 use std::{sync::Arc, time::Duration};
 
+use unmoor_health::{LiveScripts, Scripts};
 use unmoor_kube::Store;
 use unmoor_model::{
     AppRef,
@@ -31,6 +32,7 @@ pub struct Triggers {
     pub inventories: Arc<Store<Inventory>>,
     pub fleet: Arc<Fleet>,
     pub projects: Arc<Projects>,
+    pub health_scripts: Arc<LiveScripts>,
     pub renderer: Arc<Renderer>,
     pub queue: Arc<Queue<AppRef>>,
     pub set_queue: Arc<Queue<AppRef>>,
@@ -43,7 +45,7 @@ pub struct Triggers {
 
 impl Triggers {
     /// The caches are empty until [`start`](Self::start) is called.
-    pub fn new(runtime: &Arc<Runtime>, disk: Disk, programs: Programs) -> Arc<Self> {
+    pub fn new(runtime: &Arc<Runtime>, disk: Disk, programs: Programs, health_scripts: Scripts) -> Arc<Self> {
         let (api, control, scope) = (&runtime.hub.api, &runtime.hub.namespace, &runtime.hub.application_scope);
         Arc::new_cyclic(|this| {
             let applications = Arc::new(Store::new(api, scope, weak_callback(this, Self::application_changed)));
@@ -65,6 +67,11 @@ impl Triggers {
                 projects: Arc::new(projects),
                 fleet: Arc::new(Fleet::new(runtime, "reconciler", weak_callback(this, Self::fleet_changed))),
                 renderer: Arc::new(Renderer::new(disk, programs, &runtime.metrics, on_new_commit)),
+                health_scripts: LiveScripts::new(
+                    runtime,
+                    health_scripts,
+                    weak_callback(this, |this: &Self, ()| this.health_scripts_changed()),
+                ),
                 queue: Queue::new(),
                 set_queue: Queue::new(),
                 deleted_projects: Queue::new(),
@@ -85,9 +92,19 @@ impl Triggers {
         runtime.spawn_with("the view of the fleet", self, |this| async move { this.fleet.run().await });
         runtime.spawn_with("the watcher's events", self, |this| async move { this.follow_objects().await });
         runtime.spawn_with("the polling", self, |this| async move { this.poll_repositories(poll).await });
-        tokio::join!(self.applications.ready(), self.inventories.ready(), self.sets.ready(), self.projects.start());
+        tokio::join!(
+            self.applications.ready(),
+            self.inventories.ready(),
+            self.sets.ready(),
+            self.projects.start(),
+            self.health_scripts.start(runtime)
+        );
 
         runtime.spawn_with("the sets' view of the fleet", self, |this| async move { this.follow_fleet().await });
         runtime.on_shard_change(self, Self::shards_changed);
+    }
+
+    fn health_scripts_changed(&self) {
+        self.applications.all().iter().for_each(|application| self.queue.add(application.reference()));
     }
 }

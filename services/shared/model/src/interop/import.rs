@@ -20,7 +20,10 @@ use crate::{
         url::normal_server,
     },
     cluster::registration::{Provider, descriptive, secret_field},
-    object::metadata::Live,
+    object::{
+        health::{ALL_CUSTOMIZATIONS_KEY, SCRIPT_KEY_PREFIX, SCRIPTS_CONFIG_MAP},
+        metadata::Live,
+    },
     render::{
         manifest::Document,
         source::access::{CERTIFICATES_CONFIG_MAP, KNOWN_HOSTS_CONFIG_MAP, UNSUPPORTED},
@@ -213,6 +216,10 @@ impl Import<'_> {
                 ]
             }
             ("Secret", _) => secret(object, &mut lost),
+            // If both tools share a namespace, they share this ConfigMap, and a partial copy would overwrite it.
+            ("ConfigMap", _) if name == SCRIPTS_CONFIG_MAP && self.argocd_namespace != self.control_namespace => {
+                health_scripts(object)
+            }
             ("ConfigMap", _)
                 if [KNOWN_HOSTS_CONFIG_MAP, CERTIFICATES_CONFIG_MAP].contains(&name) && object["data"].is_object() =>
             {
@@ -231,6 +238,16 @@ impl Import<'_> {
         self.notes.extend(lost.into_iter().map(|note| format!("{kind} {name}: {note}")));
         converted
     }
+}
+
+/// Copies the keys with health scripts from `argocd-cm`. Its other keys are Argo CD's settings, and may hold secrets.
+fn health_scripts(config_map: &Value) -> Vec<Value> {
+    let mut data = config_map["data"].as_object().cloned().unwrap_or_default();
+    data.retain(|key, _| key.starts_with(SCRIPT_KEY_PREFIX) || key == ALL_CUSTOMIZATIONS_KEY);
+    if data.is_empty() {
+        return Vec::new();
+    }
+    vec![json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": SCRIPTS_CONFIG_MAP}, "data": data})]
 }
 
 fn secret(object: &Value, lost: &mut Vec<String>) -> Vec<Value> {

@@ -11,7 +11,7 @@ use crate::{
         json::{items, text},
         kinds::{self, Served},
     },
-    object::{marks::Owner, metadata::Live},
+    object::{health::HealthCheck, marks::Owner, metadata::Live},
 };
 
 /// One way to name an owner.
@@ -58,7 +58,7 @@ pub struct Summary {
 
 impl Summary {
     /// Summarises an object. Returns `None` if its metadata is invalid or has no UID.
-    pub fn of(served: &Served, object: &Value) -> Option<Self> {
+    pub fn of(served: &Served, object: &Value, check: &dyn HealthCheck) -> Option<Self> {
         let live = Live::of(object)?;
         let key = served.kind.named(&live.namespace, &live.name);
         let spec = &object["spec"];
@@ -72,7 +72,7 @@ impl Summary {
             offers.extend(items(&spec["volumeClaimTemplates"]).map(|it| Link::Claims(key.namespace.clone(), stem(it))));
         }
         Some(Self {
-            health: Health::of(&served.kind, object),
+            health: check.health(&served.kind, object),
             images: containers.filter_map(|it| Some(it["image"].as_str()?.to_owned())).collect(),
             facts: facts(&key, object),
             network: network(&key, object, &live).map(Box::new),

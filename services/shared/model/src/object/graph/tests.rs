@@ -8,7 +8,7 @@ fn object(kind: &str, namespace: &str, name: &str, owners: Value, spec: Value) -
     let (kind, group) = kind.split_once('.').unwrap_or((kind, ""));
     let served = Served { kind: GroupKind::new(group, kind), version: "v1".into(), ..Served::default() };
     let uid = if kind == "Endpoints" { format!("{namespace} endpoints") } else { name.to_owned() };
-    Summary::of(&served, &json!({"metadata": {"namespace": namespace, "name": name, "uid": uid, "ownerReferences": owners}, "spec": spec})).unwrap()
+    Summary::of(&served, &json!({"metadata": {"namespace": namespace, "name": name, "uid": uid, "ownerReferences": owners}, "spec": spec}), &crate::object::health::BuiltInRules).unwrap()
 }
 
 fn owned(name: &str, owners: &[&str]) -> Summary {

@@ -1,5 +1,7 @@
 //! Judges the health of an object from its status. The states are the same as in Argo CD.
 
+mod conventions;
+mod operators;
 #[cfg(test)]
 mod tests;
 mod workloads;
@@ -7,6 +9,7 @@ mod workloads;
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::conventions::{by_convention, by_kstatus};
 use crate::{
     GroupKind, ObjectKey, Problem, Reason,
     api::{
@@ -20,6 +23,13 @@ use crate::{
     },
 };
 
+/// The ConfigMap in the control namespace that holds health scripts. It has the same name and keys as in Argo CD.
+pub const SCRIPTS_CONFIG_MAP: &str = "argocd-cm";
+/// The key of one script begins with this, and ends with `GROUP_KIND`.
+pub const SCRIPT_KEY_PREFIX: &str = "resource.customizations.health.";
+/// The key whose value is a YAML map from `GROUP/KIND` to customizations. Only there can a name have wildcards.
+pub const ALL_CUSTOMIZATIONS_KEY: &str = "resource.customizations";
+
 fn healthy() -> Health {
     Healthy.because("")
 }
@@ -28,6 +38,11 @@ fn healthy() -> Health {
 pub fn has_state(kind: &GroupKind) -> bool {
     let is_inert = kind.group.is_empty() && matches!(kind.kind.as_str(), "ConfigMap" | "Secret" | "ServiceAccount");
     !is_inert && kind.group != "rbac.authorization.k8s.io"
+}
+
+/// Whether Unmoor has a rule for exactly this kind of custom resource.
+pub fn has_own_rule(kind: &GroupKind) -> bool {
+    operators::rule_for(kind).is_some()
 }
 
 /// Returns the StorageClass of a volume claim that is pending, and that no Pod has asked for yet.
@@ -41,12 +56,39 @@ pub fn storage_class_awaited_by(claim: &Value) -> Option<ObjectKey> {
 
 /// If the object has a condition of this type and status, returns its message, or else its reason or its type.
 fn condition_message<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a str> {
-    let found = condition(object, kind).filter(|condition| condition["status"] == status)?;
-    [&found["message"], &found["reason"], &found["type"]].map(text).into_iter().find(|it| !it.is_empty())
+    condition(object, kind).filter(|condition| status_of(condition) == status).map(message_of)
+}
+
+/// A condition's status. In a file that someone has typed, an unquoted `True` is a Boolean.
+fn status_of(condition: &Value) -> &str {
+    condition["status"].as_bool().map_or(text(&condition["status"]), |is_true| if is_true { "True" } else { "False" })
+}
+
+fn message_of(condition: &Value) -> &str {
+    ["message", "reason", "type"]
+        .map(|name| text(&condition[name]))
+        .into_iter()
+        .find(|text| !text.is_empty())
+        .unwrap_or_default()
+}
+
+/// Judges the health of objects. The services use one that also runs the operator's health scripts.
+pub trait HealthCheck: Send + Sync {
+    /// The health of one object.
+    fn health(&self, kind: &GroupKind, object: &Value) -> Health;
+}
+
+/// The rules that Unmoor has without any script.
+pub struct BuiltInRules;
+
+impl HealthCheck for BuiltInRules {
+    fn health(&self, kind: &GroupKind, object: &Value) -> Health {
+        Health::of(kind, object)
+    }
 }
 
 impl Health {
-    /// Judges the health of one object. Kinds without a rule of their own follow the conventions of kstatus.
+    /// Judges the health of one object by the built-in rules. A kind without a rule is judged by the usual conventions.
     pub fn of(kind: &GroupKind, object: &Value) -> Self {
         let phase = text(&object["status"]["phase"]);
         match (kind.group.as_str(), kind.kind.as_str()) {
@@ -82,7 +124,8 @@ impl Health {
             kinds::APPLICATION => application(object),
             kinds::APPLICATION_SET if is_waiting_for(object, Reason::Pruning) => healthy(),
             kinds::APPLICATION_SET if object["status"]["observedGeneration"].is_null() => unobserved(),
-            _ => by_convention(object),
+            (kinds::GROUP, _) => by_kstatus(object),
+            _ => operators::by_operator(kind, object).unwrap_or_else(|| by_convention(object)),
         }
     }
 
@@ -90,11 +133,11 @@ impl Health {
     ///
     /// A child that waits for a hand-over does not block the wave. The parent prunes the old owner only after its last
     /// wave, so the two would wait for each other.
-    pub fn in_a_wave(key: &ObjectKey, object: &Value) -> Self {
+    pub fn in_a_wave(key: &ObjectKey, object: &Value, check: &dyn HealthCheck) -> Self {
         match key.is_child() && is_waiting_for(object, Reason::OwnedByAnother) {
             true if key.is(kinds::APPLICATION) => Self::deserialize(&object["status"]["health"]).unwrap_or_default(),
             true => healthy(),
-            false => Self::of(&key.group_kind(), object),
+            false => check.health(&key.group_kind(), object),
         }
     }
 
@@ -137,7 +180,7 @@ fn autoscaler(object: &Value) -> Health {
 
 fn application(object: &Value) -> Health {
     let own = Health::deserialize(&object["status"]["health"]).unwrap_or_default();
-    match by_convention(object) {
+    match by_kstatus(object) {
         _ if object["status"]["observedGeneration"] != object["metadata"]["generation"] => unobserved(),
         // A child that is pruning does not count as Progressing. Its prune may wait for a sibling in a later wave, and
         // that wave would in turn wait for this child.
@@ -157,24 +200,4 @@ fn is_waiting_for(object: &Value, reason: Reason) -> bool {
 
 fn unobserved() -> Health {
     Progressing.because("its controller has not seen the latest change")
-}
-
-/// Judges an object by the conventions of kstatus: `observedGeneration` and the conditions Ready, Reconciling and
-/// Stalled.
-fn by_convention(object: &Value) -> Health {
-    let latest = object["metadata"]["generation"].as_i64();
-    let is_old =
-        |part: &Value| part["observedGeneration"].as_i64().zip(latest).is_some_and(|(seen, latest)| seen != latest);
-    // Some controllers set `observedGeneration` only on the condition.
-    let is_behind = is_old(&object["status"]) || condition(object, "Ready").is_some_and(is_old);
-    let under_way = [("Reconciling", "True"), ("Ready", "False"), ("Ready", "Unknown")];
-    match (
-        condition_message(object, "Stalled", "True"),
-        under_way.iter().find_map(|(kind, status)| condition_message(object, kind, status)),
-    ) {
-        _ if is_behind => unobserved(),
-        (Some(why), _) => Degraded.because(why),
-        (None, Some(why)) => Progressing.because(why),
-        (None, None) => healthy(),
-    }
 }

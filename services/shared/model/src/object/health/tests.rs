@@ -109,3 +109,101 @@ fn an_application_is_as_healthy_as_its_worst_object() {
         Degraded.because("ConfigMap shop/b: broken")
     );
 }
+
+fn judged(kind: &str, spec: Value, status: Value) -> HealthState {
+    let (name, group) = kind.split_once('.').unwrap();
+    Health::of(&GroupKind::new(group, name), &json!({"metadata": {"generation": 2}, "spec": spec, "status": status}))
+        .status
+}
+
+fn widget(status: Value) -> HealthState {
+    judged("Widget.example.com", json!({}), status)
+}
+
+#[test]
+fn a_false_conditions_reason_tells_failure_from_progress() {
+    for (found, expected) in [
+        (&[("Ready", "False", "ReconcileError")][..], Degraded),
+        (&[("Ready", "False", "WaitingForVolume")], Progressing),
+        (&[("Ready", "False", "Paused")], Suspended),
+        (&[("Available", "False", "")], Progressing),
+        (&[("PodsHealthy", "False", "PodFailed")], Degraded),
+        (&[("Accepted", "False", "NoSuchClass")], Degraded),
+        (&[("Accepted", "False", "Pending")], Progressing),
+        (&[("SpecError", "True", "")], Degraded),
+        (&[("SpecError", "False", "")], Healthy),
+        (&[("NoErrors", "True", "")], Healthy),
+        (&[("Ready", "True", ""), ("BackupFailed", "True", "")], Healthy),
+        (&[("Ready", "True", ""), ("Synced", "False", "ReconcileError")], Degraded),
+        (&[("Ready", "False", "BuildFailed"), ("Reconciling", "True", "")], Progressing),
+    ] {
+        assert_eq!(widget(conditions(found)), expected, "{found:?}");
+    }
+}
+
+#[test]
+fn without_conditions_a_phase_or_a_failed_part_counts() {
+    for (status, expected) in [
+        (json!({"phase": "Failed"}), Degraded),
+        (json!({"state": "in-progress"}), Progressing),
+        (json!({"phase": "Running"}), Healthy),
+        (json!({"state": "UpgradePending"}), Healthy),
+        (json!({"health": "red"}), Degraded),
+        (json!({"state": "registered"}), Healthy),
+        (json!({"error": ""}), Healthy),
+        (json!({"job": {"state": "SUBMISSION_FAILED"}}), Degraded),
+        (json!({"routers": [conditions(&[("Admitted", "False", "HostTaken")])]}), Degraded),
+        (json!({"history": [{"phase": "Failed"}], "lastState": "Failed"}), Healthy),
+        (json!({"phase": "Running", "attempts": [{"phase": "Failed"}]}), Healthy),
+    ] {
+        assert_eq!(widget(status.clone()), expected, "{status}");
+    }
+}
+
+#[test]
+fn a_known_operators_resource_is_not_healthy_before_it_has_a_status() {
+    for kind in [
+        "Rollout.argoproj.io",
+        "Certificate.cert-manager.io",
+        "ExternalSecret.external-secrets.io",
+        "SealedSecret.bitnami.com",
+        "HTTPRoute.gateway.networking.k8s.io",
+        "Provider.pkg.crossplane.io",
+        "Cluster.cluster.x-k8s.io",
+    ] {
+        assert_eq!(judged(kind, json!({}), Value::Null), Progressing, "{kind}");
+    }
+    assert_eq!(judged("Bucket.s3.aws.upbound.io", json!({"forProvider": {}}), Value::Null), Progressing);
+    for kind in ["ReferenceGrant.gateway.networking.k8s.io", "DockerMachineTemplate.infrastructure.cluster.x-k8s.io"] {
+        assert_eq!(judged(kind, json!({}), Value::Null), Healthy, "{kind}");
+    }
+}
+
+#[test]
+fn a_rollouts_phase_counts_only_for_its_latest_generation() {
+    let rollout =
+        |phase, seen| judged("Rollout.argoproj.io", json!({}), json!({"phase": phase, "observedGeneration": seen}));
+    assert_eq!(
+        [rollout("Degraded", "2"), rollout("Paused", "2"), rollout("Healthy", "1")],
+        [Degraded, Suspended, Progressing]
+    );
+}
+
+#[test]
+fn a_certificate_fails_only_when_its_issuing_has_failed() {
+    let certificate = |found| judged("Certificate.cert-manager.io", json!({}), conditions(found));
+    assert_eq!(certificate(&[("Ready", "False", "DoesNotExist")]), Progressing);
+    assert_eq!(certificate(&[("Ready", "False", "Expired"), ("Issuing", "True", "")]), Progressing);
+    assert_eq!(certificate(&[("Ready", "False", "DoesNotExist"), ("Issuing", "False", "Failed")]), Degraded);
+    assert_eq!(certificate(&[("Ready", "True", ""), ("Issuing", "True", "Renewing")]), Healthy);
+}
+
+#[test]
+fn a_route_is_judged_by_every_parent_that_has_seen_its_latest_generation() {
+    let route = |second: Value| {
+        let parents = json!({"parents": [conditions(&[("Accepted", "True", "")]), {"conditions": [second]}]});
+        judged("HTTPRoute.gateway.networking.k8s.io", json!({}), parents)
+    };
+    assert_eq!(route(json!({"type": "ResolvedRefs", "status": "False", "observedGeneration": 2})), Degraded);
+    assert_eq!(route(json!({"type": "ResolvedRefs", "status": "False", "observedGeneration": 1})), Healthy);
+}

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     ObjectKey,
-    api::{CleanUp, Entry, EntryIntent, Health, HealthState, Hook, HookResult, Origin, Phase, Role},
+    api::{CleanUp, Entry, EntryIntent, HealthState, Hook, HookResult, Origin, Phase, Role},
     base::{
         ids::digest,
         json::text,
@@ -13,6 +13,7 @@ use crate::{
     deletion::plan::asks_to_be_kept,
     inventory::Difference,
     object::{
+        health::{BuiltInRules, HealthCheck},
         marks::{Owner, RUN_ANNOTATION},
         metadata::Observed,
     },
@@ -82,14 +83,20 @@ impl Hook {
     }
 
     /// Decides the next step for `instance`. `found` is a live read of the object of that name.
-    pub fn step(&self, instance: &Manifest, found: &Observed<Value>, ownership_context: &OwnershipContext) -> HookStep {
+    pub fn step(
+        &self,
+        instance: &Manifest,
+        found: &Observed<Value>,
+        ownership_context: &OwnershipContext,
+        check: &dyn HealthCheck,
+    ) -> HookStep {
         let (key, report) = (&instance.key, |state| HookStep::Report(state, None));
         let (object, live) = match (found, found.metadata()) {
             (Observed::Present(object), Observed::Present(live)) => (object, live),
             (_, Observed::Unknown(why)) => return report(HookState::Pending(format!("it cannot be read: {why}"))),
             _ => return HookStep::Apply(Difference::Absent),
         };
-        let (state, ownership) = (state_of(key, object), ownership_context.judge(key, &live));
+        let (state, ownership) = (state_of(key, object, check), ownership_context.judge(key, &live));
         let entry =
             Owner::of(key, &live).map(|owner| Entry { role: instance.role, ..Entry::from_marks(&owner, &live) });
         // An earlier run's object is also replaced without `BeforeHookCreation`. An interrupted sync may not have
@@ -120,8 +127,8 @@ impl Hook {
     }
 }
 
-fn state_of(key: &ObjectKey, object: &Value) -> HookState {
-    let (health, phase) = (Health::of(&key.group_kind(), object), text(&object["status"]["phase"]));
+fn state_of(key: &ObjectKey, object: &Value, check: &dyn HealthCheck) -> HookState {
+    let (health, phase) = (check.health(&key.group_kind(), object), text(&object["status"]["phase"]));
     match health.status {
         _ if key.runs_to_completion() && phase == "Succeeded" => HookState::Succeeded,
         _ if key.is(WORKFLOW) && ["Failed", "Error"].contains(&phase) => HookState::Failed("it has failed".into()),
@@ -137,5 +144,5 @@ fn state_of(key: &ObjectKey, object: &Value) -> HookState {
 pub fn is_running(key: &ObjectKey, object: &Value) -> bool {
     let status = &object["status"];
     let is_running = status["phase"] == "Running" || status["ready"].as_u64() > Some(0);
-    key.runs_to_completion() && is_running && matches!(state_of(key, object), HookState::Pending(_))
+    key.runs_to_completion() && is_running && matches!(state_of(key, object, &BuiltInRules), HookState::Pending(_))
 }

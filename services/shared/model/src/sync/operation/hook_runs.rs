@@ -10,7 +10,7 @@ use crate::{
     api::{Entry, Hook, Operation, Wave},
     base::text::some_of,
     inventory::Change,
-    object::metadata::Observed,
+    object::{health::HealthCheck, metadata::Observed},
     render::manifest::{Manifest, Render},
     sync::ownership::OwnershipContext,
 };
@@ -81,10 +81,11 @@ impl<'a> HookRound<'a> {
         runs: &'a mut [HookRun<'_>],
         found: &BTreeMap<ObjectKey, Observed<Value>>,
         context: &OwnershipContext,
+        check: &dyn HealthCheck,
     ) -> Self {
         let mut round = Self { entries: Vec::new(), changes: Vec::new() };
         for HookRun { hook, instance, state } in runs.iter_mut().filter(|run| run.is_pending()) {
-            match hook.step(instance, &found[&instance.key], context) {
+            match hook.step(instance, &found[&instance.key], context, check) {
                 HookStep::Report(now, entry) => {
                     *state = now;
                     round.entries.extend(entry);

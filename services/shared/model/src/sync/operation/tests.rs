@@ -5,7 +5,7 @@ use crate::{
     api::CleanUp,
     fixtures::*,
     inventory::Difference,
-    object::{marks::RUN_ANNOTATION, metadata::Observed},
+    object::{health::BuiltInRules, marks::RUN_ANNOTATION, metadata::Observed},
     render::manifest::Manifest,
     sync::ownership::OwnershipContext,
 };
@@ -101,7 +101,7 @@ fn an_earlier_job_is_replaced_only_if_it_is_ours_and_not_kept() {
             ignore_random_values: Default::default(),
             sets: Default::default(),
         };
-        match hook.step(&hook.instance("now"), &Observed::Present(job), &ownership_context) {
+        match hook.step(&hook.instance("now"), &Observed::Present(job), &ownership_context, &BuiltInRules) {
             HookStep::Apply(_) => "apply",
             HookStep::DeleteEarlierRun(_) => "replace",
             HookStep::Report(HookState::Succeeded, _) => "succeeded",
