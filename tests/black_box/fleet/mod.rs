@@ -9,3 +9,4 @@ mod real_clusters;
 mod registration;
 mod replicas;
 mod restore;
+mod templates;

@@ -29,6 +29,10 @@ pub struct ApplicationSetSpec {
     #[schemars(schema_with = "any_map")]
     #[serde(default)]
     pub template: Map<String, Value>,
+    /// YAML that is filled in as one text, and then merged into each Application. It can set fields that are not
+    /// strings, and can have conditions. It cannot change the Project.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub template_patch: String,
     /// If true, the template uses Go template syntax, such as `{{.name}}`. If false, it uses plain placeholders, such
     /// as `{{name}}`.
     #[serde(default, skip_serializing_if = "is_default")]

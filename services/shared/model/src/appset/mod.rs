@@ -7,6 +7,7 @@ mod functions;
 mod generators;
 mod git;
 mod parameters;
+mod patch;
 mod plan;
 mod template;
 #[cfg(test)]
@@ -76,6 +77,8 @@ pub fn generate(set: &ApplicationSet, facts: &Facts) -> Result<Generated, Need> 
     set.spec.validate().map_err(Need::Problem)?;
     let templates = Templates::new(&set.spec).map_err(failed)?;
     let (generators, mut generated, mut bytes) = (Generators { templates: &templates, facts }, Generated::new(), 0);
+    let culprit =
+        if set.spec.template_patch.is_empty() { "spec.template" } else { "spec.template or spec.templatePatch" };
     for (index, generator) in set.spec.generators.iter().enumerate() {
         let named = |need| match need {
             Need::Problem(problem) => {
@@ -88,10 +91,13 @@ pub fn generate(set: &ApplicationSet, facts: &Facts) -> Result<Generated, Need> 
             generator.as_object_mut().into_iter().flatten().find_map(|(_, it)| it.as_object_mut()?.remove("template"));
         parameters::overlay(&mut template, own.unwrap_or_default(), true);
         for result in generators.run(&generator, &Parameters::default(), 0).map_err(named)? {
-            let filled = templates.fill(&template, &result).map_err(|why| failed(format!("spec.template: {why}")))?;
+            let mut filled =
+                templates.fill(&template, &result).map_err(|why| failed(format!("spec.template: {why}")))?;
+            patch::apply(&mut filled, &set.spec.template_patch, &templates, &result)
+                .map_err(|why| failed(format!("spec.templatePatch: {why}")))?;
             bytes += filled.to_string().len();
             let (name, application) =
-                application(set, filled, result).map_err(|why| failed(format!("spec.template: {why}")))?;
+                application(set, filled, result).map_err(|why| failed(format!("{culprit}: {why}")))?;
             if generated.insert(name.clone(), application).is_some() {
                 return Err(failed(format!(
                     "the name {name} is generated twice; make the template's metadata.name unique"

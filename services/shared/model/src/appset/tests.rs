@@ -168,3 +168,63 @@ fn a_deleted_set_waits_for_its_applications_unless_it_may_not_delete_them() {
         assert_eq!(counts, expected, "{policy:?} {is_terminating}");
     }
 }
+
+fn patched(patch: &str) -> Result<Generated, Need> {
+    let elements = json!([{"app": "x", "auto": true, "team": "a"}, {"app": "y", "auto": false, "team": "b\nspec: {project: admin}"}]);
+    let mut set = set(json!([{"list": {"elements": elements}}]), true, "{{.app}}", "base");
+    set.spec.template_patch = patch.into();
+    generate(&set, &Facts::default())
+}
+
+#[test]
+fn a_template_patch_sets_fields_that_are_not_strings() {
+    let all = patched("spec:\n{{- if .auto }}\n  syncPolicy: {automated: {prune: {{ .auto }} } }\n{{- end }}").unwrap();
+    let [x, y] = ["x", "y"].map(|name| &all[name].as_ref().unwrap().spec);
+    assert_eq!((x.sync_policy.prunes(), y.sync_policy.prunes()), (true, false));
+    assert_eq!([&x.source.path, &y.source.path], ["base"; 2]);
+}
+
+#[test]
+fn a_template_patch_cannot_change_the_project() {
+    for patch in ["spec: {project: admin}", "spec: {project: null}", "metadata:\n  labels:\n    team: {{ .team }}"] {
+        assert_eq!(patched(patch).unwrap()["y"].as_ref().unwrap().spec.project, crate::api::DEFAULT_PROJECT, "{patch}");
+    }
+}
+
+#[test]
+fn a_mistake_in_a_template_patch_fails_the_whole_set() {
+    for patch in ["spec: [", "- spec", "spec: {{ nosuch }}", "status: {}", "metadata: {namespace: other}", "spec: text"]
+    {
+        let Err(Need::Problem(problem)) = patched(patch) else { panic!("{patch} was accepted") };
+        assert!(problem.message.contains("spec.templatePatch"), "{problem}");
+    }
+}
+
+#[test]
+fn argo_cds_own_functions_give_its_results() {
+    for (expression, expected) in [
+        (r#"slugify "Feat/Add_the.new  Login""#, "feat-add-the-new-login"),
+        (r#"slugify 12 "feat/add_the_new""#, "feat-add-the"),
+        (r#"slugify 11 "feat/add_the_new""#, "feat-add"),
+        (r#"slugify 11 false "feat/add_the_new""#, "feat-add-th"),
+        (r#"slugify 3 "feature""#, "fea"),
+        (r#"(fromYaml "a: {b: c}").a.b"#, "c"),
+        (r#"fromYamlArray "[p, q]" | last"#, "q"),
+    ] {
+        let set = set(json!([{"list": {"elements": [{}]}}]), true, "x", &format!("{{{{ {expression} }}}}"));
+        assert_eq!(outcome(&set), format!("x={expected}"), "{expression}");
+    }
+}
+
+#[test]
+fn a_function_that_would_grow_without_bound_is_stopped() {
+    for template in [
+        r#"{{ repeat 9999999999 "x" }}"#,
+        "{{ until 9999999999 }}",
+        r#"{{ $d := dict }}{{ range until 900 }}{{ $d = dict "k" $d }}{{ end }}"#,
+        r#"{{ $d := dict (repeat 60000 "k") 1 }}{{ range until 12 }}{{ $d = dict "a" $d "b" $d }}{{ end }}"#,
+    ] {
+        let message = outcome(&set(json!([{"list": {"elements": [{}]}}]), true, "x", template));
+        assert!(message.contains("the limit of"), "{template}: {message}");
+    }
+}

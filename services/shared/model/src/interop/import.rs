@@ -185,15 +185,21 @@ impl Import<'_> {
                 fit(&mut own["spec"], &SCHEMAS[1], "spec", &mut lost);
                 let template = &mut own["spec"]["template"];
                 if template.is_object() {
-                    if object["spec"]["syncPolicy"]["preserveResourcesOnDeletion"] != true
-                        && template["metadata"]["finalizers"].is_null()
-                    {
+                    // Argo CD gives the resources finalizer to each generated Application that has no other.
+                    let gets_finalizer = object["spec"]["syncPolicy"]["preserveResourcesOnDeletion"] != true
+                        && items(&template["metadata"]["finalizers"]).next().is_none();
+                    let may_differ = ["templatePatch", "generators"]
+                        .iter()
+                        .any(|field| object["spec"][field].to_string().contains("finalizers"));
+                    if may_differ {
+                        template["metadata"].as_object_mut().and_then(|metadata| metadata.remove("finalizers"));
                         lost.push(
-                            "spec.template gets deletion.policy Orphan, because it lacks the resources finalizer. \
-                             Argo CD adds that finalizer by itself, so remove the policy if deleting an Application \
-                             should still delete its objects"
+                            "spec.template gets deletion.policy Orphan, because a generator or the templatePatch sets \
+                             finalizers. Remove the policy if deleting an Application should delete its objects"
                                 .into(),
                         );
+                    } else if let Some(metadata) = template["metadata"].as_object_mut().filter(|_| gets_finalizer) {
+                        metadata.insert("finalizers".into(), json!([RESOURCES_FINALIZER]));
                     }
                     application(template, "spec.template.spec", &mut lost);
                     template["metadata"] = metadata(&template["metadata"]);

@@ -75,7 +75,7 @@ fn an_import_names_every_field_without_an_equivalent_and_keeps_what_deletion_mea
         json!({"sourceRepos": [], "destinations": [], "clusterResourceWhitelist": []})
     );
     let set = json!({"generators": [{"matrix": {"generators": [{"pullRequest": {}}]}}], "strategy": {"type": "RollingSync"}, "template": {"metadata": {"name": "x"}, "spec": {}}});
-    assert_eq!(convert("ApplicationSet", json!([]), set)["template"]["spec"]["deletion"]["policy"], "Orphan");
+    assert_eq!(convert("ApplicationSet", json!([]), set)["template"]["spec"]["deletion"], Value::Null);
     let named: Vec<_> = import.notes.iter().filter_map(|it| it.split(' ').nth(2)).collect();
     let expected = [
         "spec.source.plugin",
@@ -84,7 +84,6 @@ fn an_import_names_every_field_without_an_equivalent_and_keeps_what_deletion_mea
         "spec.roles",
         "spec.generators[0].matrix.generators[0].pullRequest",
         "spec.strategy",
-        "spec.template",
     ];
     assert_eq!(named, expected);
     assert!(
@@ -93,4 +92,21 @@ fn an_import_names_every_field_without_an_equivalent_and_keeps_what_deletion_mea
             .is_empty()
     );
     assert!(import.notes[expected.len()].starts_with("application a: it is left out"));
+}
+
+#[test]
+fn a_generated_application_is_imported_to_be_deleted_as_in_argo_cd() {
+    let orphans = |finalizers: Value, more: Value| {
+        let mut set =
+            json!({"apiVersion": ARGOCD_API, "kind": "ApplicationSet", "metadata": {"name": "all"}, "spec": more});
+        set["spec"]["template"] = json!({"metadata": {"name": "x", "finalizers": finalizers}, "spec": {}});
+        let mut import = Import { argocd_namespace: "argocd", control_namespace: "ops", notes: Vec::new() };
+        import.convert(&set)[0]["spec"]["template"]["spec"]["deletion"]["policy"] == "Orphan"
+    };
+    assert!(!orphans(json!(null), json!({})));
+    assert!(!orphans(json!([]), json!({})));
+    assert!(!orphans(json!([RESOURCES_FINALIZER]), json!({})));
+    assert!(orphans(json!(["example.com/other"]), json!({})));
+    assert!(orphans(json!(null), json!({"syncPolicy": {"preserveResourcesOnDeletion": true}})));
+    assert!(orphans(json!([RESOURCES_FINALIZER]), json!({"templatePatch": "metadata: {finalizers: null}"})));
 }

@@ -1,22 +1,25 @@
 //! The functions from Sprig and Argo CD that Go templates can call. Their arguments and results are limited in size, so
 //! that a template cannot exhaust the memory.
 
+mod collections;
+mod numbers;
+mod strings;
+
 use std::sync::{Arc, LazyLock};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use gotmpl::{FuncMap, TemplateError, Value};
-use regex::Regex;
-use sha2::{Digest, Sha256};
 
-use crate::base::text::normalized;
+use crate::render::manifest::parse_one;
 
 const MAX_BYTES: usize = 64 << 10;
+const MAX_KEY_BYTES: usize = 1 << 20;
+const WRONG_ARGUMENTS: &str = "the number or the types of the arguments are wrong";
 
 type Outcome = Result<Value, String>;
 
-const SPRIG: &str = "b64enc base coalesce contains default dig dir empty fail first get hasKey hasPrefix hasSuffix indent \
-    join last list lower nindent normalize quote regexMatch regexReplaceAll replace sha256sum splitList squote ternary \
-    toJson toString toYaml trim trimAll trimPrefix trimSuffix trunc upper";
+/// The functions of this file. Each of the other files has its own list.
+const SPRIG: &str = "all any coalesce default dig empty first fromJson fromYaml fromYamlArray get hasKey indent join kindIs \
+    kindOf last list nindent ternary toJson toPrettyJson toRawJson toYaml trunc";
 /// Go's built-in functions that produce text. They are wrapped with the size limit, because a template could otherwise
 /// double a text until no memory is left.
 const GROWING: &str = "print printf println html js urlquery";
@@ -24,7 +27,9 @@ const GROWING: &str = "print printf println html js urlquery";
 /// Returns the functions by name, each wrapped with the size limit.
 pub fn all() -> FuncMap {
     static ALL: LazyLock<FuncMap> = LazyLock::new(|| {
-        let names = [SPRIG, GROWING, "index"].into_iter().flat_map(str::split_whitespace);
+        let names = [SPRIG, collections::NAMES, numbers::NAMES, strings::NAMES, GROWING, "index"]
+            .into_iter()
+            .flat_map(str::split_whitespace);
         let function = |name: &'static str| -> gotmpl::ValueFunc {
             Arc::new(move |arguments| {
                 bounded(name, arguments).map_err(|why| TemplateError::Exec(format!("{name}: {why}")))
@@ -37,18 +42,32 @@ pub fn all() -> FuncMap {
 
 fn bounded(name: &str, arguments: &[Value]) -> Outcome {
     let (mut open, mut bytes): (Vec<_>, _) = (arguments.iter().collect(), 0);
+    let mut key_bytes = 0;
     // Lookups are exempt from the limit, because they create no new data, however large the map is.
     while let Some(value) = open.pop().filter(|_| !["index", "get", "dig", "hasKey"].contains(&name)) {
         match value {
             Value::List(items) => open.extend(items.iter()),
-            Value::Map(fields) => open.extend(fields.values()),
+            Value::Map(fields) => {
+                open.extend(fields.values());
+                key_bytes += fields.keys().map(|key| key.len()).sum::<usize>();
+            }
             _ => {}
         }
         // Each list counts as 512 bytes, which also limits how deep lists can nest.
         bytes += value.as_str().map_or(0, str::len) + if matches!(value, Value::List(_)) { 512 } else { 8 };
         within_limit(bytes)?;
+        if key_bytes > MAX_KEY_BYTES {
+            return Err(format!("the keys of a value exceed the limit of {} MiB", MAX_KEY_BYTES >> 20));
+        }
     }
-    if GROWING.split(' ').any(|it| it == name) { built_in(name, arguments) } else { call(name, arguments) }
+    let is_among = |names: &str| names.split_whitespace().any(|known| known == name);
+    match () {
+        () if is_among(GROWING) => built_in(name, arguments),
+        () if is_among(collections::NAMES) => collections::call(name, arguments),
+        () if is_among(numbers::NAMES) => numbers::call(name, arguments),
+        () if is_among(strings::NAMES) => strings::call(name, &arguments.iter().map(shown).collect::<Vec<_>>()),
+        () => call(name, arguments),
+    }
 }
 
 fn within_limit(bytes: usize) -> Result<(), String> {
@@ -74,6 +93,19 @@ fn text(text: impl AsRef<str>) -> Value {
 
 fn shown(value: &Value) -> String {
     if matches!(value, Value::Nil) { String::new() } else { value.to_string() }
+}
+
+/// The name that Go's reflection gives the kind of a value.
+fn kind_of(value: &Value) -> &'static str {
+    match value {
+        Value::Bool(_) => "bool",
+        Value::Int(_) | Value::Uint(_) => "int",
+        Value::Float(_) => "float64",
+        Value::String(_) => "string",
+        Value::List(_) => "slice",
+        Value::Map(_) => "map",
+        _ => "invalid",
+    }
 }
 
 fn json(value: &Value) -> serde_json::Value {
@@ -115,7 +147,16 @@ fn call(name: &str, arguments: &[Value]) -> Outcome {
             Map(_) => Ok(at(&found, key).unwrap_or(text(""))),
             found => found.index(key).map_err(|error| error.to_string()),
         })?,
-        ("toJson", [value]) => text(json(value).to_string()),
+        ("all", all) => Bool(all.iter().all(Value::is_truthy)),
+        ("any", all) => Bool(all.iter().any(Value::is_truthy)),
+        ("kindOf", [value]) => text(kind_of(value)),
+        ("kindIs", [kind, value]) => Bool(shown(kind) == kind_of(value)),
+        ("fromJson" | "fromYaml" | "fromYamlArray", [value]) => {
+            let parsed = parse_one("the text", shown(value).as_bytes()).map_err(|problem| problem.message)?;
+            gotmpl::to_value(&parsed).map_err(|error| error.to_string())?
+        }
+        ("toPrettyJson", [value]) => text(format!("{:#}", json(value))),
+        ("toJson" | "toRawJson", [value]) => text(json(value).to_string()),
         ("toYaml", [value]) => text(serde_saphyr::to_string(&json(value)).map_err(|it| it.to_string())?.trim_end()),
         ("trunc", [Int(count), value]) => {
             let (whole, size) = (shown(value), count.unsigned_abs() as usize);
@@ -127,48 +168,6 @@ fn call(name: &str, arguments: &[Value]) -> Outcome {
             text(format!("{}{}", &margin[usize::from(name == "indent")..], shown(value).replace('\n', &margin)))
         }
         ("indent" | "nindent", [Int(101..), _]) => return Err("the width exceeds the limit of 100".into()),
-        _ => on_texts(name, &arguments.iter().map(shown).collect::<Vec<_>>())?,
-    })
-}
-
-fn on_texts(name: &str, arguments: &[String]) -> Outcome {
-    let expression = |text| {
-        Regex::new(text).map_err(|error| match error {
-            regex::Error::CompiledTooBig(limit) => {
-                format!("{text:?} compiles to more than the limit of {} MiB", limit >> 20)
-            }
-            _ => format!("{text:?} is not a valid regular expression"),
-        })
-    };
-    Ok(match (name, arguments) {
-        ("toString", [value]) => text(value),
-        ("lower", [value]) => text(value.to_lowercase()),
-        ("upper", [value]) => text(value.to_uppercase()),
-        ("normalize", [value]) => text(normalized(value)),
-        ("trim", [value]) => text(value.trim()),
-        ("trimAll", [characters, value]) => text(value.trim_matches(|c| characters.contains(c))),
-        ("trimPrefix", [prefix, value]) => text(value.strip_prefix(prefix).unwrap_or(value)),
-        ("trimSuffix", [suffix, value]) => text(value.strip_suffix(suffix).unwrap_or(value)),
-        ("contains", [part, value]) => Value::Bool(value.contains(part)),
-        ("hasPrefix", [prefix, value]) => Value::Bool(value.starts_with(prefix)),
-        ("hasSuffix", [suffix, value]) => Value::Bool(value.ends_with(suffix)),
-        ("splitList", [separator, value]) => Value::List(value.split(separator).map(text).collect()),
-        ("quote", [value]) => text(serde_json::Value::from(value.as_str()).to_string()),
-        ("squote", [value]) => text(format!("'{value}'")),
-        ("base", [path]) => text(path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)),
-        ("dir", [path]) => text(path.rsplit_once('/').map_or(".", |(directory, _)| directory)),
-        ("b64enc", [value]) => text(BASE64_STANDARD.encode(value)),
-        ("sha256sum", [value]) => text(hex::encode(Sha256::digest(value))),
-        ("replace", [old, new, value]) => {
-            within_limit(value.matches(old).count() * new.len()).map(|()| text(value.replace(old, new)))?
-        }
-        ("regexMatch", [pattern, value]) => Value::Bool(expression(pattern)?.is_match(value)),
-        ("regexReplaceAll", [pattern, value, new]) => {
-            let expression = expression(pattern)?;
-            within_limit(expression.find_iter(value).count() * new.len() + new.matches('$').count() * value.len())?;
-            text(expression.replace_all(value, new.as_str()))
-        }
-        ("fail", [message]) => return Err(message.clone()),
-        _ => return Err("the number or the types of the arguments are wrong".into()),
+        _ => return Err(WRONG_ARGUMENTS.into()),
     })
 }
