@@ -252,6 +252,7 @@ rules:
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["get"]}
   - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["list","watch","create","patch","delete"]}
   - {"apiGroups":["unmoor.dev"],"resources":["inventories"],"verbs":["list","watch"]}
+  - {"apiGroups":[""],"resourceNames":["argocd-cm"],"resources":["configmaps"],"verbs":["list","watch"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

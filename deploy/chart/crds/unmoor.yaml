@@ -1124,6 +1124,11 @@ spec:
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              templatePatch:
+                description: |-
+                  YAML that is filled in as one text, and then merged into each Application. It can set fields that are not
+                  strings, and can have conditions. It cannot change the Project.
+                type: string
             required:
             - generators
             type: object

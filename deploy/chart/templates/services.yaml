@@ -2,7 +2,8 @@
 {{- $natsHasTls := or $runsNats .Values.nats.existingSecret }}
 {{- range $name, $service := .Values.services }}
 {{- $labels := include "unmoor.labels" $name }}
-{{- $scripts := $.Values.healthScripts | default dict }}
+{{- /* `helm upgrade --reuse-values` does not add the defaults of values that are newer than the release. */}}
+{{- $scripts := merge dict ($.Values.healthScripts | default dict) (dict "repoURL" "https://github.com/argoproj/argo-cd.git" "path" "resource_customizations") }}
 {{- $hasScripts := and $scripts.revision (has $name (list "reconciler" "watcher")) }}
 ---
 apiVersion: apps/v1

@@ -13,7 +13,7 @@ use unmoor_model::{
     render::manifest::{parse_all, parse_one},
 };
 
-use crate::output::say;
+use crate::output::{printable, say};
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 
@@ -83,8 +83,13 @@ impl HealthArgs {
     }
 }
 
+fn note(text: String) {
+    eprintln!("Note: {}", printable(&text));
+}
+
 pub fn run(args: &HealthArgs) -> anyhow::Result<()> {
     let (scripts, objects) = (args.load_scripts()?, objects_in(&args.file)?);
+    let has_scripts = args.scripts.health_scripts.is_some() || args.config_map.is_some();
     let mut results = Vec::new();
     for object in &objects {
         let group = text(&object["apiVersion"]).rsplit_once('/').map_or("", |(group, _)| group);
@@ -92,9 +97,20 @@ pub fn run(args: &HealthArgs) -> anyhow::Result<()> {
         let key = kind.named(text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
         // The command is for testing scripts, so it prints a script's own answer even where the services overrule it.
         let in_services = scripts.health(&kind, object);
-        let health = scripts.run(&kind, object).unwrap_or_else(|| in_services.clone());
+        let scripted = scripts.run(&kind, object);
+        match scripts.for_kind(&kind) {
+            Some(script) if scripted.is_none() => note(format!(
+                "the script {} returned no status for {key}, so Unmoor's own rules decide.",
+                script.origin
+            )),
+            None if has_scripts => {
+                note(format!("no script is used for the kind {kind}, so Unmoor's own rules decide."))
+            }
+            _ => {}
+        }
+        let health = scripted.unwrap_or_else(|| in_services.clone());
         if health.status != in_services.status {
-            eprintln!("Note: on a cluster, {key} would be {}, because {}.", in_services.status, in_services.message);
+            note(format!("on a cluster, {key} would be {}, because {}.", in_services.status, in_services.message));
         }
         results.push((key, health));
     }

@@ -4,6 +4,13 @@ local is_exhausted = ...
 -- Argo CD's Lua is version 5.1 with `goto`. Version 5.2 has `goto`, and lacks these.
 unpack = table.unpack
 table.getn = function(list) return #list end
+table.maxn = function(list)
+  local largest = 0
+  for key in next, list do
+    if type(key) == "number" and key > largest then largest = key end
+  end
+  return largest
+end
 string.gfind = string.gmatch
 math.mod = math.fmod
 
@@ -14,6 +21,27 @@ print = function() end
 local libraries = { math = math, os = os, string = string, table = table }
 require = function(name)
   return libraries[name] or error("there is no module " .. tostring(name), 2)
+end
+
+-- Lua's own order of keys differs from run to run, so two services could give one object different health.
+local sort = table.sort
+pairs = function(map)
+  local keys, numbers, others = {}, {}, {}
+  for key in next, map do
+    local group = type(key) == "string" and keys or type(key) == "number" and numbers or others
+    group[#group + 1] = key
+  end
+  sort(keys)
+  sort(numbers)
+  local position = 0
+  return function()
+    while true do
+      position = position + 1
+      local key = numbers[position] or keys[position - #numbers] or others[position - #numbers - #keys]
+      if key == nil then return nil end
+      if map[key] ~= nil then return key, map[key] end
+    end
+  end
 end
 
 -- A script must not catch the error that stops it at its limit.

@@ -52,7 +52,9 @@ impl Script {
             mlua::Value::Table(result) => result,
             other => return Err(mlua::Error::runtime(format!("it returned a {}, not a table", other.type_name()))),
         };
-        let Some(status) = result.raw_get::<Option<String>>("status")? else { return Ok(None) };
+        let Some(status) = result.raw_get::<Option<String>>("status")?.filter(|status| !status.is_empty()) else {
+            return Ok(None);
+        };
         let state: HealthState =
             status.parse().map_err(|_| mlua::Error::runtime(format!("{status:?} is not a health status")))?;
         let message = result.raw_get::<Option<mlua::LuaString>>("message")?;
@@ -114,6 +116,15 @@ mod tests {
     #[test]
     fn a_script_without_a_status_has_no_opinion() {
         assert_eq!([run(""), run("return {}")], [None, None]);
+    }
+
+    #[test]
+    fn pairs_always_gives_the_same_order() {
+        let source = r#"
+            local seen = ""
+            for key in pairs({"x", "y", e = 1, b = 1, d = false, a = 1, c = 1}) do seen = seen .. key end
+            return {status = "Healthy", message = seen}"#;
+        assert_eq!(run(source).unwrap().message, "12abcde");
     }
 
     #[test]

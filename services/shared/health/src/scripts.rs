@@ -99,6 +99,8 @@ impl Scripts {
             if let Some(source) = customization[SCRIPT_FILE].as_str() {
                 let script = Script { origin: format!("{ALL_CUSTOMIZATIONS_KEY}: {key}"), source: source.to_owned() };
                 mistakes.extend(library.add(key.clone(), script, Pattern::new).err());
+            } else if customization.is_string() {
+                mistakes.push(anyhow!("in {ALL_CUSTOMIZATIONS_KEY}, {key} must be a map with the key {SCRIPT_FILE}"));
             }
         }
         for (origin, source) in data {

@@ -31,7 +31,7 @@ const SUMMARIES: [&str; 10] = [
 /// The conditions that give a controller's verdict. If one is false, waiting does not help.
 const VERDICTS: [&str; 6] = ["Accepted", "Admitted", "Compliant", "ResolvedRefs", "Succeeded", "Valid"];
 
-const FAILURE_WORDS: [&str; 20] = [
+const FAILURE_WORDS: [&str; 21] = [
     "aborted",
     "degraded",
     "denied",
@@ -48,6 +48,7 @@ const FAILURE_WORDS: [&str; 20] = [
     "noncompliant",
     "red",
     "rejected",
+    "terminal",
     "timeout",
     "unhealthy",
     "unreachable",
@@ -88,9 +89,9 @@ fn words(name: &str) -> Vec<String> {
 /// The state that a reason or a phase names, if it names one.
 fn state_named_by(name: &str) -> Option<HealthState> {
     let words = words(name);
-    let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
+    let affirmed = words.iter().take_while(|word| !["no", "not", "without"].contains(&word.as_str()));
+    let has = |wanted: &[&str]| affirmed.clone().any(|word| wanted.contains(&word.as_str()));
     match () {
-        () if has(&["no", "not", "without"]) => None,
         () if has(&FAILURE_WORDS) => Some(Degraded),
         () if has(&PAUSE_WORDS) => Some(Suspended),
         () if has(&PROGRESS_WORDS) => Some(Progressing),
@@ -123,8 +124,15 @@ pub(super) fn by_kstatus(object: &Value) -> Health {
 
 pub(super) fn by_convention(object: &Value) -> Health {
     let status = &object["status"];
-    if let Some(health) = by_progress(object) {
-        return health;
+    match by_progress(object) {
+        // A suspended controller does not look at the latest generation.
+        Some(health) if health.status == Progressing && object["spec"]["suspend"] == true => {
+            return Suspended.because("it is suspended");
+        }
+        Some(health) => return health,
+        // Such a volume becomes ready only when a Pod uses it, and that Pod may be in a later wave.
+        None if status["phase"] == "WaitForFirstConsumer" => return healthy(),
+        None => {}
     }
     // A workload that is scaled to zero never becomes available.
     let is_moot = |condition: &Value| condition["type"] == "Available" && object["spec"]["replicas"] == 0;
@@ -173,6 +181,7 @@ pub(super) fn by_condition(condition: &Value) -> Option<Health> {
 fn by_fields(status: &Value) -> impl Iterator<Item = Health> {
     let explanation = ["message", "reason", "error"].iter().map(|name| text(&status[name])).find(|why| !why.is_empty());
     present_fields(status).filter_map(move |(name, value)| {
+        let value = if name == "error" { value.get("message").unwrap_or(value) } else { value };
         let value = value.as_str().filter(|value| !value.is_empty())?;
         if ["error", "errorMessage", "failureMessage", "failureReason"].contains(&name.as_str()) {
             return Some(Degraded.because(value));
@@ -189,6 +198,7 @@ fn state_of_phase(phase: &str) -> Option<HealthState> {
         // A longer text is a message, in which a word such as "error" may mean anything.
         _ if words.len() > 4 => None,
         (Some(Degraded), _) | (_, "warning") => Some(Degraded),
+        _ if words == ["not", "ready"] || words == ["unavailable"] => Some(Progressing),
         // A resource in a phase such as `UpgradePending` works, and may stay in that phase until a user acts.
         (Some(Progressing), first) if first == "in" || PROGRESS_WORDS.contains(&first) => Some(Progressing),
         _ => None,
@@ -201,10 +211,16 @@ fn present_fields(part: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 /// Finds a failure in the parts of a status, such as the entry for one node or for one parent.
+///
+/// It does not look below the items of a list. Deeper details, such as the health of a listed child, often report a
+/// failure while the resource itself works.
 fn failed_part(status: &Value, depth: usize) -> Option<Health> {
-    let parts = present_fields(status).flat_map(|(_, value)| items(value).chain([value]));
-    parts.filter(|part| part.is_object() && depth > 0).find_map(|part| {
+    let failure_of = |part: &Value| {
         let mut findings = items(&part["conditions"]).filter_map(by_condition).chain(by_fields(part));
-        findings.find(|health| health.status == Degraded).or_else(|| failed_part(part, depth - 1))
+        findings.find(|health| health.status == Degraded)
+    };
+    present_fields(status).filter(|_| depth > 0).find_map(|(_, part)| match part {
+        Value::Array(parts) => parts.iter().find_map(failure_of),
+        part => failure_of(part).or_else(|| failed_part(part, depth - 1)),
     })
 }

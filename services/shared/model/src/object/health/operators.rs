@@ -33,7 +33,7 @@ pub(super) fn rule_for(kind: &GroupKind) -> Option<fn(&Value) -> Health> {
         }
         ("external-secrets.io", "ClusterExternalSecret") => cluster_external_secret,
         ("bitnami.com", "SealedSecret") => |object| requires(object, "Synced"),
-        ("pkg.crossplane.io", "Provider" | "Configuration" | "Function") => |object| requires(object, "Healthy"),
+        ("pkg.crossplane.io", "Provider" | "Configuration" | "Function") => crossplane_package,
         ("apiextensions.crossplane.io", "CompositeResourceDefinition") => |object| awaits(object, "Established"),
         _ => return None,
     })
@@ -114,12 +114,13 @@ fn run_to_completion(object: &Value) -> Health {
 fn certificate(object: &Value) -> Health {
     let health = requires(object, "Ready");
     // Ready turns false a moment before Issuing turns true, because different controllers set them.
-    let is_new = condition(object, "Ready").is_some_and(|ready| ready["reason"] == "DoesNotExist");
+    let will_be_issued =
+        condition(object, "Ready").and_then(by_condition).is_some_and(|ready| ready.status == Progressing);
     match (condition_message(object, "Issuing", "True"), condition_message(object, "Issuing", "False")) {
         _ if health.status == Healthy => health,
         (Some(why), _) => Progressing.because(why),
         (None, Some(why)) if health.status == Degraded => Degraded.because(why),
-        _ if is_new => Progressing.because(health.message),
+        _ if will_be_issued => Progressing.because(health.message),
         _ => health,
     }
 }
@@ -147,6 +148,13 @@ fn gateway_api(object: &Value) -> Health {
     }
 }
 
+fn crossplane_package(object: &Value) -> Health {
+    match (condition(object, "Healthy"), condition_message(object, "Installed", "False")) {
+        (None, Some(why)) => Progressing.because(why),
+        _ => requires(object, "Healthy"),
+    }
+}
+
 fn managed_resource(object: &Value) -> Health {
     // An asynchronous operation can fail while both Ready and Synced stay true.
     match condition_message(object, "LastAsyncOperation", "False") {
@@ -164,10 +172,11 @@ fn cluster_api(kind: &str, object: &Value) -> Health {
         _ if let Some(why) = failure => Degraded.because(why),
         _ if object["spec"]["paused"] == true => Suspended.because("it is paused"),
         _ if let Some((working, all)) = machines.filter(|(working, all)| working < all) => {
-            Degraded.because(format!("only {working} of {all} machines are healthy"))
+            Progressing.because(format!("only {working} of {all} machines are healthy"))
         }
         _ if health.status != Healthy => health,
         "" if ["Cluster", "Machine", "MachineDeployment", "MachinePool"].contains(&kind) => unreported(),
+        _ if kind.ends_with("ControlPlane") && status.is_null() => unreported(),
         phase @ ("ScalingUp" | "ScalingDown") => Progressing.because(format!("its phase is {phase}")),
         _ => health,
     }

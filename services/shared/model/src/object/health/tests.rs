@@ -127,6 +127,8 @@ fn a_false_conditions_reason_tells_failure_from_progress() {
         (&[("Ready", "False", "WaitingForVolume")], Progressing),
         (&[("Ready", "False", "Paused")], Suspended),
         (&[("Available", "False", "")], Progressing),
+        (&[("Ready", "False", "FailedSecretNotFound")], Degraded),
+        (&[("ACK.Terminal", "True", "")], Degraded),
         (&[("PodsHealthy", "False", "PodFailed")], Degraded),
         (&[("Accepted", "False", "NoSuchClass")], Degraded),
         (&[("Accepted", "False", "Pending")], Progressing),
@@ -147,6 +149,11 @@ fn without_conditions_a_phase_or_a_failed_part_counts() {
         (json!({"phase": "Failed"}), Degraded),
         (json!({"state": "in-progress"}), Progressing),
         (json!({"phase": "Running"}), Healthy),
+        (json!({"phase": "NotReady"}), Progressing),
+        (json!({"error": {"message": "no space"}}), Degraded),
+        (json!({"byPod": [{"engines": [{"state": "error"}]}]}), Healthy),
+        (json!({"resources": [{"health": {"status": "Degraded"}}]}), Healthy),
+        (json!({"phase": "WaitForFirstConsumer", "conditions": [{"type": "Ready", "status": "False"}]}), Healthy),
         (json!({"state": "UpgradePending"}), Healthy),
         (json!({"health": "red"}), Degraded),
         (json!({"state": "registered"}), Healthy),
@@ -193,6 +200,7 @@ fn a_rollouts_phase_counts_only_for_its_latest_generation() {
 fn a_certificate_fails_only_when_its_issuing_has_failed() {
     let certificate = |found| judged("Certificate.cert-manager.io", json!({}), conditions(found));
     assert_eq!(certificate(&[("Ready", "False", "DoesNotExist")]), Progressing);
+    assert_eq!(certificate(&[("Ready", "False", "SecretMismatch")]), Progressing);
     assert_eq!(certificate(&[("Ready", "False", "Expired"), ("Issuing", "True", "")]), Progressing);
     assert_eq!(certificate(&[("Ready", "False", "DoesNotExist"), ("Issuing", "False", "Failed")]), Degraded);
     assert_eq!(certificate(&[("Ready", "True", ""), ("Issuing", "True", "Renewing")]), Healthy);
