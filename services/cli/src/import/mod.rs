@@ -118,6 +118,13 @@ fn hide_passwords(value: &mut Value, field: &str) -> bool {
             let hidden = without_credentials(url);
             std::mem::replace(url, hidden) != *url
         }
+        // A patch is a template and not yet YAML, so its fields can only be found line by line.
+        Value::String(patch) if field == "templatePatch" => {
+            let has_password = |line: &str| line.contains("repoURL") && line.contains("http") && line.contains('@');
+            let hide = |line: &str| if has_password(line) { without_credentials(line) } else { line.to_owned() };
+            let hidden: String = patch.split_inclusive('\n').map(hide).collect();
+            std::mem::replace(patch, hidden) != *patch
+        }
         Value::Array(all) => all.iter_mut().fold(false, |any, it| hide_passwords(it, field) | any),
         Value::Object(all) => all.iter_mut().fold(false, |any, (field, it)| hide_passwords(it, field) | any),
         _ => false,
@@ -155,4 +162,17 @@ async fn read_hub(hub: &Api, namespace: &str) -> anyhow::Result<Vec<Value>> {
         }
     }
     Ok(all)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_in_a_template_patch_is_hidden_and_the_rest_stays() {
+        let patch = |user| json!({"templatePatch": format!("- repoURL: 'https://{user}git.example/a'\n- repoURL: ssh://git@host/b\n")});
+        let mut spec = patch("me:secret@");
+        assert!(hide_passwords(&mut spec, ""));
+        assert_eq!(spec, patch(""));
+    }
 }

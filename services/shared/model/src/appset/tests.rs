@@ -134,7 +134,7 @@ fn a_deleted_cluster_needs_no_approval_and_an_empty_result_does() {
     (namesake.metadata.uid, namesake.spec.template["spec"]["project"]) = (Some("new".into()), json!("tenant"));
     assert_eq!(fates(&namesake, &[("a", "prod"), ("b", "test")]), "Skip");
     set.spec.sync_policy.applications_sync = crate::api::ApplicationsSync::CreateUpdate;
-    assert_eq!(fates(&set, &[("b", "test")]), "Spar Spar");
+    assert_eq!(fates(&set, &[("b", "test")]), "Spare Spare");
 }
 
 #[test]
