@@ -66,11 +66,15 @@ impl Stage {
 
     /// Waits until everything has seen the commit, and only a person could make anything go further. Returns the
     /// kind, as the CLI spells it, and the name of one resource that is over its budget, if there is one.
-    async fn quiet(&self, commit: &str, is_broken: bool) -> Option<(&'static str, String)> {
+    async fn quiet(&self, commit: &str, repository: &Repository) -> Option<(&'static str, String)> {
         let failures = ["InvalidManifest", "PathNotFound"];
+        let is_broken = repository.is_broken();
+        // A resource that Git has dropped needs no approval. Its parent is about to delete it, and an approval would
+        // race with that.
+        let wanted = &repository.applications() | &repository.sets();
         eventually("everything to settle", async || {
             let resources = [self.site.hub.list("uapp").await, self.site.hub.list("uappset").await].concat();
-            let over_budget = resources.iter().find(|it| reason(it) == "ApprovalRequired");
+            let over_budget = resources.iter().find(|it| reason(it) == "ApprovalRequired" && wanted.contains(name(it)));
             for it in &resources {
                 let (status, is_set) = (&it["status"], it["kind"] == "ApplicationSet");
                 let is_at_commit = match is_set {
@@ -122,7 +126,7 @@ impl Stage {
         self.uids = wanted.keys().map(|object| (*object, self.uids.remove(object).flatten())).collect();
         self.site.hub.apply(&self.place.root(repository)).await;
         self.site.refresh(ROOT).await;
-        while let Some((kind, name)) = self.quiet(&commit, repository.is_broken()).await {
+        while let Some((kind, name)) = self.quiet(&commit, repository).await {
             let plan = self.delete(&format!("{kind} approve {name}")).await;
             self.site.hub.until(&format!("u{kind}/{name}"), "approved", |it| reason(it) != "ApprovalRequired").await;
             self.until_as_planned(&plan).await;
