@@ -52,6 +52,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cargo check --locked --package unmoor-model
+	mkdir -p target
 	cargo tree --locked --package unmoor-model --edges normal --prefix none >target/model-dependencies
 	! grep -E '^($(IMPURE_CRATES)) ' target/model-dependencies
 	$(TOOLS)/cargo-deny --locked check bans licenses sources
