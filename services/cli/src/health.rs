@@ -8,8 +8,10 @@ use serde_json::Value;
 use unmoor_health::Scripts;
 use unmoor_model::{
     GroupKind,
-    base::json::{items, text},
-    object::health::HealthCheck,
+    base::{
+        ids::split_api_version,
+        json::{items, text},
+    },
     render::manifest::{parse_all, parse_one},
 };
 
@@ -92,12 +94,12 @@ pub fn run(args: &HealthArgs) -> anyhow::Result<()> {
     let has_scripts = args.scripts.health_scripts.is_some() || args.config_map.is_some();
     let mut results = Vec::new();
     for object in &objects {
-        let group = text(&object["apiVersion"]).rsplit_once('/').map_or("", |(group, _)| group);
+        let (group, _) = split_api_version(text(&object["apiVersion"]));
         let kind = GroupKind::new(group, text(&object["kind"]));
         let key = kind.named(text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
         // The command is for testing scripts, so it prints a script's own answer even where the services overrule it.
-        let in_services = scripts.health(&kind, object);
         let scripted = scripts.run(&kind, object);
+        let in_services = Scripts::conclude(scripted.clone(), &kind, object);
         match scripts.for_kind(&kind) {
             Some(script) if scripted.is_none() => note(format!(
                 "the script {} returned no status for {key}, so Unmoor's own rules decide.",

@@ -70,7 +70,7 @@ impl Triggers {
                 health_scripts: LiveScripts::new(
                     runtime,
                     health_scripts,
-                    weak_callback(this, |this: &Self, ()| this.health_scripts_changed()),
+                    weak_callback(this, |this: &Self, ()| this.enqueue_all()),
                 ),
                 queue: Queue::new(),
                 set_queue: Queue::new(),
@@ -102,9 +102,5 @@ impl Triggers {
 
         runtime.spawn_with("the sets' view of the fleet", self, |this| async move { this.follow_fleet().await });
         runtime.on_shard_change(self, Self::shards_changed);
-    }
-
-    fn health_scripts_changed(&self) {
-        self.applications.all().iter().for_each(|application| self.queue.add(application.reference()));
     }
 }

@@ -129,15 +129,19 @@ impl Scripts {
     pub fn run(&self, kind: &GroupKind, object: &Value) -> Option<Health> {
         self.for_kind(kind)?.run(object)
     }
+
+    /// The health of an object, given what [`Self::run`] has said about it.
+    pub fn conclude(scripted: Option<Health>, kind: &GroupKind, object: &Value) -> Health {
+        let is_terminating = object["metadata"]["deletionTimestamp"].is_string();
+        // Few scripts look at the deletion timestamp, and an object that is being deleted is never healthy.
+        let scripted = scripted.filter(|health| !(is_terminating && health.status == HealthState::Healthy));
+        scripted.unwrap_or_else(|| Health::of(kind, object))
+    }
 }
 
 impl HealthCheck for Scripts {
     fn health(&self, kind: &GroupKind, object: &Value) -> Health {
-        let is_terminating = object["metadata"]["deletionTimestamp"].is_string();
-        let scripted = self.run(kind, object);
-        // Few scripts look at the deletion timestamp, and an object that is being deleted is never healthy.
-        let scripted = scripted.filter(|health| !(is_terminating && health.status == HealthState::Healthy));
-        scripted.unwrap_or_else(|| Health::of(kind, object))
+        Self::conclude(self.run(kind, object), kind, object)
     }
 }
 

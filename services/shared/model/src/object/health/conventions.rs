@@ -187,7 +187,7 @@ fn by_fields(status: &Value) -> impl Iterator<Item = Health> {
             return Some(Degraded.because(value));
         }
         let is_state = STATE_FIELDS.contains(&words(name).last()?.as_str());
-        let state = state_of_phase(value).filter(|_| is_state)?;
+        let state = is_state.then(|| state_of_phase(value))??;
         Some(state.because(explanation.map_or_else(|| format!("its {name} is {value}"), str::to_owned)))
     })
 }
