@@ -10,13 +10,13 @@ use std::{
 };
 
 use kube::{
-    api::{ApiResource, DynamicObject},
+    api::{ApiResource, DynamicObject, TypeMeta},
     runtime::watcher,
 };
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::watch;
-use unmoor_model::{Problem, Reason, Uid, api::Stored};
+use unmoor_model::{Problem, Reason, Uid, api::Stored, base::json::text};
 
 use crate::{
     Api, WatchEvent,
@@ -162,9 +162,14 @@ impl<K: Stored> Cache<K> {
     /// Watches the hub, unless another store does that already. Runs until the future is dropped.
     pub async fn watch(&self, api: &Api, selection: &watcher::Config) {
         let _watching = self.watching.lock().await;
-        let convert = |object: DynamicObject| {
-            let parsed = parse::<K>(serde_json::to_value(object).ok()?);
-            parsed.inspect_err(|problem| tracing::warn!("{problem}")).ok().map(Arc::new)
+        let convert = |DynamicObject { types, mut metadata, mut data }| {
+            metadata.managed_fields = None;
+            let fields = data.as_object_mut()?;
+            fields.insert("metadata".into(), json!(metadata));
+            if let Some(TypeMeta { api_version, kind }) = types {
+                fields.extend([("apiVersion".into(), api_version.into()), ("kind".into(), kind.into())]);
+            }
+            self.parse_unless_cached(data).inspect_err(|problem| tracing::warn!("{problem}")).ok()
         };
         let api = scoped(api, &self.namespace, &ApiResource::erase::<K>(&()));
         crate::watch::watch(api, selection.clone(), convert, |seen| match seen {
@@ -180,9 +185,24 @@ impl<K: Stored> Cache<K> {
         .await;
     }
 
+    /// Each write arrives twice, as a reply and as an event, and a new list repeats all resources. Reusing the cached
+    /// copy saves the parsing, and keeps a list from doubling the memory.
+    fn parse_unless_cached(&self, object: Value) -> Result<Arc<K>, Problem> {
+        let metadata = &object["metadata"];
+        let key = (text(&metadata["namespace"]).to_owned(), text(&metadata["name"]).to_owned());
+        // The reply to the removal of the last finalizer differs from the cached copy, but has its resourceVersion.
+        let is_same = |cached: &&Arc<K>| {
+            cached.meta().resource_version.as_deref() == metadata["resourceVersion"].as_str()
+                && cached.meta().uid.as_deref() == metadata["uid"].as_str()
+                && !cached.is_terminating()
+        };
+        let cached = self.objects().by_name().get(&key).filter(is_same).cloned();
+        cached.map_or_else(|| parse(object).map(Arc::new), Ok)
+    }
+
     /// Stores the server's reply to a read or a write. The change counts as the own change of `writer`.
     pub fn store_reply(&self, object: Value, writer: Option<&Subscriber<K>>) -> Result<Arc<K>, Problem> {
-        let object = Arc::new(parse::<K>(object)?);
+        let object = self.parse_unless_cached(object)?;
         let mut state = self.state.lock();
         let in_scope = self.namespace.is_empty() || self.namespace == object.namespace();
         // If the watch has passed this version, the cache already has it or a later state. That state may be a
@@ -304,7 +324,6 @@ impl<K: Stored> State<K> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
     use unmoor_model::api::ConfigMap;
 
     use super::*;
@@ -342,6 +361,18 @@ mod tests {
 
         assert_eq!(*early.lock(), [(1, false), (2, false), (3, false)]);
         assert_eq!(*late.lock(), [(2, false), (3, false)]);
+    }
+
+    #[test]
+    fn a_version_is_parsed_once_unless_the_resource_is_terminating() {
+        let cache = Cache::<ConfigMap>::new("ops");
+        let is_shared = |object: Value| {
+            let [first, second] = [(); 2].map(|()| cache.store_reply(object.clone(), None).unwrap());
+            Arc::ptr_eq(&first, &second)
+        };
+        let mut terminating = reply(2);
+        terminating["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+        assert_eq!([reply(1), terminating].map(is_shared), [true, false]);
     }
 
     #[test]

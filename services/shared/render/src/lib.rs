@@ -94,7 +94,9 @@ pub struct Renderer {
     pub remotes: Remotes,
     tools: Arc<Tools>,
     trees: Cache<Tree>,
-    render_plans: Cache<RenderPlan>,
+    render_plans: Cache<Arc<RenderPlan>>,
+    /// The plans that were made recently, by digest. In a fleet, the Applications of many clusters have equal plans.
+    recent_plans: Cache<RenderPlan>,
     documents: Cache<Vec<Document>>,
     /// Proposed sources have a cache of their own, so that they neither see nor push out what the syncs use.
     proposed_documents: Cache<Vec<Document>>,
@@ -118,6 +120,7 @@ impl Renderer {
             tools,
             trees: Cache::new(128 << 20, Duration::from_mins(1), Tree::bytes),
             render_plans: Cache::new(64 << 20, RESYNC + Duration::from_mins(1), |it| it.files.len() * 200),
+            recent_plans: Cache::new(16 << 20, Duration::from_mins(1), |it| it.files.len() * 200),
             documents: Cache::new(256 << 20, 3 * RESYNC, |it| it.iter().map(Document::bytes).sum()),
             proposed_documents: Cache::new(64 << 20, Duration::from_mins(1), |it| it.iter().map(Document::bytes).sum()),
             proposed_renders: Semaphore::new(PROPOSED_RENDERS),
@@ -132,6 +135,7 @@ impl Renderer {
         self.remotes.poll(in_use);
         self.trees.drop_idle().await;
         self.render_plans.drop_idle().await;
+        self.recent_plans.drop_idle().await;
         self.documents.drop_idle().await;
         self.proposed_documents.drop_idle().await;
     }
@@ -169,7 +173,9 @@ impl Renderer {
             let key = digest(&[&cache_key, &index.to_string()], 16);
             let plan = Box::pin(self.render_plan(&files, &request.environment, index));
             let plan = match request.trust {
-                Trust::Reviewed => self.render_plans.get(key, plan).await?,
+                Trust::Reviewed => {
+                    Arc::unwrap_or_clone(self.render_plans.get(key, async { self.shared(plan.await?).await }).await?)
+                }
                 Trust::Proposed(_) => Arc::new(plan.await?),
             };
             let (digest, rendered) = Box::pin(self.render_source(request, &files, index, &plan)).await?;
@@ -179,6 +185,13 @@ impl Renderer {
         }
         let digest = InputsDigest::new(&request.environment.namespace, &digests, &capabilities);
         Ok(Rendered { revision, digest, documents })
+    }
+
+    /// Returns an equal plan that is already in memory, if there is one. The digest leaves out where files come from, so
+    /// the plans themselves are compared.
+    async fn shared(&self, plan: RenderPlan) -> Result<Arc<RenderPlan>, Problem> {
+        let recent = self.recent_plans.get(plan.digest.v2.clone(), async { Ok(plan.clone()) }).await?;
+        Ok(if *recent == plan { recent } else { Arc::new(plan) })
     }
 
     /// Renders one source unless the result is cached. Also returns the digest of all that the source is rendered from.

@@ -33,13 +33,13 @@ pub struct Source {
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: String,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub helm: Option<HelmOptions>,
+    pub helm: Option<Box<HelmOptions>>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub kustomize: Option<KustomizeOptions>,
+    pub kustomize: Option<Box<KustomizeOptions>>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub directory: Option<DirectoryOptions>,
+    pub directory: Option<Box<DirectoryOptions>>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub plugin: Option<PluginOptions>,
+    pub plugin: Option<Box<PluginOptions>>,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
 }

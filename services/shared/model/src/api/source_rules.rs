@@ -1,5 +1,7 @@
 //! Checks an Application's sources, so that users' URLs, revisions and paths are safe to hand to `git` and `helm`.
 
+use std::collections::BTreeSet;
+
 use super::{Application, ApplicationSpec, Commit, Source, UnknownFields, ValuesFrom, refuse_unknown_fields};
 use crate::{
     Problem, Reason,
@@ -60,8 +62,8 @@ impl Application {
 
 /// Returns the options, unless they are all defaults. As in Argo CD, options such as `directory: {recurse: false}` do
 /// not choose a rendering tool.
-pub(crate) fn given<T: Default + PartialEq>(options: &Option<T>) -> Option<&T> {
-    options.as_ref().filter(|it| **it != T::default())
+pub(crate) fn given<T: Default + PartialEq>(options: &Option<Box<T>>) -> Option<&T> {
+    options.as_deref().filter(|it| **it != T::default())
 }
 
 impl Source {
@@ -185,6 +187,13 @@ impl Source {
         if self.target_revision.is_empty() { "HEAD" } else { &self.target_revision }
     }
 
+    /// Whether one of these files of the repository is in the source's directory, or is the submodule at its path.
+    pub fn contains_any(&self, files: &BTreeSet<String>) -> bool {
+        let Ok(directory) = self.directory() else { return false };
+        let prefix = if directory.is_empty() { String::new() } else { format!("{directory}/") };
+        files.contains(&directory) || files.range(prefix.clone()..).next().is_some_and(|file| file.starts_with(&prefix))
+    }
+
     /// The source's `path` without `.`, `..` or extra slashes. The repository's root is the empty string.
     pub fn directory(&self) -> Result<String, String> {
         let invalid = |why| format!("{:?} {why}", self.path);
@@ -200,5 +209,17 @@ impl Source {
     /// Whether both sources are in the same Git repository, however its URL is spelt.
     pub fn shares_repository_with(&self, other: &Self) -> bool {
         is_same_repository(&self.repo_url, &other.repo_url) && !self.is_chart() && !other.is_chart()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_source_contains_the_files_below_its_path_and_not_those_of_a_longer_name() {
+        let files = BTreeSet::from(["apps/shop-old/all.yaml", "apps/shop/db/all.yaml", "vendor"].map(str::to_owned));
+        let contains = |path: &str| Source { path: path.into(), ..Source::default() }.contains_any(&files);
+        assert_eq!(["./apps/shop/", ".", "vendor", "apps/sho", "docs"].map(contains), [true, true, true, false, false]);
     }
 }

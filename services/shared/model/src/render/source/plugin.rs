@@ -173,7 +173,7 @@ pub(super) fn render_plan(
             plugin: plugin.clone(),
             directory: join(ROOT, directory),
             build_variables: render_inputs.environment.variables(source, revision),
-            options: source.plugin.clone(),
+            options: source.plugin.as_deref().cloned(),
         };
         let matches = match &plugin.discovery {
             Discovery::None => !name.is_empty(),
