@@ -93,7 +93,11 @@ impl ClusterService for Api {
         let (caller, request) = Caller::and(request)?;
         self.allow(&caller, "list", "").await?;
         let selectors: Result<Vec<_>, _> = request.selectors.into_iter().map(Selector::try_from).collect();
-        let lookups = self.0.resolve(&selectors.map_err(status_of)?).await;
+        let selectors = selectors.map_err(status_of)?;
+        let lookups = match request.trust_cache && self.0.clusters.is_current() {
+            true => self.0.resolve_from_cache(&selectors),
+            false => self.0.resolve(&selectors).await,
+        };
         reply(Ok(ResolveClustersResponse { resolutions: lookups.into_iter().map(Into::into).collect() }))
     }
 

@@ -62,9 +62,11 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: 
     let origins = Queue::new();
     let waker = queue.clone();
     let for_origins = origins.clone();
+    let process = runtime.clone();
     let on_change = move |change: Change<Cluster>| {
-        let Some(name) = change.latest().map(|cluster| cluster.name().to_owned()) else { return };
-        change.latest().and_then(|it| Provenance::of(it)).into_iter().for_each(|it| for_origins.add(it.origin));
+        let Some(cluster) = change.latest() else { return };
+        Provenance::of(cluster).into_iter().for_each(|it| for_origins.add(it.origin));
+        let state = |cluster: &Option<Arc<Cluster>>| Some(cluster.as_ref()?.status.as_ref()?.state()?.to_owned());
         let essence = |cluster: &Arc<Cluster>| {
             let metadata = cluster.metadata.clone();
             (metadata.uid, metadata.generation, metadata.labels, metadata.annotations, metadata.finalizers)
@@ -72,7 +74,11 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: 
         if !change.is_own && change.before.as_ref().map(essence) != change.after.as_ref().map(essence) {
             // Cancel any running probe. Probing a dead cluster takes seconds, and the event about the Cluster's
             // deletion must not wait for that.
-            waker.interrupt(name);
+            waker.interrupt(cluster.name().to_owned());
+        } else if state(&change.before) != state(&change.after)
+            && process.replicas.other_owner(&cluster.shard_key()).is_some()
+        {
+            waker.add(cluster.name().to_owned());
         }
     };
     let clusters = Arc::new(Store::new(&runtime.hub.api.separate_lane(), &runtime.hub.namespace, on_change));
@@ -95,6 +101,9 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: 
     registry.clusters.ready().await;
     let span = |name: &String| tracing::info_span!("attend", cluster = name);
     runtime.spawn("the probing of Clusters", registry.queue.run(&registry, span, Registry::reconcile));
+    runtime.on_shard_change(&registry, |registry| {
+        registry.clusters.all().iter().for_each(|cluster| registry.queue.add(cluster.name().to_owned()));
+    });
     registry.follow_sources();
     let counted = registry.clone();
     runtime

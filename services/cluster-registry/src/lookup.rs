@@ -95,7 +95,7 @@ impl Registry {
         Ok(self.fleet(&list.map_err(|_| Reason::HubUnavailable.because("timed out listing the Clusters on the hub"))??))
     }
 
-    pub(crate) async fn resolve(&self, selectors: &[Selector]) -> Vec<Lookup> {
+    pub(crate) fn resolve_from_cache(&self, selectors: &[Selector]) -> Vec<Lookup> {
         let mirrored = OnceLock::new();
         let choose = |selector: &Selector| match selector {
             Selector::Name(name) => {
@@ -103,7 +103,11 @@ impl Registry {
             }
             _ => selector.choose(mirrored.get_or_init(|| self.fleet(&self.clusters.all()))),
         };
-        let mut lookups: Vec<_> = selectors.iter().map(choose).collect();
+        selectors.iter().map(choose).collect()
+    }
+
+    pub(crate) async fn resolve(&self, selectors: &[Selector]) -> Vec<Lookup> {
+        let mut lookups = self.resolve_from_cache(selectors);
         // "Not found" makes the reconciler remove finalizers, so a cache miss must be confirmed by a live read.
         let misses = Vec::from_iter((0..lookups.len()).filter(|index| lookups[*index] == Lookup::NotFound));
         let live = self.live_candidates(misses.iter().map(|index| &selectors[*index]).collect()).await;

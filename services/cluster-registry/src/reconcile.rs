@@ -8,7 +8,7 @@ use unmoor_model::{
     api::{Cluster, ClusterStatus, Stored, conditions::conditions},
 };
 use unmoor_proto::v1::Event;
-use unmoor_runtime::{Action, REREAD};
+use unmoor_runtime::{Action, REREAD, RESYNC};
 
 use crate::Registry;
 
@@ -51,13 +51,16 @@ impl Registry {
             version: registration.version,
             conditions: conditions(&before.conditions, state, cluster.metadata.generation, Timestamp::now()),
         };
-        // Every replica probes, because any replica may get a lookup. Only the shard's owner writes the status.
-        let share = registration.identity.map_or_else(|| cluster.name().to_owned(), |identity| identity.0);
-        if status != before && self.runtime.replicas.owns(&share) {
+        let (replicas, shard_key) = (&self.runtime.replicas, cluster.shard_key());
+        if status != before && replicas.owns(&shard_key) {
             self.clusters.set_status(&cluster, &status).await?;
         }
+        // Any replica may get a lookup, so each needs a probe of its own. While that agrees with the owner's status, it
+        // is enough to probe again when the status changes.
+        let follows_owner = replicas.other_owner(&shard_key).is_some() && status.state() == before.state();
         Ok(match problem {
             Some(_) if cluster.is_draining() => Action::RetryWithBackoff(DRAIN_POLL),
+            _ if follows_owner => Action::RequeueAfter(RESYNC),
             Some(problem) if problem.reason == Reason::ClusterUnreachable => Action::RetryWithBackoff(REREAD),
             _ => Action::RequeueAfter(REREAD),
         })

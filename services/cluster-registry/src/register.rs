@@ -187,8 +187,7 @@ impl Registry {
         let sets = Store::<ApplicationSet>::new(&hub.api, &hub.application_scope, drop);
         let inventories = self.inventories();
         let inventories = inventories.fetch_where(|inventory| lookup::was_deployed_through(cluster, &inventory.spec));
-        let (applications, sets, inventories, mut others) =
-            tokio::try_join!(applications.fetch_all(), sets.fetch_all(), inventories, self.live_fleet())?;
+        let (sets, inventories, mut others) = tokio::try_join!(sets.fetch_all(), inventories, self.live_fleet())?;
         others.retain(|other| other.name != cluster.name);
         let mut dependents = BTreeMap::<AppRef, Dependent>::new();
         for inventory in inventories {
@@ -196,15 +195,19 @@ impl Registry {
             (dependent.inventory, dependent.object_count) =
                 (inventory.name().to_owned(), inventory.spec.entries.len() as i32);
         }
-        for application in applications {
-            let is_bound_here = application.spec.destination.selector().is_ok_and(|it| it.matches(cluster));
-            let deleted_by_set = (sets.iter().filter(|set| set.has_generated(&application)))
-                .any(|set| set.lost_cluster(&application, &others, true).is_some());
-            if is_bound_here || deleted_by_set || dependents.contains_key(&application.reference()) {
-                let dependent = dependents.entry(application.reference()).or_default();
-                dependent.deleted_by_set = deleted_by_set;
-                (dependent.exists, dependent.terminating) = (true, application.is_terminating());
-            }
+        let is_deleted_by_set = |application: &Application| {
+            let mut generators = sets.iter().filter(|set| set.has_generated(application));
+            generators.any(|set| set.lost_cluster(application, &others, true).is_some())
+        };
+        let is_affected = |application: &Application| {
+            application.spec.destination.selector().is_ok_and(|selector| selector.matches(cluster))
+                || dependents.contains_key(&application.reference())
+                || is_deleted_by_set(application)
+        };
+        for application in applications.fetch_where(is_affected).await? {
+            let dependent = dependents.entry(application.reference()).or_default();
+            dependent.deleted_by_set = is_deleted_by_set(&application);
+            (dependent.exists, dependent.terminating) = (true, application.is_terminating());
         }
         Ok(dependents.into_iter().map(|(name, it)| Dependent { application: Some((&name).into()), ..it }).collect())
     }

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use crate::harness::*;
 
 async fn replicated() -> Site {
-    let mut site = Setup { apart: true, proxy_hub: true, ..Setup::default() }.prepare().await;
+    let mut site = Setup { apart: true, proxy_hub: true, proxy_edge: true, ..Setup::default() }.prepare().await;
     site.services.replicate();
     let site = site.started().await;
     eventually("every Lease", async || {
@@ -103,4 +103,26 @@ async fn a_rolling_restart_and_the_loss_of_nats_lose_no_sync_and_no_teardown() {
     let left = site.edge.names("cm").await;
     assert!(left.len() == 160 && !left.iter().any(|it| it.starts_with("old")), "{left:?}");
     site.cli_says("events", &["application.ready"]).await;
+}
+
+#[tokio::test]
+async fn one_replica_of_the_registry_probes_a_cluster_and_the_other_learns_of_its_death_from_the_status() {
+    let site = replicated().await;
+    site.reports("ucluster/edge", "Connected").await;
+    tokio::time::sleep(Duration::from_secs(11)).await;
+    site.edge_proxy.take_calls();
+
+    tokio::time::sleep(Duration::from_secs(25)).await;
+    let is_probe = |call: &Call| call.service == "unmoor-cluster-registry" && call.path.ends_with("/kube-system");
+    let probes = site.edge_proxy.take_calls().into_iter().filter(is_probe).count();
+    assert!((1..=3).contains(&probes), "{probes} probes");
+
+    let changes = |replica| site.services.log_of(replica).matches("cluster.changed").count();
+    let before = ["cluster-registry", "cluster-registry2"].map(|replica| (replica, changes(replica)));
+    site.edge_proxy.die();
+    eventually("both replicas to notice", async || {
+        anyhow::ensure!(before.iter().all(|(replica, before)| changes(replica) > *before));
+        Ok(())
+    })
+    .await;
 }

@@ -28,6 +28,13 @@ const RETRY: Duration = Duration::from_millis(500);
 
 type OnChange = Box<dyn Fn(HashMap<Selector, Lookup>) + Send + Sync>;
 
+/// How the registry must arrive at the answer "not found".
+#[derive(PartialEq)]
+enum NotFound {
+    Confirmed,
+    FromCache,
+}
+
 /// A caching client of the cluster-registry.
 pub struct Fleet {
     registry: ClusterServiceClient<grpc::Channel>,
@@ -152,18 +159,29 @@ impl Fleet {
         self.known.lock().retain(|_, (_, asked)| asked.elapsed() < 3 * RESYNC);
         let mut selectors: HashSet<_> = self.known.lock().keys().cloned().collect();
         selectors.extend(self.targets.names_in_use().into_iter().map(Selector::Name));
-        if !selectors.is_empty() {
-            self.ask(selectors.into_iter().collect()).await;
-        }
+        // To confirm that an identity is missing, the registry lists all Clusters. One leftover would cause that list in
+        // every refresh. No finalizer depends on such a lookup, and a leftover expires only after `confirm`.
+        let is_known_missing = |selector: &Selector| {
+            matches!((selector, self.known.lock().get(selector)), (Selector::Identity(_), Some((Lookup::NotFound, _))))
+        };
+        let (missing, others) = selectors.into_iter().partition(is_known_missing);
+        self.ask(others, NotFound::Confirmed).await;
+        self.ask(missing, NotFound::FromCache).await;
     }
 
     async fn ask_about(&self, selector: &Selector) -> Lookup {
-        self.ask(vec![selector.clone()]).await;
+        self.ask(vec![selector.clone()], NotFound::Confirmed).await;
         self.cached(selector).unwrap_or_else(|| Lookup::from(unmoor_proto::v1::ClusterResolution::default()))
     }
 
-    async fn ask(&self, selectors: Vec<Selector>) {
-        let request = ResolveClustersRequest { selectors: selectors.iter().cloned().map(Into::into).collect() };
+    async fn ask(&self, selectors: Vec<Selector>, not_found: NotFound) {
+        if selectors.is_empty() {
+            return;
+        }
+        let request = ResolveClustersRequest {
+            selectors: selectors.iter().cloned().map(Into::into).collect(),
+            trust_cache: not_found == NotFound::FromCache,
+        };
         let lookups = match grpc::call(REGISTRY, DEADLINE, self.registry.clone().resolve_clusters(request)).await {
             Ok(reply) => reply.resolutions.into_iter().map(Lookup::from).collect(),
             Err(problem) => vec![Lookup::Unknown(problem); selectors.len()],

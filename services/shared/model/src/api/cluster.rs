@@ -91,6 +91,13 @@ pub struct ClusterStatus {
     pub conditions: Vec<Condition>,
 }
 
+impl ClusterStatus {
+    /// The reason of the Ready condition, such as `Connected`.
+    pub fn state(&self) -> Option<&str> {
+        self.conditions.iter().find(|condition| condition.type_ == "Ready").map(|ready| ready.reason.as_str())
+    }
+}
+
 impl Stored for Cluster {
     fn unreadable(metadata: ObjectMeta, error: String) -> Option<Self> {
         Some(Self { metadata, spec: ClusterSpec { unreadable: Some(error), ..Default::default() }, status: None })
@@ -101,6 +108,11 @@ impl Cluster {
     /// The identity that was recorded at first contact, if there has been contact.
     pub fn identity(&self) -> Option<ClusterId> {
         self.annotation(IDENTITY_ANNOTATION).map(ClusterId::from)
+    }
+
+    /// The key that decides which replica is responsible for the Cluster.
+    pub fn shard_key(&self) -> String {
+        self.identity().map_or_else(|| self.name().to_owned(), |identity| identity.0)
     }
 
     /// Whether the Cluster is deleted, and is waiting for its Applications to be torn down.
