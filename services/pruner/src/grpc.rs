@@ -16,9 +16,9 @@ use crate::Pruner;
 #[tonic::async_trait]
 impl PrunerService for Pruner {
     async fn prune(&self, request: Request<PruneRequest>) -> Reply<PruneResponse> {
-        let (caller, PruneRequest { inventory }) = Caller::and(request)?;
+        let (caller, PruneRequest { inventory, written_version }) = Caller::and(request)?;
         caller.may::<Inventory>("update", &self.runtime.hub.namespace, &inventory).await.map_err(status_of)?;
-        let lines = Pruner::prune(self, &inventory).await;
+        let lines = Pruner::prune(self, &inventory, written_version.parse().ok()).await;
         let after = self.inventories.get(&self.runtime.hub.namespace, &inventory);
         let inventory_version = after.and_then(|it| it.metadata.resource_version.clone()).unwrap_or_default();
         reply(lines.map(|lines| PruneResponse { outcomes: unmoor_proto::outcomes(lines), inventory_version }))

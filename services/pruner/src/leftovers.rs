@@ -82,7 +82,7 @@ impl Pruner {
         if inventory.spec.intent.is_none() {
             return self.rebuild(&*self.reach(&inventory.spec.cluster).await?, inventory.clone()).await.map(drop);
         }
-        obstacle(&self.prune(inventory.name()).await?, Reason::Deleting).map_or(Ok(()), Err)
+        obstacle(&self.prune(inventory.name(), None).await?, Reason::Deleting).map_or(Ok(()), Err)
     }
 
     /// Deletes the Inventory, but only if live reads confirm what the caches showed.
@@ -94,11 +94,13 @@ impl Pruner {
                 return Ok(());
             }
         }
-        let application = self.applications.fetch(&name.namespace, &name.name).await?;
-        if is_used(spec, application.as_deref())
-            || !self.inventories.delete_unchanged(inventory).await?
-            || spec.is_empty()
-        {
+        // A finished teardown needs no read. An Application withdraws the intent before it records an object, and the
+        // DELETE then fails on its resourceVersion.
+        let is_torn_down = spec.is_empty() && spec.intent.is_some();
+        if !is_torn_down && is_used(spec, self.applications.fetch(&name.namespace, &name.name).await?.as_deref()) {
+            return Ok(());
+        }
+        if !self.inventories.delete_unchanged(inventory).await? || spec.is_empty() {
             return Ok(());
         }
         let message = format!(

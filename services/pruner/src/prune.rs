@@ -43,8 +43,17 @@ struct Round {
 }
 
 impl Pruner {
-    pub(crate) async fn prune(&self, name: &str) -> Result<Vec<Line>, Problem> {
-        let inventory = self.inventory(name).await?;
+    /// `written_version` comes from a write that has just succeeded under a precondition, which is as good as a live read.
+    pub(crate) async fn prune(&self, name: &str, written_version: Option<u64>) -> Result<Vec<Line>, Problem> {
+        let mut cached = None;
+        if let Some(version) = written_version {
+            self.inventories.catch_up_to(version).await?;
+            cached = self.inventories.get(&self.runtime.hub.namespace, name);
+        }
+        let inventory = match cached {
+            Some(inventory) => inventory,
+            None => self.inventory(name).await?,
+        };
         if self.runtime.hub.is_read_only {
             let objects = some_of(inventory.spec.entries_with_intent().map(|entry| &entry.key), ", ");
             return Err(Reason::ReadOnly

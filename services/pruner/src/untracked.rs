@@ -116,7 +116,8 @@ impl Pruner {
         let before = self.inventories.on_cluster(&cluster.identity);
         let known = recorded(&before, cluster);
         let unknown = |it: Owner, _: &Live| (!known.contains(&(&it.application, &it.object))).then_some(it);
-        let (found, gaps) = self.marked(&target, "", unknown).await;
+        let (mut found, gaps) = self.marked(&target, "", unknown).await;
+        found.retain(|owner| owner.application.is_valid());
         if !gaps.is_empty() {
             tracing::warn!(
                 cluster = cluster.name,
@@ -125,14 +126,13 @@ impl Pruner {
             );
         }
         let mut after = Vec::new();
-        for application in BTreeSet::from_iter(found.iter().map(|it| &it.application).filter(|it| it.is_valid())) {
+        for application in BTreeSet::from_iter(found.iter().map(|it| &it.application)) {
             let name = Inventory::name_for(application, &cluster.identity);
             after.extend(self.inventories.fetch(&self.runtime.hub.namespace, &name).await?);
         }
         let known = recorded(&after, cluster);
         let unrecorded = found.iter().filter(|it| !known.contains(&(&it.application, &it.object)));
-        let applications: BTreeSet<_> = unrecorded.map(|it| &it.application).filter(|it| it.is_valid()).collect();
-        for application in applications {
+        for application in BTreeSet::from_iter(unrecorded.map(|it| &it.application)) {
             let lost = Inventory::holding(
                 InventorySpec::new(application.clone(), cluster.clone()),
                 &self.runtime.hub.namespace,

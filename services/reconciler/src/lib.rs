@@ -203,6 +203,7 @@ impl Parts {
             argocd: argocd.clone(),
             finalizers: finalizers.clone(),
             binning: binning.clone(),
+            queue: caches.queue.clone(),
             limiter: Default::default(),
             status_pacer: caches.status_pacer.clone(),
         });

@@ -37,8 +37,10 @@ impl PrunerClient {
         PrunerServiceClient::new(self.runtime.peers.pruner.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    pub(crate) async fn prune(&self, inventory: &Inventory) -> Result<Vec<Line>, Problem> {
-        let request = PruneRequest { inventory: inventory.name().to_owned() };
+    /// `written` is the reconciler's last write of the Inventory, if that may replace the pruner's live read.
+    pub(crate) async fn prune(&self, inventory: &Inventory, written: Option<&Inventory>) -> Result<Vec<Line>, Problem> {
+        let written_version = written.and_then(|it| it.metadata.resource_version.clone()).unwrap_or_default();
+        let request = PruneRequest { inventory: inventory.name().to_owned(), written_version };
         let report = grpc::call("pruner", PRUNER_DEADLINE, self.client().prune(request)).await?;
         // The pruner may have removed entries. The next decision must not use an older copy than the pruner has left.
         let cached = self.inventories.get(inventory.namespace(), inventory.name());

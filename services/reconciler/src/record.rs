@@ -18,8 +18,8 @@ use unmoor_runtime::Runtime;
 
 use crate::{project::Projects, pruner::PrunerClient};
 
-/// For this long, the reply to a write replaces a live read of the Application. A deletion within that time goes unseen,
-/// as does one that follows a live read. Its reconcile then finds the new Inventory, and tears it down.
+/// For this long, the reply to a write replaces a live read. A change within that time goes unseen, as does one that
+/// follows a live read. After an unseen deletion, for example, the next reconcile finds the new Inventory and tears it down.
 const CONFIRMATION_AGE: Duration = Duration::from_secs(1);
 
 /// An Inventory as one reconcile sees it. An edit fails as stale if another writer has started a sync or set an
@@ -29,7 +29,9 @@ pub struct Record<'a> {
     /// `None` during a teardown, which edits the Inventory to track its delete hooks.
     application: Option<&'a Application>,
     /// When a reply of the hub last showed this version of the Application.
-    pub confirmed_at: Option<Instant>,
+    confirmed_at: Option<Instant>,
+    /// When the teardown's intent was written, until the pruner has been told.
+    intent_written_at: Option<Instant>,
     pub inventory: Arc<Inventory>,
     /// The Inventory's sync operation, as this reconcile last read or wrote it. Only reconcilers write that field, so a
     /// different stored value means that another replica has synced the Application.
@@ -46,10 +48,12 @@ pub struct Records {
 
 impl Records {
     /// Returns the Application's Inventory for `cluster`, or an empty one if none is stored. This writes nothing.
+    /// `confirmed_at` is when the reply to a write has shown this version of the Application.
     pub(crate) async fn record<'a>(
         &'a self,
         application: &'a Application,
         cluster: ClusterRef,
+        confirmed_at: Option<Instant>,
     ) -> Result<Record<'a>, Problem> {
         let was_used = application.cluster().is_some_and(|used| used.identity == cluster.identity);
         let incomplete = was_used && application.spec.engine.is_none();
@@ -63,17 +67,23 @@ impl Records {
         Ok(Record {
             records: self,
             application: Some(application),
-            confirmed_at: None,
+            confirmed_at,
+            intent_written_at: None,
             operation: inventory.spec.operation.clone(),
             inventory,
         })
     }
 
-    pub(crate) fn record_of_teardown(&self, inventory: Arc<Inventory>) -> Record<'_> {
+    pub(crate) fn record_of_teardown(
+        &self,
+        inventory: Arc<Inventory>,
+        intent_written_at: Option<Instant>,
+    ) -> Record<'_> {
         Record {
             records: self,
             application: None,
             confirmed_at: None,
+            intent_written_at,
             operation: inventory.spec.operation.clone(),
             inventory,
         }
@@ -169,7 +179,8 @@ impl Record<'_> {
 
     /// Calls the pruner, and then reloads the Inventory, which the pruner may have changed.
     pub async fn prune(&mut self) -> Result<Vec<Line>, Problem> {
-        let lines = self.records.pruner.prune(&self.inventory).await?;
+        let is_confirmed = self.intent_written_at.take().is_some_and(|at| at.elapsed() <= CONFIRMATION_AGE);
+        let lines = self.records.pruner.prune(&self.inventory, is_confirmed.then_some(&self.inventory)).await?;
         let newer = self.records.inventories.get(self.inventory.namespace(), self.inventory.name());
         self.inventory = newer.unwrap_or_else(|| self.inventory.clone());
         Ok(lines)

@@ -67,6 +67,101 @@ async fn a_repair_and_a_deletion_overtake_the_first_syncs_on_a_slow_hub() {
 }
 
 #[tokio::test]
+async fn a_teardown_reads_only_its_application_and_takes_five_writes() {
+    let site = Setup { proxy_hub: true, ..Setup::default() }.start().await;
+    site.deploy("shop", &[config_map("a")]).await;
+    site.hub_proxy.take_calls();
+    site.tear_down("shop").await;
+    site.hub.until_names("uinv", &[]).await;
+
+    let mut calls = site.hub_proxy.take_calls();
+    calls.retain(|call| call.path.contains("/shop") || call.is_write());
+    let methods = Vec::from_iter(calls.iter().map(|call| call.method.as_str()));
+    assert_eq!(methods, ["GET", "POST", "PUT", "PUT", "PATCH", "DELETE"], "{calls:?}");
+}
+
+/// Makes each write of the Applications from [`names`] to the edge take a second.
+fn slow_down_the_backlog(site: &Site) {
+    site.edge_proxy.treat(|call| match call.is_write() && call.path.contains("/configmaps/app") {
+        true => Treatment::After(Box::pin(tokio::time::sleep(Duration::from_secs(1)))),
+        false => Treatment::Pass,
+    });
+}
+
+#[tokio::test]
+async fn a_repair_overtakes_the_first_syncs_that_wait_for_its_own_slow_cluster() {
+    const BACKLOG: usize = 150;
+    let site = Setup { proxy_edge: true, ..Setup::default() }.start().await;
+    site.deploy("shop", &[config_map("repaired")]).await;
+    site.edge_proxy.treat(|call| if call.path.contains("/configmaps/app") { Treatment::Hang } else { Treatment::Pass });
+    create_all(&site, &names(BACKLOG)).await;
+
+    site.edge.delete("cm/repaired").await;
+    site.edge.until("cm/repaired", "the repair", |_| true).await;
+
+    let begun = site.hub.names("uinv").await.len();
+    assert!(begun < BACKLOG * 3 / 4, "{begun} first syncs went first");
+}
+
+#[tokio::test]
+async fn a_commit_reaches_the_application_whose_directory_it_changes_before_the_others() {
+    const APPLICATIONS: usize = 50;
+    let site = Setup { proxy_edge: true, ..Setup::default() }.start().await;
+    let names = names(APPLICATIONS);
+    // The manifests are outside the Applications' directories, except for that of `zebra`, which is last by name.
+    let write = |version: &str| {
+        let manifest = |name: &str| [config_map(name).with(json!({"data": {"version": version}}))];
+        names
+            .iter()
+            .for_each(|name| site.git.write(&format!("shared/{name}.yaml"), manifest(name)[0].to_string()).unwrap());
+        site.push("zebra", &manifest("zebra"));
+    };
+    for name in &names {
+        std::fs::create_dir(site.git.path().join(name)).unwrap();
+        std::os::unix::fs::symlink(format!("../shared/{name}.yaml"), site.git.path().join(name).join("all.yaml"))
+            .unwrap();
+    }
+    write("1");
+    join_all(names.iter().map(String::as_str).chain(["zebra"]).map(|name| site.create(name, json!({})))).await;
+    until_all_are_synced(&site).await;
+    slow_down_the_backlog(&site);
+    site.edge_proxy.take_calls();
+
+    write("2");
+    site.refresh("app0").await;
+    until_all_are_synced(&site).await;
+
+    let applies = Vec::from_iter(site.edge_proxy.take_calls().into_iter().filter(Call::is_write));
+    let place = applies.iter().position(|call| call.path.ends_with("/zebra")).unwrap();
+    assert!(place < APPLICATIONS / 2, "{place} applies went first");
+}
+
+#[tokio::test]
+async fn a_leftover_on_a_deleted_cluster_does_not_make_the_registry_list_all_clusters_again_and_again() {
+    let site = Setup { proxy_hub: true, ..Setup::default() }.start().await;
+    site.deploy("shop", &[config_map("a")]).await;
+    site.hub.delete("ucluster/edge").await;
+    site.tear_down("shop").await;
+    eventually("the leftover to begin to expire", async || {
+        site.hub.list("uinv").await[0]["spec"]["unregisteredSince"].as_str().map(drop).context("not yet")
+    })
+    .await;
+    site.hub_proxy.take_calls();
+
+    let mut calls = Vec::new();
+    eventually("a second refresh of each service", async || {
+        calls.extend(site.hub_proxy.take_calls());
+        anyhow::ensure!(calls.iter().filter(|call| call.path.ends_with("/clusters/edge")).count() > 3);
+        Ok(())
+    })
+    .await;
+    assert!(
+        !calls.iter().any(|call| call.path.ends_with("/clusters") && call.query.contains("continue=")),
+        "{calls:?}"
+    );
+}
+
+#[tokio::test]
 async fn quick_commits_apply_their_changes_and_share_the_writes_of_the_other_statuses() {
     const APPLICATIONS: usize = 50;
     const COMMITS: usize = 8;

@@ -38,7 +38,7 @@ impl Api {
         assumed.assume_prune(wanted, Prune::at(&desired.revision, Timestamp::now()));
         let tree = self.trees.tree_with(&assumed).await?;
         let deleter = desired.deleter(application, &assumed.cluster.identity);
-        let awaited = self.trees.awaited(&tree, &deleter).await;
+        let awaited = self.trees.preview_awaited(&tree, &deleter).await;
         let removed = tree.removed_below(&deleter.node);
         let supposed = SupposedPrune {
             revision: desired.revision.clone(),

@@ -41,7 +41,7 @@ impl Api {
         }
         let selector = application.spec.destination.selector()?;
         let cluster = self.fleet.confirm(&selector).await.required(&selector)?;
-        let mut record = self.records.record(application, cluster.usable()?).await?;
+        let mut record = self.records.record(application, cluster.usable()?, None).await?;
         Arc::make_mut(&mut record.inventory).spec.account =
             self.projects.permit(application, &cluster, record.spec())?;
         Ok((cluster, record))

@@ -21,16 +21,20 @@ impl AppTrees {
     /// Returns the Applications and ApplicationSets that must render before `deleter` may delete anything. Until they
     /// have rendered, Unmoor cannot tell whether the objects have moved to one of them.
     pub(crate) async fn awaited(&self, tree: &AppTree, deleter: &DeletingNode) -> Awaited {
+        let awaited = self.preview_awaited(tree, deleter).await;
+        if awaited.is_brief {
+            self.status_pacer.suspend();
+        }
+        awaited
+    }
+
+    /// Like [`awaited`](Self::awaited), but does not hurry the Applications that the deletion would wait for.
+    pub(crate) async fn preview_awaited(&self, tree: &AppTree, deleter: &DeletingNode) -> Awaited {
         let (mut answers, began) = (Answers::default(), Instant::now());
         let own = tree.revisions_read_by(deleter);
         loop {
             let questions = match tree.awaited(deleter, &answers) {
-                Ok(awaited) => {
-                    if awaited.is_brief {
-                        self.status_pacer.suspend();
-                    }
-                    return awaited;
-                }
+                Ok(awaited) => return awaited,
                 Err(questions) => questions,
             };
             for question in questions {

@@ -1,7 +1,7 @@
 //! Finalizes an Application that is being deleted. This module carries out the steps that the model's
 //! `deletion::finalizer::finalize` returns, until the finalizer is removed or the teardown must wait.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -103,7 +103,7 @@ impl ApplicationController {
         {
             return Ok(why);
         }
-        let mut has_pruned = false;
+        let (mut has_pruned, mut intents_written_at) = (false, HashMap::new());
         loop {
             let placements = self.own_placements(application, destination.as_ref()).await;
             let step = finalize(application, &placements, is_uninstalling == Some(true), Timestamp::now());
@@ -134,6 +134,7 @@ impl ApplicationController {
                     set_intent(&mut torn_down);
                     self.binning.put_application(application, &torn_down, &cause).await?;
                     self.inventories.edit_if_unchanged(inventory, set_intent).await?;
+                    intents_written_at.insert(inventory.uid(), Instant::now());
                 }
                 FinalizeStep::Wait(problem) => return Err(problem.into()),
                 FinalizeStep::TimeOut(indices) => return Ok(self.time_out(application, &placements, &indices).await?),
@@ -141,8 +142,11 @@ impl ApplicationController {
                     return Err(Interrupt::stale("objects were added to the Inventory during the teardown"));
                 }
                 FinalizeStep::TearDown(indices) => {
-                    let teardowns: Vec<_> =
-                        indices.iter().map(|index| self.engine.tear_down(&placements[*index])).collect();
+                    let mut teardowns = Vec::new();
+                    for placement in indices.iter().map(|index| &placements[*index]) {
+                        let written_at = intents_written_at.get(&placement.inventory.uid()).copied();
+                        teardowns.push(self.engine.tear_down(placement, written_at));
+                    }
                     futures::future::join_all(teardowns).await.into_iter().collect::<Result<(), _>>()?;
                     has_pruned = true;
                 }
@@ -194,7 +198,11 @@ impl ApplicationController {
         let registration = self.fleet.locate(cluster).await;
         let rules = self.projects.rules(&application.spec.project).ok().zip(registration.found());
         let account = rules.and_then(|(rules, cluster)| rules.account(application, cluster).ok()).unwrap_or_default();
-        self.records.record(application, cluster.clone()).await?.edit(|spec| spec.account.clone_from(&account)).await
+        self.records
+            .record(application, cluster.clone(), None)
+            .await?
+            .edit(|spec| spec.account.clone_from(&account))
+            .await
     }
 
     async fn time_out(

@@ -12,13 +12,13 @@ mod status;
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use tokio::time::Instant;
-use unmoor_kube::Store;
+use tokio::time::{Instant, timeout};
+use unmoor_kube::{Store, urgently};
 use unmoor_model::{
     AppRef,
     api::{Application, Inventory, Stored},
 };
-use unmoor_runtime::{Action, Fleet, REREAD, RESYNC, Runtime};
+use unmoor_runtime::{Action, Fleet, Priority, Queue, REREAD, RESYNC, Runtime};
 
 use self::limiter::ClusterLimiter;
 use crate::{
@@ -42,6 +42,7 @@ pub struct ApplicationController {
     pub argocd: Arc<ArgoCd>,
     pub finalizers: Arc<Finalizers>,
     pub binning: Arc<crate::binning::Binning>,
+    pub queue: Arc<Queue<AppRef>>,
     pub limiter: ClusterLimiter,
     pub status_pacer: Arc<StatusPacer>,
 }
@@ -66,9 +67,13 @@ impl ApplicationController {
                 return Box::pin(self.drain_leftovers(&name)).await;
             };
             let observed_at = if first == Some(edition(&application)) { began } else { Instant::now() };
-            match application.is_terminating() {
-                true => Box::pin(self.finalize(&application, observed_at)).await,
-                false => Box::pin(self.reconcile_live(application, observed_at)).await,
+            if application.is_terminating() {
+                return Box::pin(self.finalize(&application, observed_at)).await;
+            }
+            let reconcile = Box::pin(self.reconcile_live(application, observed_at));
+            match self.queue.priority_of(&name) {
+                Priority::Immediate => urgently(reconcile).await,
+                _ => reconcile.await,
             }
         };
         let cluster = if let Some(application) = &application { self.destination(application).await } else { None };
@@ -79,13 +84,14 @@ impl ApplicationController {
             Some(cluster) => {
                 // Teardowns have their own queue, so that a large number of syncs cannot delay them until their
                 // deadlines.
-                let queue = if is_ending { format!("{cluster}/ending") } else { cluster };
+                let turns = self.limiter.turns_of(&if is_ending { format!("{cluster}/ending") } else { cluster });
                 let left = application.and_then(|it| it.deadline()).map(|it| it.duration_since(Timestamp::now()));
-                self.limiter
-                    .take(&queue, left.map_or(Duration::from_hours(1), |it| it.try_into().unwrap_or_default()), work)
-                    .await
+                let patience = left.map_or(Duration::from_hours(1), |it| it.try_into().unwrap_or_default());
+                let turn = timeout(patience, self.queue.wait_by_priority(&name, |priority| turns.take(priority))).await;
+                // The future is created only now, so that a waiting reconcile uses almost no memory.
+                turn.unwrap_or_default().spend_on(Box::pin(work())).await
             }
-            None => work().await,
+            None => Box::pin(work()).await,
         };
         next.unwrap_or_else(|interrupt| {
             tracing::warn!("{interrupt}");

@@ -65,7 +65,7 @@ impl ApplicationController {
                 let placement =
                     Placement { inventory: inventory.clone(), cluster: self.fleet.locate(&spec.cluster).await };
                 any_left |= !placement.cluster.answers()
-                    || self.engine.tear_down(&placement).await.inspect_err(|it| tracing::debug!("{it}")).is_err();
+                    || self.engine.tear_down(&placement, None).await.inspect_err(|it| tracing::debug!("{it}")).is_err();
             }
         }
         any_left

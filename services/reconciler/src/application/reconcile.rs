@@ -162,7 +162,7 @@ impl ApplicationController {
             placements.iter().filter(|it| it.cluster.found().is_some_and(|it| it.draining) && it.cluster.answers());
         let mut progress = None;
         for placement in draining.filter(|it| !it.inventory.spec.is_empty()) {
-            progress = obstacle(&self.pruner.prune(&placement.inventory).await?, Reason::Deleting).or(progress);
+            progress = obstacle(&self.pruner.prune(&placement.inventory, None).await?, Reason::Deleting).or(progress);
         }
         let selector = application.spec.validate().and(admitted).and_then(|()| application.spec.destination.selector());
         let cluster = selector.and_then(|selector| destination.unwrap_or(Lookup::NotFound).required(&selector));
@@ -186,8 +186,8 @@ impl ApplicationController {
         findings: &mut Findings,
     ) -> Result<(), Interrupt> {
         let identity = cluster.identity.clone().map_or_else(|| cluster.usable().map(|it| it.identity), Ok)?;
-        let mut record = self.records.record(application, ClusterRef { name: cluster.name.clone(), identity }).await?;
-        record.confirmed_at = confirmed_at;
+        let destination = ClusterRef { name: cluster.name.clone(), identity };
+        let mut record = self.records.record(application, destination, confirmed_at).await?;
         // The Project must check the objects of an Inventory that the Application inherits. So an incomplete Inventory
         // is rebuilt first. That happens, for example, after a restore from a backup without Inventories.
         if record.spec().incomplete

@@ -31,7 +31,7 @@ impl Planner {
     ) -> Result<(), Problem> {
         let Some(cluster) = self.destination(due, application, evaluation)? else { return Ok(()) };
         let (engine, spec) = (&self.engine, &application.spec);
-        let mut inventory = engine.records.record(application, cluster.usable()?).await?.spec().clone();
+        let mut inventory = engine.records.record(application, cluster.usable()?, None).await?.spec().clone();
         if inventory.incomplete {
             return Err(Reason::NotChecked.because("its Inventory was lost, and has not been rebuilt yet"));
         }

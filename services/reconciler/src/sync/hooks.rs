@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use tokio::time::Instant;
 use unmoor_kube::Target;
 use unmoor_model::{
     GroupKind, Interrupt, ObjectKey, Problem, Reason,
@@ -114,8 +115,13 @@ impl SyncEngine {
 
     /// Calls the pruner for a teardown, and runs each delete hook when the teardown reaches it. While work remains, the
     /// error says what the teardown is waiting for.
-    pub(crate) async fn tear_down(&self, placement: &Placement) -> Result<(), Interrupt> {
-        let mut record = self.records.record_of_teardown(Arc::<Inventory>::clone(&placement.inventory));
+    pub(crate) async fn tear_down(
+        &self,
+        placement: &Placement,
+        intent_written_at: Option<Instant>,
+    ) -> Result<(), Interrupt> {
+        let mut record =
+            self.records.record_of_teardown(Arc::<Inventory>::clone(&placement.inventory), intent_written_at);
         loop {
             let lines = record.prune().await?;
             let Reach::Answers(cluster) = placement.reach() else {

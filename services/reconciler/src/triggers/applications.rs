@@ -93,11 +93,6 @@ impl Triggers {
         }
     }
 
-    pub(crate) fn repository_changed(&self, url: String) {
-        self.enqueue_referring_to(&IndexKey::Repository(url.clone()), Priority::Routine);
-        self.enqueue_sets_on(&url);
-    }
-
     pub(crate) fn enqueue_all(&self) {
         self.applications.all().iter().for_each(|it| self.queue.add_with(it.reference(), Priority::Routine));
     }

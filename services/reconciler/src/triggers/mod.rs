@@ -4,6 +4,7 @@
 //! but not its result.
 
 mod applications;
+mod commits;
 mod sets;
 
 use std::{sync::Arc, time::Duration};
@@ -45,6 +46,8 @@ pub struct Triggers {
     pub set_repositories: Arc<SetRepositories>,
     pub timings: Arc<Timings>,
     pub deleted_projects: Arc<Queue<String>>,
+    /// The URLs of the large repositories whose Applications are yet to be queued.
+    changed_repositories: Arc<Queue<String>>,
 }
 
 impl Triggers {
@@ -83,6 +86,7 @@ impl Triggers {
                 set_queue: Queue::new(),
                 rollout_queue: Queue::new(),
                 deleted_projects: Queue::new(),
+                changed_repositories: Queue::new(),
                 set_repositories: Arc::default(),
                 owned_objects: Arc::default(),
                 feed: Arc::default(),
@@ -101,6 +105,8 @@ impl Triggers {
         runtime.spawn_with("the view of the fleet", self, |this| async move { this.fleet.run().await });
         runtime.spawn_with("the watcher's events", self, |this| async move { this.follow_objects().await });
         runtime.spawn_with("the polling", self, |this| async move { this.poll_repositories(poll).await });
+        let span = |_: &String| tracing::Span::none();
+        runtime.spawn("the new commits", self.changed_repositories.run(self, span, Self::enqueue_readers));
         tokio::join!(
             self.applications.ready(),
             self.inventories.ready(),

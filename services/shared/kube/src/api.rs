@@ -5,9 +5,7 @@ use std::{sync::Arc, time::Duration};
 use http::{Method, Request, header};
 use http_body_util::{BodyExt, Limited};
 use kube::{Client, Config, core::Status};
-use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::{sync::Semaphore, time::Instant};
 use unmoor_model::{
     Uid,
     api::Propagation,
@@ -16,7 +14,7 @@ use unmoor_model::{
     object::managed_fields::FIELD_MANAGER,
 };
 
-use crate::{Error, Path, connections::connect};
+use crate::{Error, Path, connections::connect, lane::Lane};
 
 const READ_DEADLINE: Duration = Duration::from_secs(15);
 /// This is longer than the timeout that a write asks of the server, so that the server's explanation arrives first.
@@ -30,7 +28,6 @@ const LANE_WIDTH: usize = 24;
 pub const WRITES_AHEAD: usize = 2 * CONCURRENCY;
 const MAX_REPLY_BYTES: usize = 256 << 20;
 const THROTTLED_TRIES: usize = 3;
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const JSON: &str = "application/json";
 
 /// How much of an object to ask for.
@@ -63,13 +60,11 @@ pub enum Patch {
 #[derive(Clone)]
 pub struct Api {
     client: Client,
-    permits: Arc<Semaphore>,
+    pub(crate) lane: Arc<Lane>,
     /// The user to impersonate, or empty for no impersonation.
     user: Arc<str>,
     field_manager: Arc<str>,
     is_read_only: bool,
-    /// After a 429 reply, new requests wait until this time.
-    quiet_until: Arc<Mutex<Instant>>,
 }
 
 impl Api {
@@ -98,11 +93,10 @@ impl Api {
     pub(crate) fn with_client(client: Client) -> Self {
         Self {
             client,
-            permits: Arc::new(Semaphore::new(CONCURRENCY)),
+            lane: Arc::new(Lane::new(CONCURRENCY)),
             user: Arc::default(),
             field_manager: FIELD_MANAGER.into(),
             is_read_only: false,
-            quiet_until: Arc::new(Mutex::new(Instant::now())),
         }
     }
 
@@ -118,21 +112,7 @@ impl Api {
     /// Returns a client for the same server with its own concurrency limit and 429 pause, so that its requests do not
     /// wait behind those of `self`.
     pub fn separate_lane(&self) -> Self {
-        Self {
-            permits: Arc::new(Semaphore::new(LANE_WIDTH)),
-            quiet_until: Arc::new(Mutex::new(Instant::now())),
-            ..self.clone()
-        }
-    }
-
-    /// Whether more than half of the concurrency limit is in use. Call this only on a separate lane.
-    pub(crate) fn is_crowded(&self) -> bool {
-        self.permits.available_permits() < LANE_WIDTH / 2
-    }
-
-    /// Waits until the requests that are queued in this client now have been sent, and a slot is free.
-    pub(crate) async fn until_free(&self) {
-        drop(self.permits.acquire().await);
+        Self { lane: Arc::new(Lane::new(LANE_WIDTH)), ..self.clone() }
     }
 
     /// Returns a client that impersonates `user`, or nobody if `user` is empty. It shares this concurrency limit.
@@ -298,17 +278,14 @@ impl Api {
         deadline: Duration,
         request: impl Fn() -> http::Result<Request<Vec<u8>>>,
     ) -> Result<Value, Error> {
-        let _permit = self.permits.acquire().await.map_err(|error| Error::unanswered(&error))?;
+        let _place = self.lane.enter().await.map_err(|error| Error::unanswered(&error))?;
         let attempts = async {
             let mut tries = 1;
             loop {
-                let quiet_until = *self.quiet_until.lock();
-                if quiet_until > Instant::now() {
-                    tokio::time::sleep_until(quiet_until).await;
-                }
+                self.lane.until_unpaused().await;
                 match self.exchange(request().map_err(|error| Error::unanswered(&error))?).await? {
                     (Err(error), pause) if error.code() == Some(429) => {
-                        *self.quiet_until.lock() = Instant::now() + pause.min(LONGEST_PAUSE);
+                        self.lane.pause_for(pause);
                         if tries == THROTTLED_TRIES {
                             return Err(error);
                         }
@@ -319,7 +296,7 @@ impl Api {
             }
         };
         let late = |_| Error::Unanswered(format!("the request timed out after {} s", deadline.as_secs()));
-        // The future is boxed only after the permit is held, so that a waiting request uses very little memory.
+        // The future is boxed only after the request has a place, so that a waiting request uses very little memory.
         tokio::time::timeout(deadline, Box::pin(attempts)).await.map_err(late)?
     }
 

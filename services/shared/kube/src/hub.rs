@@ -92,14 +92,14 @@ impl Hub {
     /// Waits until a new reconcile would not have to queue for its first request to the hub.
     pub async fn until_free(&self) {
         drop(self.uninstall_checks.acquire().await);
-        self.api.until_free().await;
+        drop(self.api.lane.enter().await);
     }
 
     /// Waits briefly while many finalizers are being removed, so that those requests get the hub's capacity. Do not
     /// call this from work that has a deadline.
     pub async fn yield_to_finalizers(&self) {
         let began = Instant::now();
-        while self.priority_client.is_crowded() && began.elapsed() < MAX_SYNC_PAUSE {
+        while self.priority_client.lane.is_crowded() && began.elapsed() < MAX_SYNC_PAUSE {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     }

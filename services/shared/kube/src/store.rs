@@ -81,11 +81,16 @@ impl<K: Stored> Store<K> {
     /// Waits until the watch has reached the resourceVersion of `object`. The cache then holds every earlier write to
     /// this kind. Fails after five seconds.
     pub async fn catch_up_with(&self, object: &K) -> Result<(), Problem> {
+        self.catch_up_to(version_of(object)).await
+    }
+
+    /// Like [`catch_up_with`](Self::catch_up_with), for a resourceVersion of this kind.
+    pub async fn catch_up_to(&self, version: u64) -> Result<(), Problem> {
         let behind = |_| {
             Reason::HubUnavailable
                 .because(format!("timed out waiting for the watch of {} on the hub to catch up", K::plural(&())))
         };
-        tokio::time::timeout(CATCH_UP_DEADLINE, self.cache.reached(version_of(object))).await.map_err(behind)
+        tokio::time::timeout(CATCH_UP_DEADLINE, self.cache.reached(version)).await.map_err(behind)
     }
 
     /// Whether a terminating resource was deleted with `--cascade=orphan`.

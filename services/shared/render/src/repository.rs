@@ -1,6 +1,10 @@
 //! Resolves revisions in one remote Git repository, and fetches them into its local copy.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -59,6 +63,10 @@ pub struct Repository {
     disk: Arc<Disk>,
 }
 
+fn is_object_name(text: &str) -> bool {
+    (4..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 impl Repository {
     pub fn new(url: &str, key: &str, disk: Arc<Disk>, keys: Keys, on_change: OnChange) -> Self {
         Self {
@@ -103,8 +111,6 @@ impl Repository {
 
     /// Resolves a branch, tag or object ID to a commit, and fetches that commit if the local copy lacks it.
     pub async fn commit(&self, revision: &str, fetch: Option<Instant>) -> Result<String, Problem> {
-        let is_object_name =
-            (4..=64).contains(&revision.len()) && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
         let missing = || {
             let url = without_credentials(&self.url);
             let what = if Range::parse(revision).is_some() { "tag in the range" } else { "branch, tag or commit" };
@@ -120,7 +126,7 @@ impl Repository {
         }
         let refs = self.refs(fetch).await?;
         let advertised = find_ref(&self.url, &refs, revision)?;
-        let object = advertised.or(is_object_name.then_some(revision)).ok_or_else(missing)?;
+        let object = advertised.or(is_object_name(revision).then_some(revision)).ok_or_else(missing)?;
         if let Some(commit) = self.commits.lock().get(object) {
             return Ok(commit.clone());
         }
@@ -187,8 +193,14 @@ impl Repository {
 
     /// Whether `head`, which has been fetched, is the commit `earlier` or descends from it. A failure gives `false`.
     pub async fn descends_from(&self, head: &str, earlier: &str) -> bool {
-        let is_hash = (4..=64).contains(&earlier.len()) && earlier.bytes().all(|byte| byte.is_ascii_hexdigit());
-        is_hash && self.git.run(&["merge-base", "--is-ancestor", earlier, head], ASK_DEADLINE).await.is_ok()
+        is_object_name(earlier)
+            && self.git.run(&["merge-base", "--is-ancestor", earlier, head], ASK_DEADLINE).await.is_ok()
+    }
+
+    /// The files that differ between `earlier` and `head`, which has been fetched. A failure gives `None`.
+    pub async fn changed_files(&self, earlier: &str, head: &str) -> Option<BTreeSet<String>> {
+        let diff = ["diff-tree", "-r", "--name-only", "-z", is_object_name(earlier).then_some(earlier)?, head, "--"];
+        Some(self.git.run(&diff, ASK_DEADLINE).await.ok()?.split_terminator('\0').map(str::to_owned).collect())
     }
 
     /// Fetches `object`. If the copy grows beyond the cache's size limit, the fetch is stopped and the copy is removed.

@@ -97,26 +97,26 @@ impl Bus {
         }
     }
 
-    /// Calls `on_lease_change` for each event whose subject matches `filter`, within the sender's trace. After each new connection
-    /// it calls `on_lease_change` with `None`, because events may have been missed. Runs until the future is dropped.
+    /// Calls `handle` for each event whose subject matches `filter`, within the sender's trace. After each new connection
+    /// it calls `handle` with `None`, because events may have been missed. Runs until the future is dropped.
     pub async fn listen<F: Future<Output = ()>>(
         &self,
         service: &str,
         filter: &str,
-        on_lease_change: impl Fn(Option<Event>) -> F,
+        handle: impl Fn(Option<Event>) -> F,
     ) {
         let Ok(mut messages) = self.client.subscribe(format!("{SUBJECT_PREFIX}{filter}")).await else { return };
         let mut connections = self.connections.clone();
         loop {
             tokio::select! {
-                Ok(()) = connections.changed() => on_lease_change(None).await,
+                Ok(()) = connections.changed() => handle(None).await,
                 Some(message) = messages.next() => {
                     let Ok(event) = Event::decode(message.payload) else { continue };
                     let span = tracing::info_span!(
                         parent: None, "receive", service, subject = %message.subject, otel.kind = "consumer"
                     );
                     let span = telemetry::continued(span, |name| Some(message.headers.as_ref()?.get(name)?.as_str()));
-                    async { on_lease_change(Some(event)).await }.instrument(span).await;
+                    async { handle(Some(event)).await }.instrument(span).await;
                 }
                 else => return,
             }

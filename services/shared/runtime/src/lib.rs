@@ -12,6 +12,7 @@ mod gate;
 pub mod grpc;
 pub mod metrics;
 mod peers;
+mod priority;
 mod probes;
 mod queue;
 mod replay;
@@ -24,13 +25,13 @@ pub mod tunnel;
 
 use std::time::Duration;
 
-pub use admission::Priority;
 pub use audit::AuditOptions;
 pub use bus::Bus;
 pub use fleet::Fleet;
 pub use follow::{Feed, StreamEvent};
 pub use gate::{Caller, namespace_of, unless_dry};
 pub use peers::{Peers, list_objects};
+pub use priority::{Priority, PriorityLines};
 pub use queue::{Action, Queue};
 pub use replicas::Replicas;
 pub use runtime::{Runtime, interrupted, weak_callback};

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, mpsc},
     task::{AbortHandle, JoinSet},
-    time::{Instant, timeout},
+    time::{Instant, MissedTickBehavior, interval, timeout},
 };
 use tracing::{Instrument, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
@@ -32,6 +32,9 @@ const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
     .without_max_times()
     .with_jitter();
 
+/// The passes after a long pause begin in batches, this far apart. That takes less CPU time than waking up for each one.
+const TICK: Duration = Duration::from_secs(1);
+
 /// When to run the next pass for a key. [`Queue::add`] starts a pass sooner in every case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -43,6 +46,7 @@ pub enum Action {
     RetryWithBackoff(Duration),
 }
 
+/// A key that has a task, which runs its passes.
 #[derive(Default)]
 struct Slot {
     /// If another pass has been requested, the trace context of that request.
@@ -50,16 +54,28 @@ struct Slot {
     /// The highest priority among the requests for the next pass.
     priority: Priority,
     wake: Arc<Notify>,
-    running: Option<AbortHandle>,
+    /// The running pass, with the priority that it began with.
+    running: Option<(AbortHandle, Priority)>,
+}
+
+/// A key in a long pause. Most keys of a fleet are in one, so they get no task.
+struct Resting {
+    until: Instant,
+    priority: Priority,
+}
+
+/// Each key is in at most one of the maps.
+struct Keys<K> {
+    active: HashMap<K, Slot>,
+    resting: HashMap<K, Resting>,
 }
 
 /// A work queue with keys of type `K`.
 pub struct Queue<K> {
-    slots: Mutex<HashMap<K, Slot>>,
+    keys: Mutex<Keys<K>>,
     arrivals: mpsc::UnboundedSender<K>,
     arrived: tokio::sync::Mutex<mpsc::UnboundedReceiver<K>>,
-    admission: Option<(Admission, Arc<Hub>)>,
-    created_at: Instant,
+    admission: Option<Admission>,
 }
 
 impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
@@ -70,18 +86,13 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
 
     /// Creates a queue whose passes begin in the order of their priorities while `hub` is busy.
     pub fn paced_by(hub: &Arc<Hub>) -> Arc<Self> {
-        Self::with_admission(Some((Admission::default(), hub.clone())))
+        Self::with_admission(Some(Admission::new(hub)))
     }
 
-    fn with_admission(admission: Option<(Admission, Arc<Hub>)>) -> Arc<Self> {
+    fn with_admission(admission: Option<Admission>) -> Arc<Self> {
         let (arrivals, arrived) = mpsc::unbounded_channel();
-        Arc::new(Self {
-            slots: Mutex::default(),
-            arrivals,
-            arrived: arrived.into(),
-            admission,
-            created_at: Instant::now(),
-        })
+        let keys = Keys { active: HashMap::new(), resting: HashMap::new() };
+        Arc::new(Self { keys: keys.into(), arrivals, arrived: arrived.into(), admission })
     }
 
     /// Requests a pass that begins after this call. The pass continues the caller's trace.
@@ -92,8 +103,9 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
     /// Like [`add`](Self::add), with another priority.
     pub fn add_with(&self, key: K, priority: Priority) {
         let trace = Span::current().context();
-        let mut slots = self.slots.lock();
-        let slot = match slots.entry(key) {
+        let mut keys = self.keys.lock();
+        let priority = keys.resting.remove(&key).map_or(priority, |resting| resting.priority.max(priority));
+        let slot = match keys.active.entry(key) {
             Entry::Occupied(slot) => slot.into_mut(),
             Entry::Vacant(slot) => {
                 let _ = self.arrivals.send(slot.key().clone());
@@ -114,9 +126,34 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
 
     /// Like [`interrupt`](Self::interrupt), with another priority.
     pub fn interrupt_with(&self, key: K, priority: Priority) {
-        let running = self.slots.lock().get_mut(&key).and_then(|slot| slot.running.take());
+        let running = self.keys.lock().active.get_mut(&key).and_then(|slot| slot.running.take());
         self.add_with(key, priority);
-        running.inspect(|pass| pass.abort());
+        running.inspect(|(pass, _)| pass.abort());
+    }
+
+    /// The highest priority of the running pass for `key`, and of the requests that have come since it began.
+    pub fn priority_of(&self, key: &K) -> Priority {
+        let highest = |slot: &Slot| slot.running.iter().map(|(_, began)| *began).fold(slot.priority, Priority::max);
+        self.keys.lock().active.get(key).map(highest).unwrap_or_default()
+    }
+
+    /// Calls `wait` with the priority of `key`. If a request raises the priority meanwhile, the wait starts again, so
+    /// that the key does not stay behind the backlog that it had joined.
+    pub async fn wait_by_priority<F: Future>(&self, key: &K, wait: impl Fn(Priority) -> F) -> F::Output {
+        let wake = self.keys.lock().active.get(key).map(|slot| slot.wake.clone()).unwrap_or_default();
+        loop {
+            let priority = self.priority_of(key);
+            let raised = async {
+                loop {
+                    let woken = wake.notified();
+                    if self.priority_of(key) > priority {
+                        break;
+                    }
+                    woken.await;
+                }
+            };
+            tokio::select! { output = wait(priority) => return output, () = raised => {} }
+        }
     }
 
     /// Calls `pass` on `service` for each key that is due, in a new span. Runs until the future is dropped.
@@ -139,31 +176,29 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
         F: Future<Output = Action> + Send + 'static,
     {
         let mut arrived = self.arrived.lock().await;
-        let mut workers = JoinSet::new();
-        while let Some(key) = arrived.recv().await {
-            while workers.try_join_next().is_some() {}
-            workers.spawn(self.clone().work(key, span, pass.clone()));
-        }
-    }
-
-    /// Waits until the next pass for `key` may begin. A request of a higher priority moves the key to another line.
-    async fn admit(&self, key: &K, admission: &Admission, hub: &Hub) {
-        let state = || self.slots.lock().get(key).map(|slot| (slot.priority, slot.wake.clone())).unwrap_or_default();
+        let (mut workers, mut ticks) = (JoinSet::new(), interval(TICK));
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
-            let (priority, wake) = state();
-            let raised = async {
-                loop {
-                    let woken = wake.notified();
-                    if state().0 > priority {
-                        break;
-                    }
-                    woken.await;
-                }
-            };
-            tokio::select! { () = admission.wait_for(priority, hub.until_free()) => return, () = raised => {} }
+            tokio::select! {
+                Some(key) = arrived.recv() => drop(workers.spawn(self.clone().work(key, span, pass.clone()))),
+                Some(_) = workers.join_next() => {}
+                _ = ticks.tick() => self.end_pauses(),
+            }
         }
     }
 
+    /// Requests a pass for each key whose pause would end before the next tick.
+    fn end_pauses(&self) {
+        let (next_tick, mut keys) = (Instant::now() + TICK, self.keys.lock());
+        let rested = Vec::from_iter(keys.resting.extract_if(|_, resting| resting.until < next_tick));
+        // After a change to the whole fleet, the map has room for all keys.
+        let needed = 2 * (keys.active.len() + rested.len());
+        keys.active.shrink_to(needed);
+        drop(keys);
+        rested.into_iter().for_each(|(key, resting)| self.add_with(key, resting.priority));
+    }
+
+    /// Runs the passes for `key`, until it needs no more or begins a long pause.
     async fn work<F>(self: Arc<Self>, key: K, span: fn(&K) -> Span, pass: impl Fn(K) -> F)
     where
         F: Future<Output = Action> + Send + 'static,
@@ -171,16 +206,16 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
         let mut backoff = RETRIES.build();
         let mut running = JoinSet::new();
         loop {
-            if let Some((admission, hub)) = &self.admission {
-                Box::pin(self.admit(&key, admission, hub)).await;
+            if let Some(admission) = &self.admission {
+                Box::pin(self.wait_by_priority(&key, |priority| admission.admit(priority))).await;
             }
             let (wake, priority) = {
-                let mut slots = self.slots.lock();
-                let slot = slots.entry(key.clone()).or_default();
-                let span = span(&key);
+                let mut keys = self.keys.lock();
+                let slot = keys.active.entry(key.clone()).or_default();
+                let (span, priority) = (span(&key), std::mem::take(&mut slot.priority));
                 let _ = span.set_parent(slot.due.take().unwrap_or_default());
-                slot.running = Some(running.spawn(pass(key.clone()).instrument(span)));
-                (slot.wake.clone(), std::mem::take(&mut slot.priority))
+                slot.running = Some((running.spawn(pass(key.clone()).instrument(span)), priority));
+                (slot.wake.clone(), priority)
             };
             let next =
                 running.join_next().await.and_then(Result::ok).unwrap_or(Action::RetryWithBackoff(crate::REREAD));
@@ -189,36 +224,32 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
                 Action::RequeueAfter(pause) => Some(pause),
                 Action::RetryWithBackoff(longest) => Some(backoff.next().unwrap_or(longest).min(longest)),
             };
-            if !matches!(next, Action::RetryWithBackoff(_)) {
+            let is_retry = matches!(next, Action::RetryWithBackoff(_));
+            if !is_retry {
                 backoff = RETRIES.build();
             }
             let woken = wake.notified();
             let pause = {
-                let mut slots = self.slots.lock();
+                let mut keys = self.keys.lock();
+                let slot = keys.active.entry(key.clone()).or_default();
+                slot.running = None;
                 // A retry, or a wait that ends before the periodic check, continues the work that this pass began.
-                let is_unfinished = pause.is_some_and(|pause| pause < crate::RESYNC);
-                if let Some(slot) = slots.get_mut(&key) {
-                    // The handle would keep the memory of the finished pass allocated.
-                    slot.running = None;
-                    if is_unfinished {
-                        slot.priority = slot.priority.max(priority.min(Priority::Deletion));
-                    }
+                if pause.is_some_and(|pause| pause < crate::RESYNC) {
+                    slot.priority = slot.priority.max(priority.min(Priority::Deletion));
                 }
                 match pause {
-                    _ if slots.get(&key).is_some_and(|slot| slot.due.is_some()) => continue,
-                    Some(pause) => pause,
-                    None => return drop(slots.remove(&key)),
+                    _ if slot.due.is_some() => continue,
+                    // The backoff is in this task, so a retry keeps the task.
+                    Some(pause) if is_retry || pause < crate::REREAD => pause,
+                    _ => {
+                        let (until, priority) = (pause.and_then(|it| Instant::now().checked_add(it)), slot.priority);
+                        keys.active.remove(&key);
+                        return keys.resting.extend(until.map(|until| (key, Resting { until, priority })));
+                    }
                 }
             };
-            let _ = timeout(self.aligned(pause), woken).await;
+            let _ = timeout(pause, woken).await;
         }
-    }
-
-    /// Shortens a long pause so that it ends on a whole second. The periodic passes of a fleet then run in batches, which
-    /// takes less CPU time than waking up for each of them.
-    fn aligned(&self, pause: Duration) -> Duration {
-        let excess = Duration::from_nanos(self.created_at.elapsed().saturating_add(pause).subsec_nanos().into());
-        if pause < crate::REREAD { pause } else { pause - excess }
     }
 }
 
@@ -265,6 +296,36 @@ mod tests {
     async fn periodic_passes_begin_on_whole_seconds() {
         let (length, next) = (Duration::from_millis(300), Action::RequeueAfter(crate::REREAD));
         assert_eq!(passes(length, next, async |_| sleep(2 * crate::REREAD).await).await, [0, 10_000, 20_000]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_add_ends_a_long_pause_and_the_pass_at_its_planned_end_does_not_happen() {
+        let drive = async |queue: &Queue<u8>| {
+            sleep(Duration::from_millis(4490)).await;
+            queue.add(1);
+            sleep(crate::REREAD).await;
+        };
+        assert_eq!(passes(Duration::ZERO, Action::RequeueAfter(crate::REREAD), drive).await, [0, 4500, 14_000]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_wait_of_a_running_pass_starts_again_only_for_a_higher_priority() {
+        let drive = async |queue: &Queue<u8>| {
+            let waits = Mutex::new(Vec::new());
+            let wait = async |priority| {
+                waits.lock().push(priority);
+                sleep(Duration::from_secs(5)).await;
+            };
+            let request = async {
+                for priority in [Priority::Routine, Priority::Immediate] {
+                    sleep(Duration::from_secs(1)).await;
+                    queue.add_with(1, priority);
+                }
+            };
+            tokio::join!(queue.wait_by_priority(&1, wait), request);
+            assert_eq!(*waits.lock(), [Priority::Changed, Priority::Immediate]);
+        };
+        passes(Duration::from_hours(1), Action::AwaitChange, drive).await;
     }
 
     #[tokio::test(start_paused = true)]
