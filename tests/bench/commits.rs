@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::{
+    profile::Profile,
     report::Results,
     run::{Run, Tool, Workload},
     stage::Stage,
@@ -27,8 +28,11 @@ pub async fn to_object(stage: &mut Stage, results: &mut Results, tools: &[Tool],
                 sleep(Duration::from_millis(2 * size as u64)).await;
                 let is_for_all = tool == Tool::Unmoor || refreshed.len() == size;
                 let told = if tool == Tool::ArgoCd { refreshed } else { 0..1 };
+                let title = format!("Commit to its object, {news}, {size} Applications");
+                let profile = Profile::begin(stage, &run);
                 let seconds = run.commit_to_object(changed, &format!("{news} {repeat}"), told).await?;
-                results.add(format!("Commit to its object, {news}, {size} Applications"), "s", tool, seconds);
+                profile.end(&run, &title, results);
+                results.add(title, "s", tool, seconds);
                 if is_for_all {
                     run.until_synced(size).await?;
                 }

@@ -9,13 +9,14 @@ use unmoor_kube::{Patch, Path, View};
 use unmoor_model::object::marks::INSTALLATION_LABEL;
 
 use crate::{
+    profile::Profile,
     relay::Relay,
     replicas::replicas,
     report::{Results, mebibytes},
     run::{
         RELEASED, Run,
         Tool::{Bare, Unmoor},
-        Workload, empty,
+        Workload,
     },
     stage::{Roll, Stage, delete, each},
 };
@@ -65,14 +66,20 @@ impl Fleet<'_> {
             .count())
     }
 
-    /// Times a deletion and an apply of an object that is not Unmoor's, to show how slow the API server is now.
+    /// Times the requests of a repair for an object that is not Unmoor's, to show how slow the API servers are now.
     async fn bare_repair(&self) -> anyhow::Result<f64> {
-        let (edge, path) = (&self.stage.edge.api, self.objects_on(0).join("bare"));
-        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "bare"}});
-        edge.patch(&path, Patch::Apply, &object).await?;
+        let (edge, path) = (&self.stage.edge, self.objects_on(0).join("bare"));
+        let mut object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "bare"}});
+        let created = edge.api.patch(&path, Patch::Apply, &object).await?;
+        object["data"] = json!({"uid": created["metadata"]["uid"]});
+        let record = Path::collection("v1", "configmaps", &self.run.namespace).join("bare");
+
         let began = Instant::now();
-        delete(edge, path.clone()).await?;
-        edge.patch(&path, Patch::Apply, &object).await?;
+        delete(&edge.api, path.clone()).await?;
+        edge.identity().await?;
+        edge.api.get(&path, View::Whole).await?;
+        self.run.hub.patch(&record, Patch::Apply, &object).await?;
+        edge.api.patch(&path, Patch::Apply, &object).await?;
         Ok(began.elapsed().as_secs_f64())
     }
 
@@ -92,16 +99,34 @@ impl Fleet<'_> {
         Ok(())
     }
 
+    /// Reports what `phase` costs, in which Unmoor works on `count` Applications.
+    async fn measure(
+        &self,
+        phase: impl Future<Output = anyhow::Result<()>>,
+        results: &mut Results,
+        title: &str,
+        count: usize,
+    ) -> anyhow::Result<()> {
+        let (requests, profile) = (self.stage.requests().await?, Profile::begin(self.stage, &self.run));
+        results.add(title.to_owned(), "s", Unmoor, self.run.timed(phase).await?);
+        profile.end(&self.run, title, results);
+        let [hub, _] = self.stage.requests_since(&requests).await?;
+        // The benchmark's own request for each Application is not Unmoor's.
+        results.add(format!("{title}: hub requests"), "an Application", Unmoor, hub.total() / count as f64 - 1.0);
+        results.add(format!("{title}: peak memory"), "MiB", Unmoor, mebibytes(self.run.peak_bytes.take()));
+        Ok(())
+    }
+
     async fn rest(&self, period: Duration, relays: &[Relay], results: &mut Results, size: &str) -> anyhow::Result<()> {
         sleep(period / 10).await;
-        let ([hub, _], cpu) = (self.stage.requests().await?, self.run.usage().cpu);
+        let (requests, cpu) = (self.stage.requests().await?, self.run.usage().cpu);
         sleep(period).await;
-        let ([hub_now, _], usage) = (self.stage.requests().await?, self.run.usage());
+        let (usage, [hub, _]) = (self.run.usage(), self.stage.requests_since(&requests).await?);
         let connections = relays.iter().map(Relay::open_connections).max().context("there are no clusters")?;
         for (what, unit, value) in [
             ("CPU", "% of a core", 100.0 * (usage.cpu - cpu).div_duration_f64(period)),
             ("memory", "MiB", mebibytes(usage.proportional_bytes)),
-            ("writes to the hub", "requests", hub_now.since(&hub).writes()),
+            ("writes to the hub", "requests", hub.writes()),
             ("most connections to one cluster", "connections", connections as f64),
         ] {
             results.add(format!("At rest, {size}: {what}"), unit, Unmoor, value);
@@ -114,11 +139,7 @@ async fn register(stage: &Stage, run: &Run, clusters: usize) -> anyhow::Result<V
     run.unregister_edge().await?;
     let ([_, before], mut relays) = (stage.requests().await?, Vec::new());
     for cluster in 0..clusters {
-        let namespace = namespace_of(run, cluster);
-        stage.edge.api.create(&Path::namespaces(), &json!({"metadata": {"name": namespace}})).await?;
-        let relay = Relay::to(&stage.edge.api, &namespace, None).await?;
-        run.register(&format!("c{cluster}"), &relay.kubeconfig).await?;
-        relays.push(relay);
+        relays.push(run.simulate(&format!("c{cluster}"), &namespace_of(run, cluster), None).await?);
     }
     // Unmoor scans each new cluster once, for objects that are in no Inventory. That is no part of any phase.
     let scanned = async || {
@@ -135,6 +156,7 @@ async fn register(stage: &Stage, run: &Run, clusters: usize) -> anyhow::Result<V
     Ok(relays)
 }
 
+/// Leaves its resources on the control planes, so the caller must replace those.
 pub async fn fleet(
     stage: &mut Stage,
     results: &mut Results,
@@ -154,20 +176,21 @@ pub async fn fleet(
     sleep(rest / 10).await;
     fleet.disturb(1, results, &format!("before the sync of {size}")).await?;
 
+    let mut meanwhile = Results::default();
     let sync = async {
         let disturb = async {
             run.until_synced((SPARE - 1) * PER_CLUSTER + count / 4).await?;
-            fleet.disturb(2, results, &format!("during the sync of {size}")).await
+            fleet.disturb(2, &mut meanwhile, &format!("during the sync of {size}")).await
         };
         tokio::try_join!(fleet.create(timed.clone()), disturb)?;
         run.until_synced(PER_CLUSTER + count).await
     };
-    let (cpu, seconds) = (run.usage().cpu, run.timed(sync).await?);
-    results.add(format!("Sync: {size}"), "s", Unmoor, seconds);
-    results.add(format!("CPU time for the sync: {size}"), "s", Unmoor, (run.usage().cpu - cpu).as_secs_f64());
+    fleet.measure(sync, results, &format!("Sync: {size}"), count).await?;
+    results.add_all(meanwhile);
     ensure!(fleet.count_objects().await? == SPARE * PER_CLUSTER + count, "some objects are missing");
     fleet.rest(rest, &relays, results, &size).await?;
-    results.add(format!("Peak memory in the sync: {size}"), "MiB", Unmoor, mebibytes(run.peak_bytes.take()));
+    let seconds = run.command(&["cluster", "remove", "c0", "--dry-run"], "app49-c0").await?;
+    results.add(format!("Preview of a Cluster's removal: {size}"), "s", Unmoor, seconds);
 
     if with_replicas {
         fleet.run.stop();
@@ -184,12 +207,14 @@ pub async fn fleet(
         each(placements(timed).map(|it| delete(&run.hub, path(it)))).await?;
         run.applications.until("the teardown", |it| it.by_name.len() <= SPARE * PER_CLUSTER).await.map(drop)
     };
-    results.add(format!("Teardown: {size}"), "s", Unmoor, run.timed(teardown).await?);
-    results.add(format!("Peak memory in the teardown: {size}"), "MiB", Unmoor, mebibytes(run.peak_bytes.get()));
+    fleet.measure(teardown, results, &format!("Teardown: {size}"), count).await?;
     // An Application that reaches its deadline goes before its objects do, and the pruner deletes those later.
     let left = fleet.count_objects().await?.saturating_sub(SPARE * PER_CLUSTER);
     results.add(format!("Objects left after the teardown: {size}"), "objects", Unmoor, left as f64);
-    let spare = Vec::from_iter((0..SPARE).map(|it| fleet.objects_on(it)));
-    fleet.run.end().await?;
-    each(spare.iter().map(|it| empty(&stage.edge.api, it))).await
+    let are_gone = async || {
+        sleep(Duration::from_secs(1)).await;
+        ensure!(fleet.count_objects().await? == SPARE * PER_CLUSTER, "some are left");
+        Ok(())
+    };
+    unmoor_sandbox::until("the last objects to go", Duration::from_mins(5), are_gone).await
 }

@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep};
 use unmoor_kube::Path;
 
 use crate::{
+    profile::Profile,
     report::{Results, mebibytes},
     run::{Run, Tool::Unmoor, Workload, empty},
     stage::{Stage, each},
@@ -19,9 +20,11 @@ async fn start(stage: &mut Stage, applications: usize, objects: usize, wire: Opt
 }
 
 /// Syncs and tears down all of a run's Applications.
-async fn cycle(run: &Run, results: &mut Results, count: usize, setting: &str) -> anyhow::Result<()> {
+async fn cycle(stage: &Stage, run: &Run, results: &mut Results, count: usize, setting: &str) -> anyhow::Result<()> {
+    let profile = Profile::begin(stage, run);
     results.add(format!("Sync: {setting}"), "s", Unmoor, run.sync_all().await?);
     results.add(format!("Teardown: {setting}"), "s", Unmoor, run.tear_down(0..count, 0).await?);
+    profile.end(run, &format!("Sync and teardown: {setting}"), results);
     results.add(format!("Peak memory: {setting}"), "MiB", Unmoor, mebibytes(run.peak_bytes.get()));
     Ok(())
 }
@@ -29,7 +32,7 @@ async fn cycle(run: &Run, results: &mut Results, count: usize, setting: &str) ->
 pub async fn size(stage: &mut Stage, results: &mut Results, sizes: [usize; 2]) -> anyhow::Result<()> {
     for (applications, objects) in sizes.map(|it| (it, 1)).into_iter().chain(sizes.map(|it| (1, it))) {
         let run = start(stage, applications, objects, None).await?;
-        cycle(&run, results, applications, &format!("{applications} × {objects} objects")).await?;
+        cycle(stage, &run, results, applications, &format!("{applications} × {objects} objects")).await?;
         run.end().await?;
     }
     Ok(())
@@ -39,7 +42,7 @@ pub async fn distance(stage: &mut Stage, results: &mut Results, count: usize) ->
     for delay in [0, 50] {
         let wire = Wire::to(&stage.edge_plane, Some(Duration::from_millis(delay))).await?;
         let run = start(stage, count, 10, Some(&wire)).await?;
-        cycle(&run, results, count, &format!("{count} × 10, {delay} ms away")).await?;
+        cycle(stage, &run, results, count, &format!("{count} × 10, {delay} ms away")).await?;
         run.end().await?;
     }
     Ok(())
@@ -47,7 +50,7 @@ pub async fn distance(stage: &mut Stage, results: &mut Results, count: usize) ->
 
 pub async fn agent(stage: &mut Stage, results: &mut Results, count: usize) -> anyhow::Result<()> {
     let run = start(stage, count, 10, None).await?;
-    cycle(&run, results, count, &format!("{count} × 10, without an agent")).await?;
+    cycle(stage, &run, results, count, &format!("{count} × 10, without an agent")).await?;
     run.end().await?;
 
     let run = start(stage, count, 10, None).await?;
@@ -57,7 +60,7 @@ pub async fn agent(stage: &mut Stage, results: &mut Results, count: usize) -> an
         results.add(format!("Agent's resident memory, {when}"), "MiB", Unmoor, mebibytes(agent.usage().resident_bytes));
     };
     idle(results, "idle").await;
-    cycle(&run, results, count, &format!("{count} × 10, through an agent")).await?;
+    cycle(stage, &run, results, count, &format!("{count} × 10, through an agent")).await?;
     idle(results, "idle after that").await;
     run.end().await
 }
@@ -73,7 +76,7 @@ pub async fn dead_clusters(stage: &mut Stage, results: &mut Results, count: usiz
             run.create(&name, "app0", &name).await?;
         }
         sleep(Duration::from_millis(60 * dead as u64)).await;
-        cycle(&run, results, count, &format!("{count} × 10, beside {dead} dead clusters")).await?;
+        cycle(stage, &run, results, count, &format!("{count} × 10, beside {dead} dead clusters")).await?;
         run.end().await?;
     }
     Ok(())
@@ -93,8 +96,10 @@ pub async fn release(stage: &mut Stage, results: &mut Results, count: usize) -> 
         run.until_noticed().await?;
         run.strand(0..stranded).await?;
         run.create_all(stranded..stranded + syncing, "edge").await?;
+        let (profile, title) = (Profile::begin(stage, &run), format!("Release of {stranded}, {setting}"));
         let [_, last] = run.release(0..stranded, "dying").await?;
-        results.add(format!("Release of {stranded}, {setting}"), "ms", Unmoor, 1000.0 * last);
+        profile.end(&run, &title, results);
+        results.add(title, "ms", Unmoor, 1000.0 * last);
         run.sync(0..0, syncing).await?;
         run.end().await?;
     }
@@ -109,7 +114,7 @@ pub async fn strangers(stage: &mut Stage, results: &mut Results, count: usize, s
         )
         .await?;
         let run = start(stage, count, 10, None).await?;
-        cycle(&run, results, count, &format!("{count} × 10, beside {strangers} strangers")).await?;
+        cycle(stage, &run, results, count, &format!("{count} × 10, beside {strangers} strangers")).await?;
         run.end().await?;
     }
     empty(&edge, &theirs).await

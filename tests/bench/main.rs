@@ -2,10 +2,13 @@
 
 #![allow(clippy::disallowed_methods, reason = "the benchmark acts as someone else, who may do anything")]
 
+mod clusters;
 mod commits;
 mod contest;
 mod fleet;
 mod growth;
+mod phases;
+mod profile;
 mod relay;
 mod rename;
 mod replicas;
@@ -107,6 +110,8 @@ async fn main() -> anyhow::Result<()> {
                         fleet::fleet(stage, results, (clusters / options.shrink).max(1), rest, options.replicas)
                             .await?;
                         results.write(&options.out)?;
+                        // Deleting the bin's items one by one would take longer than the sync did.
+                        *stage = Stage::start().await?;
                     }
                 }
                 Part::Churn => growth::churn(stage, results, scaled(50), options.churn).await?,

@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, path::Path};
 
-use crate::run::Tool;
+use crate::{profile::Profiles, run::Tool};
 
 /// In the order of [`Tool`].
 const TOOLS: [(&str, &str); 3] = [("Unmoor", "#0f766e"), ("Argo CD", "#c2410c"), ("Bare client", "#94a3b8")];
@@ -15,7 +15,16 @@ struct Row {
 }
 
 #[derive(Default)]
-pub struct Results(Vec<Row>);
+pub struct Results {
+    rows: Vec<Row>,
+    pub profiles: Profiles,
+}
+
+impl Tool {
+    pub fn name(self) -> &'static str {
+        TOOLS[self as usize].0
+    }
+}
 
 pub fn mebibytes(bytes: u64) -> f64 {
     bytes as f64 / f64::from(1 << 20)
@@ -25,20 +34,24 @@ fn median(sorted: &[f64]) -> Option<f64> {
     Some(f64::midpoint(*sorted.get(sorted.len() / 2)?, sorted[(sorted.len() - 1) / 2]))
 }
 
-fn rounded(value: f64) -> String {
+pub fn rounded(value: f64) -> String {
     let decimals = [100.0, 10.0].iter().position(|least| value >= *least).unwrap_or(2);
     format!("{value:.decimals$}")
 }
 
 impl Results {
     pub fn add(&mut self, what: String, unit: &'static str, tool: Tool, value: f64) {
-        eprintln!("{}: {what}: {} {unit}", TOOLS[tool as usize].0, rounded(value));
-        let index = self.0.iter().position(|row| row.what == what).unwrap_or_else(|| {
-            self.0.push(Row { what, unit, samples: Default::default() });
-            self.0.len() - 1
+        eprintln!("{}: {what}: {} {unit}", tool.name(), rounded(value));
+        let index = self.rows.iter().position(|row| row.what == what).unwrap_or_else(|| {
+            self.rows.push(Row { what, unit, samples: Default::default() });
+            self.rows.len() - 1
         });
-        let samples = &mut self.0[index].samples[tool as usize];
+        let samples = &mut self.rows[index].samples[tool as usize];
         samples.insert(samples.partition_point(|it| *it < value), value);
+    }
+
+    pub fn add_all(&mut self, other: Self) {
+        self.rows.extend(other.rows);
     }
 
     /// Medians, each with its range.
@@ -63,13 +76,13 @@ impl Results {
         };
         let header =
             "| | Unit | Unmoor | Argo CD | Bare client | Argo CD / Unmoor |\n| --- | --- | --- | --- | --- | --- |\n";
-        header.to_owned() + &String::from_iter(self.0.iter().map(line))
+        header.to_owned() + &String::from_iter(self.rows.iter().map(line)) + "\n" + &self.profiles.table()
     }
 
     /// A group of bars for each time or size that Argo CD has too, each group on its own scale.
     fn chart(&self) -> Result<String, std::fmt::Error> {
         let (mut bars, mut y) = (String::new(), 8);
-        for row in self.0.iter().filter(|it| !it.samples[1].is_empty() && !it.what.contains("requests")) {
+        for row in self.rows.iter().filter(|it| !it.samples[1].is_empty() && !it.what.contains("requests")) {
             let medians = row.samples.each_ref().map(|it| median(it));
             let longest = medians.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max);
             y += 22;

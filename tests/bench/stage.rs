@@ -49,6 +49,14 @@ impl Stage {
     pub async fn requests(&self) -> anyhow::Result<[Requests; 2]> {
         Ok([Requests::of(&self.hub.api).await?, Requests::of(&self.edge.api).await?])
     }
+
+    /// The requests that have been added to `before`. They are also logged.
+    pub async fn requests_since(&self, before: &[Requests; 2]) -> anyhow::Result<[Requests; 2]> {
+        let [hub, edge] = self.requests().await?;
+        let (hub, edge) = (hub.since(&before[0]), edge.since(&before[1]));
+        eprintln!("  hub: {:?}\n  edge: {:?}", hub.0, edge.0);
+        Ok([hub, edge])
+    }
 }
 
 /// By verb and resource, as the API server counts them. Watches, and what the control plane asks of itself, are left out.
@@ -88,6 +96,10 @@ impl Requests {
         self.0.iter_mut().for_each(|(name, count)| *count -= before.0.get(name).unwrap_or(&0.0));
         self.0.retain(|_, count| *count > 0.0);
         self
+    }
+
+    pub fn total(&self) -> f64 {
+        self.0.values().sum()
     }
 
     pub fn writes(&self) -> f64 {

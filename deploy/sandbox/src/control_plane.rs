@@ -18,7 +18,7 @@ const CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount,serviceacco
                            persistentvolume-binder,pv-protection";
 
 pub struct Sandbox {
-    _etcd: Process,
+    etcd: Process,
     ports: [Port; 2],
     _data: Scratch,
     files: Scratch,
@@ -28,6 +28,11 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
+    /// What the etcd of all control planes has cost.
+    pub fn etcd_usage(&self) -> crate::Usage {
+        self.etcd.usage()
+    }
+
     pub async fn start() -> anyhow::Result<Arc<Self>> {
         let (files, data, ports) = (Scratch::new()?, Scratch::in_memory()?, [Port::reserve()?, Port::reserve()?]);
         let keys = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
@@ -55,7 +60,7 @@ impl Sandbox {
         let mut etcd =
             Process::start(command.arg("--data-dir").arg(data.path.join("etcd")), &files.path.join("etcd.log"))?;
         etcd.until_ready("etcd", async || ports[0].answers()).await?;
-        Ok(Arc::new(Self { _etcd: etcd, ports, _data: data, files, certificate: keys.cert.pem(), token }))
+        Ok(Arc::new(Self { etcd, ports, _data: data, files, certificate: keys.cert.pem(), token }))
     }
 
     /// For kubeconfigs and logs.

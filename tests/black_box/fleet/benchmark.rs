@@ -9,31 +9,32 @@ use unmoor_kube::{Api, Hub, HubOptions, Path, View};
 
 use crate::harness::*;
 
-#[tokio::test]
-async fn a_tiny_run_writes_a_table_and_a_chart() {
+/// Runs the benchmark at its smallest, and returns its table and its chart.
+async fn tiny_run(arguments: &[&str]) -> [String; 2] {
     share_cores();
     let (out, mut command) =
         (unmoor_sandbox::Scratch::new().unwrap(), Command::new(program().with_file_name("unmoor-bench")));
-    command
-        .args([
-            "--sizes=4",
-            "--repeats=1",
-            "--shrink=1000",
-            "--parts=contest,size,distance,plan,agent,burst,fleet",
-            "--clusters=2000",
-            "--out",
-        ])
-        .arg(&out.path);
+    command.args(["--sizes=4", "--repeats=1", "--shrink=1000"]).args(arguments).arg("--out").arg(&out.path);
     let ran = run(command, "").await;
     assert!(ran.succeeded, "{}", ran.errors);
-    let read = |file| std::fs::read_to_string(out.path.join(file)).unwrap();
-    assert_has(
-        &read("results.md"),
-        &["First sync, 4 Applications", "Release of the other half", "50 ms away", "Plan of one pushed file"],
-    );
-    assert_has(&read("results.md"), &["through an agent", "Agent's resident memory", "Writes for 2 commits"]);
-    assert_has(&read("results.md"), &["Repair, during the sync of 100 on 2 clusters", "Teardown: 100 on 2 clusters"]);
-    assert_has(&read("results.svg"), &["Argo CD", "Bare client"]);
+    ["results.md", "results.svg"].map(|file| std::fs::read_to_string(out.path.join(file)).unwrap())
+}
+
+#[tokio::test]
+async fn a_tiny_run_writes_a_table_and_a_chart() {
+    let [table, chart] = tiny_run(&["--parts=contest,size,distance,plan,agent,burst"]).await;
+    assert_has(&table, &["First sync, 4 Applications", "Release of the other half", "50 ms away"]);
+    assert_has(&table, &["Plan of one pushed file", "through an agent", "Agent's resident memory"]);
+    assert_has(&table, &["Writes for 2 commits", "| Deletion of half, 4 Applications | Argo CD |"]);
+    assert_has(&chart, &["Argo CD", "Bare client"]);
+}
+
+#[tokio::test]
+async fn a_tiny_fleet_runs_on_simulated_clusters_and_with_replicas() {
+    let parts = "--parts=same-chart,commit,writes,fleet";
+    let [table, _] = tiny_run(&[parts, "--tools=unmoor", "--clusters=1000", "--replicas"]).await;
+    assert_has(&table, &["one chart on 2 clusters", "Commit to its object", "Largest of 4 replicas of the pruner"]);
+    assert_has(&table, &["Repair, during the sync of 50 on 1 clusters", "Teardown: 50 on 1 clusters"]);
 }
 
 #[tokio::test]
