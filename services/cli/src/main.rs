@@ -36,10 +36,6 @@ use std::process::ExitCode;
 use commands::Command;
 use exit::CheckExit;
 
-/// The caches of a fleet are millions of small strings, for which the C library's allocator needs more time and memory.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// The demo and the tests use an unoptimized build, which needs more stack than Tokio's default of 2 MiB.
 const STACK_BYTES: usize = 4 << 20;
 

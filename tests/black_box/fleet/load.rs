@@ -90,17 +90,20 @@ fn slow_down_the_backlog(site: &Site) {
 
 #[tokio::test]
 async fn a_repair_overtakes_the_first_syncs_that_wait_for_its_own_slow_cluster() {
-    const BACKLOG: usize = 150;
+    const BACKLOG: usize = 200;
     let site = Setup { proxy_edge: true, ..Setup::default() }.start().await;
     site.deploy("shop", &[config_map("repaired")]).await;
     site.edge_proxy.treat(|call| if call.path.contains("/configmaps/app") { Treatment::Hang } else { Treatment::Pass });
     create_all(&site, &names(BACKLOG)).await;
 
     site.edge.delete("cm/repaired").await;
+    site.edge_proxy.take_calls();
     site.edge.until("cm/repaired", "the repair", |_| true).await;
 
-    let begun = site.hub.names("uinv").await.len();
-    assert!(begun < BACKLOG * 3 / 4, "{begun} first syncs went first");
+    // The cluster has 24 turns, which the hanging syncs give up in rounds.
+    let applies = site.edge_proxy.take_calls().into_iter().filter(Call::is_write);
+    let ahead = applies.take_while(|call| !call.path.ends_with("/repaired")).count();
+    assert!(ahead <= 3 * 24, "{ahead} first syncs went first");
 }
 
 #[tokio::test]

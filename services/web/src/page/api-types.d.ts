@@ -673,6 +673,7 @@ export interface ClusterResolution {
 }
 export interface ResolveClustersRequest {
   selectors: ClusterSelector[];
+  trustCache: boolean;
 }
 export interface ResolveClustersResponse {
   resolutions: ClusterResolution[];
@@ -757,6 +758,7 @@ export interface GetProjectResponse {
 }
 export interface PruneRequest {
   inventory: string;
+  writtenVersion: string;
 }
 export interface PruneResponse {
   outcomes: ObjectOutcome[];

@@ -1,5 +1,7 @@
 //! Argo CD's sync options: which ones exist, and which of them a prune or teardown must remember.
 
+use std::sync::LazyLock;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +33,10 @@ const OPTIONS: [(&str, &[&str]); 14] = [
     ("SkipDryRunOnMissingResource", BOOLEAN),
     ("Validate", BOOLEAN),
 ];
+/// Each option with each of its values, as users write them.
+static SPELLINGS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    OPTIONS.iter().flat_map(|(name, values)| values.iter().map(move |value| format!("{name}={value}"))).collect()
+});
 const ONLY_ON_OBJECTS: [&str; 1] = ["Force=true"];
 const ONLY_ON_APPLICATIONS: [&str; 5] = [
     "CreateNamespace=true",
@@ -54,9 +60,6 @@ impl OptionPlace {
     pub fn warning(self, option: &str) -> Option<String> {
         let is_it =
             |known: &str| if self == Self::Object { known.eq_ignore_ascii_case(option) } else { known == option };
-        let spellings =
-            OPTIONS.iter().flat_map(|(name, values)| values.iter().map(move |value| format!("{name}={value}")));
-        let known: Vec<_> = spellings.collect();
         let advice = match self {
             Self::Application if ONLY_ON_OBJECTS.into_iter().any(is_it) => {
                 "; it works only as an annotation on an object".into()
@@ -64,8 +67,8 @@ impl OptionPlace {
             Self::Object if ONLY_ON_APPLICATIONS.into_iter().any(is_it) => {
                 "; it works only in spec.syncPolicy.syncOptions".into()
             }
-            _ if known.iter().any(|known| is_it(known)) => return None,
-            _ => did_you_mean(option, known.iter().map(String::as_str)),
+            _ if SPELLINGS.iter().any(|known| is_it(known)) => return None,
+            _ => did_you_mean(option, SPELLINGS.iter().map(String::as_str)),
         };
         Some(format!("the sync option {option:?} has no effect{advice}"))
     }
