@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use unmoor_kube::Path;
+use unmoor_model::api::API_VERSION;
 
 use crate::{
     profile::Profile,
@@ -104,6 +105,30 @@ pub async fn release(stage: &mut Stage, results: &mut Results, count: usize) -> 
         run.end().await?;
     }
     Ok(())
+}
+
+/// Times repairs while an ApplicationSet generates `count` Applications for the same cluster. Leaves them there.
+pub async fn generated(stage: &mut Stage, results: &mut Results, count: usize) -> anyhow::Result<()> {
+    const REPAIRS: usize = 5;
+    let run = start(stage, REPAIRS + count, 1, None).await?;
+    run.sync(0..REPAIRS, REPAIRS).await?;
+    let elements = Vec::from_iter((REPAIRS..REPAIRS + count).map(|number| json!({"name": format!("app{number}")})));
+    let spec = json!({
+        "source": {"repoURL": run.git.url(), "path": "{{name}}", "targetRevision": "main"},
+        "destination": {"name": "edge", "namespace": run.namespace},
+        "syncPolicy": {"automated": {}},
+    });
+    let set = json!({
+        "apiVersion": API_VERSION, "kind": "ApplicationSet", "metadata": {"name": "all"},
+        "spec": {"generators": [{"list": {"elements": elements}}], "template": {"metadata": {"name": "{{name}}"}, "spec": spec}},
+    });
+    run.hub.create(&run.ours("applicationsets"), &set).await?;
+    for number in 0..REPAIRS {
+        let created = REPAIRS + count * (number + 1) / (REPAIRS + 1);
+        run.applications.until("the generated Applications", |it| it.by_name.len() >= created).await?;
+        results.add(format!("Repair, while a set generates {count}"), "ms", Unmoor, 1000.0 * run.repair(number).await?);
+    }
+    run.until_synced(REPAIRS + count).await
 }
 
 pub async fn strangers(stage: &mut Stage, results: &mut Results, count: usize, strangers: usize) -> anyhow::Result<()> {

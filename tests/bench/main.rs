@@ -38,7 +38,7 @@ pub struct Options {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "contest,charts,same-chart,commit,burst,writes,size,distance,agent,dead,release,strangers,plan,settled,fleet,churn"
+        default_value = "contest,charts,same-chart,commit,burst,writes,size,distance,agent,dead,release,generated,strangers,plan,settled,fleet,churn"
     )]
     parts: Vec<Part>,
     /// Makes every part but the contest this many times smaller and shorter
@@ -47,9 +47,9 @@ pub struct Options {
     /// The numbers of simulated clusters for the fleet. Each gets 50 Applications
     #[arg(long, value_delimiter = ',', default_value = "20,1000")]
     clusters: Vec<usize>,
-    /// Also runs each fleet with four replicas of each service, between its rest and its teardown
+    /// Does not run each fleet with four replicas of each service, between its rest and its teardown
     #[arg(long)]
-    replicas: bool,
+    no_replicas: bool,
     #[arg(long, default_value = "30m", value_parser = humantime::parse_duration)]
     churn: Duration,
     /// Where results.md and results.svg go
@@ -70,6 +70,7 @@ enum Part {
     Agent,
     Dead,
     Release,
+    Generated,
     Strangers,
     Plan,
     Settled,
@@ -83,8 +84,11 @@ async fn main() -> anyhow::Result<()> {
     let (mut stage, mut results) = (Stage::start().await?, Results::default());
     for part in &options.parts {
         // These parts take too long to repeat.
-        let repeats =
-            if matches!(part, Part::Commit | Part::Settled | Part::Fleet | Part::Churn) { 1 } else { options.repeats };
+        let repeats = if matches!(part, Part::Commit | Part::Generated | Part::Settled | Part::Fleet | Part::Churn) {
+            1
+        } else {
+            options.repeats
+        };
         for _ in 0..repeats {
             let (stage, results, scaled) = (&mut stage, &mut results, |count: usize| (count / options.shrink).max(2));
             match part {
@@ -99,6 +103,10 @@ async fn main() -> anyhow::Result<()> {
                 Part::Agent => growth::agent(stage, results, scaled(200)).await?,
                 Part::Dead => growth::dead_clusters(stage, results, scaled(200)).await?,
                 Part::Release => growth::release(stage, results, scaled(200)).await?,
+                Part::Generated => {
+                    growth::generated(stage, results, scaled(5000)).await?;
+                    *stage = Stage::start().await?;
+                }
                 Part::Strangers => growth::strangers(stage, results, scaled(200), scaled(50_000)).await?,
                 Part::Plan => growth::plan(stage, results, scaled(1000)).await?,
                 Part::Settled => {
@@ -107,7 +115,7 @@ async fn main() -> anyhow::Result<()> {
                 Part::Fleet => {
                     for clusters in &options.clusters {
                         let rest = Duration::from_secs(scaled(200) as u64);
-                        fleet::fleet(stage, results, (clusters / options.shrink).max(1), rest, options.replicas)
+                        fleet::fleet(stage, results, (clusters / options.shrink).max(1), rest, !options.no_replicas)
                             .await?;
                         results.write(&options.out)?;
                         // Deleting the bin's items one by one would take longer than the sync did.

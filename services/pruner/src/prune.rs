@@ -45,11 +45,10 @@ struct Round {
 impl Pruner {
     /// `written_version` comes from a write that has just succeeded under a precondition, which is as good as a live read.
     pub(crate) async fn prune(&self, name: &str, written_version: Option<u64>) -> Result<Vec<Line>, Problem> {
-        let mut cached = None;
-        if let Some(version) = written_version {
-            self.inventories.catch_up_to(version).await?;
-            cached = self.inventories.get(&self.runtime.hub.namespace, name);
-        }
+        let cached = match written_version {
+            Some(version) => self.inventories.get_version(&self.runtime.hub.namespace, name, version).await,
+            None => None,
+        };
         let inventory = match cached {
             Some(inventory) => inventory,
             None => self.inventory(name).await?,

@@ -164,3 +164,21 @@ async fn streams_follow_applications_and_clusters_past_a_client_that_never_reads
     site.tear_down("shop").await;
     until(&mut applications, |it| matches!(it.news, Some(Application::Removed(_)))).await;
 }
+
+#[tokio::test]
+async fn the_pruner_reads_an_inventory_live_unless_its_watch_shows_the_written_version() {
+    let site = Setup { proxy_hub: true, ..Setup::default() }.start().await;
+    site.deploy("shop", &[config_map("a")]).await;
+    let inventory = site.hub.list("uinv").await.remove(0);
+    let (name, current) = (text(&inventory["metadata"]["name"]), text(&inventory["metadata"]["resourceVersion"]));
+
+    for (version, expected) in [(current, 0), ("1", 1), ("999999999999", 1), ("", 1)] {
+        site.hub_proxy.take_calls();
+        let ran =
+            grpcurl(&site, "unmoor.v1.PrunerService/Prune", json!({"inventory": name, "writtenVersion": version}))
+                .await;
+        assert!(ran.succeeded, "{}", ran.errors);
+        let reads = site.hub_proxy.take_calls().iter().filter(|call| call.path.ends_with(name)).count();
+        assert_eq!(reads, expected, "{version:?}");
+    }
+}

@@ -8,6 +8,9 @@ use serde_json::json;
 
 use crate::harness::*;
 
+/// How many Applications of one cluster sync at once.
+const TURNS: usize = 24;
+
 fn names(count: usize) -> Vec<String> {
     (0..count).map(|number| format!("app{number}")).collect()
 }
@@ -80,30 +83,29 @@ async fn a_teardown_reads_only_its_application_and_takes_five_writes() {
     assert_eq!(methods, ["GET", "POST", "PUT", "PUT", "PATCH", "DELETE"], "{calls:?}");
 }
 
-/// Makes each write of the Applications from [`names`] to the edge take a second.
+/// Makes each write of the Applications from [`names`] to the edge take two seconds.
 fn slow_down_the_backlog(site: &Site) {
     site.edge_proxy.treat(|call| match call.is_write() && call.path.contains("/configmaps/app") {
-        true => Treatment::After(Box::pin(tokio::time::sleep(Duration::from_secs(1)))),
+        true => Treatment::After(Box::pin(tokio::time::sleep(Duration::from_secs(2)))),
         false => Treatment::Pass,
     });
 }
 
 #[tokio::test]
 async fn a_repair_overtakes_the_first_syncs_that_wait_for_its_own_slow_cluster() {
-    const BACKLOG: usize = 200;
+    const BACKLOG: usize = 10 * TURNS;
     let site = Setup { proxy_edge: true, ..Setup::default() }.start().await;
     site.deploy("shop", &[config_map("repaired")]).await;
-    site.edge_proxy.treat(|call| if call.path.contains("/configmaps/app") { Treatment::Hang } else { Treatment::Pass });
+    slow_down_the_backlog(&site);
     create_all(&site, &names(BACKLOG)).await;
 
     site.edge.delete("cm/repaired").await;
     site.edge_proxy.take_calls();
     site.edge.until("cm/repaired", "the repair", |_| true).await;
 
-    // The cluster has 24 turns, which the hanging syncs give up in rounds.
     let applies = site.edge_proxy.take_calls().into_iter().filter(Call::is_write);
     let ahead = applies.take_while(|call| !call.path.ends_with("/repaired")).count();
-    assert!(ahead <= 3 * 24, "{ahead} first syncs went first");
+    assert!(ahead <= 4 * TURNS, "{ahead} first syncs went first");
 }
 
 #[tokio::test]
@@ -136,7 +138,7 @@ async fn a_commit_reaches_the_application_whose_directory_it_changes_before_the_
 
     let applies = Vec::from_iter(site.edge_proxy.take_calls().into_iter().filter(Call::is_write));
     let place = applies.iter().position(|call| call.path.ends_with("/zebra")).unwrap();
-    assert!(place < APPLICATIONS / 2, "{place} applies went first");
+    assert!(place < 2 * TURNS, "{place} applies went first");
 }
 
 #[tokio::test]

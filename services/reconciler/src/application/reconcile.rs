@@ -143,7 +143,10 @@ impl ApplicationController {
         wanted: Option<bool>,
     ) -> Result<Option<Arc<Application>>, Problem> {
         match (wanted, application.has_finalizer(TEARDOWN_FINALIZER)) {
-            (Some(true), false) => self.applications.add_finalizer(application, TEARDOWN_FINALIZER).await,
+            (Some(true), false) => {
+                self.runtime.hub.yield_to_finalizers().await;
+                self.applications.add_finalizer(application, TEARDOWN_FINALIZER).await
+            }
             (Some(false), true) => self.finalizers.remove_finalizer(application, "its Cluster is not registered").await,
             _ => Ok(Some(application.clone())),
         }

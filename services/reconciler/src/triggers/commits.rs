@@ -29,7 +29,10 @@ impl Triggers {
     }
 
     pub(super) async fn enqueue_readers(self: Arc<Self>, url: String) -> Action {
-        let _ = tokio::time::timeout(DEADLINE, self.enqueue_changed(&url)).await;
+        // The search has its own task, because the deadline must not cancel a fetch that the reconciles would repeat.
+        let (this, repository) = (self.clone(), url.clone());
+        let search = tokio::spawn(async move { this.enqueue_changed(&repository).await });
+        let _ = tokio::time::timeout(DEADLINE, search).await;
         self.enqueue_referring_to(&IndexKey::Repository(url), Priority::Routine);
         Action::AwaitChange
     }

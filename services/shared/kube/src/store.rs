@@ -19,6 +19,8 @@ use crate::{
 };
 
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(5);
+/// A watch that is further behind than this is not worth waiting for, if a live read would do.
+const WATCH_LAG: Duration = Duration::from_millis(200);
 
 /// A cache of the resources of kind `K`, with methods to read them live and to write them.
 pub struct Store<K> {
@@ -81,16 +83,21 @@ impl<K: Stored> Store<K> {
     /// Waits until the watch has reached the resourceVersion of `object`. The cache then holds every earlier write to
     /// this kind. Fails after five seconds.
     pub async fn catch_up_with(&self, object: &K) -> Result<(), Problem> {
-        self.catch_up_to(version_of(object)).await
-    }
-
-    /// Like [`catch_up_with`](Self::catch_up_with), for a resourceVersion of this kind.
-    pub async fn catch_up_to(&self, version: u64) -> Result<(), Problem> {
         let behind = |_| {
             Reason::HubUnavailable
                 .because(format!("timed out waiting for the watch of {} on the hub to catch up", K::plural(&())))
         };
-        tokio::time::timeout(CATCH_UP_DEADLINE, self.cache.reached(version)).await.map_err(behind)
+        tokio::time::timeout(CATCH_UP_DEADLINE, self.cache.reached(version_of(object))).await.map_err(behind)
+    }
+
+    /// Returns the cached resource if it has exactly this resourceVersion, or gets it in a moment, and the watch works.
+    pub async fn get_version(&self, namespace: &str, name: &str, version: u64) -> Option<Arc<K>> {
+        let cached =
+            || self.get(namespace, name).filter(|object| version_of(&**object) == version && self.is_current());
+        if cached().is_none() {
+            tokio::time::timeout(WATCH_LAG, self.cache.reached(version)).await.ok()?;
+        }
+        cached()
     }
 
     /// Whether a terminating resource was deleted with `--cascade=orphan`.

@@ -28,10 +28,6 @@ impl Admission {
         let _head = self.lines.reach_head(priority).await;
         // The reconcile that was admitted last needs a moment to send its first request.
         tokio::task::yield_now().await;
-        // A teardown has a deadline, and its own finalizer is among those that are being removed.
-        if priority < Priority::Deletion {
-            self.hub.yield_to_finalizers().await;
-        }
         self.hub.until_free().await;
     }
 }
