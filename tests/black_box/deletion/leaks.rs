@@ -88,6 +88,7 @@ async fn childrens_objects_go_before_the_cluster_and_secret_that_they_need() {
     site.reports_that("uapp/parent", "Deleting", &["Cluster.unmoor.dev", "child needs it"]).await;
     site.hub.uid("ucluster/shipped").await;
     site.hub.uid("secret/shipped").await;
+    site.edge.until("cm/a", "terminating", is_terminating).await;
     site.edge.unhold("cm/a").await;
     site.hub.until_names("uapp", &[]).await;
     assert_eq!(

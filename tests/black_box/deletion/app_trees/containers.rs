@@ -14,6 +14,8 @@ async fn a_namespace_waits_for_a_sibling_that_is_torn_down_too_and_then_goes() {
 
     site.hub.delete("uapp/parent").await;
     site.reports_that("uapp/space", "Deleting", &["/shop has deleted its part"]).await;
+    // Until `shop` itself is deleted, it would repair the finalizer.
+    inner.until("cm/a", "terminating", is_terminating).await;
     inner.unhold("cm/a").await;
     site.edge.until_gone(&format!("ns/{}", inner.namespace)).await;
     site.hub.until_names("uinv", &[]).await;
