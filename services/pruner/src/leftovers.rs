@@ -73,7 +73,12 @@ impl Pruner {
                 let since = (due == LeftoverStep::StartExpiry).then_some(Time(now));
                 self.inventories.edit_spec(inventory, |spec| spec.unregistered_since.clone_from(&since)).await?;
             }
-            LeftoverStep::Discard | LeftoverStep::Expire => self.discard(inventory, now).await?,
+            LeftoverStep::Discard | LeftoverStep::Expire => {
+                // The cache shows the Inventory until the watch reports its deletion, so a retry would delete it again.
+                if self.discard(inventory, now).await? {
+                    return Ok(Action::AwaitChange);
+                }
+            }
         }
         Ok(Action::RetryWithBackoff(REREAD))
     }
@@ -85,23 +90,25 @@ impl Pruner {
         obstacle(&self.prune(inventory.name(), None).await?, Reason::Deleting).map_or(Ok(()), Err)
     }
 
-    /// Deletes the Inventory, but only if live reads confirm what the caches showed.
-    async fn discard(&self, inventory: &Inventory, now: Timestamp) -> Result<(), Problem> {
+    /// Deletes the Inventory, but only if live reads or its resourceVersion confirm what the caches showed. Returns
+    /// whether it was deleted.
+    async fn discard(&self, inventory: &Inventory, now: Timestamp) -> Result<bool, Problem> {
         let (spec, name) = (&inventory.spec, &inventory.spec.application);
         if !spec.is_empty() {
             let cluster = self.fleet.confirm(&Selector::Identity(spec.cluster.identity.clone())).await;
             if next_step(spec, &cluster, self.retention, now) != LeftoverStep::Expire {
-                return Ok(());
+                return Ok(false);
             }
         }
         // A finished teardown needs no read. An Application withdraws the intent before it records an object, and the
         // DELETE then fails on its resourceVersion.
         let is_torn_down = spec.is_empty() && spec.intent.is_some();
         if !is_torn_down && is_used(spec, self.applications.fetch(&name.namespace, &name.name).await?.as_deref()) {
-            return Ok(());
+            return Ok(false);
         }
-        if !self.inventories.delete_unchanged(inventory).await? || spec.is_empty() {
-            return Ok(());
+        let is_deleted = self.inventories.delete_unchanged(inventory).await?;
+        if !is_deleted || spec.is_empty() {
+            return Ok(is_deleted);
         }
         let message = format!(
             "the leftover has expired, so Unmoor no longer tracks {} on Cluster {}, which is not registered: {}",
@@ -118,6 +125,6 @@ impl Pruner {
             is_warning: true,
             message,
         });
-        Ok(())
+        Ok(true)
     }
 }
