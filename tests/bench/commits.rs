@@ -48,16 +48,16 @@ pub async fn burst(stage: &mut Stage, results: &mut Results, size: usize, commit
     let workload = Workload { applications: size, objects: 1, is_chart: false };
     let mut run = Run::start(stage, Tool::Unmoor, workload, None).await?;
     run.sync_all().await?;
-    let [before, _] = stage.requests().await?;
+    let before = stage.requests().await?;
     for commit in 0..commits {
         run.commit_change(commit % size, &format!("commit {commit}"))?;
         run.refresh(0..1).await?;
         sleep(Duration::from_secs(1)).await;
     }
     run.until_synced(size).await?;
-    let [after, _] = stage.requests().await?;
+    let [hub, _] = stage.requests_since(&before).await?;
     // The benchmark's own annotations are not Unmoor's writes.
-    let writes = after.since(&before).writes() - commits as f64;
+    let writes = hub.writes() - commits as f64;
     results.add(format!("Writes for {commits} commits to {size} Applications"), "requests", Tool::Unmoor, writes);
     run.end().await
 }

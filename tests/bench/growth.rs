@@ -158,7 +158,7 @@ pub async fn settled(stage: &mut Stage, results: &mut Results, count: usize, per
     let mut run = start(stage, count, 10, None).await?;
     run.sync_all().await?;
     sleep(period / 40).await;
-    let ([hub, edge], cpu) = (stage.requests().await?, run.usage().cpu);
+    let (before, cpu) = (stage.requests().await?, run.usage().cpu);
     sleep(period).await;
     results.add(
         format!("Settled, {count} × 10: CPU"),
@@ -166,23 +166,16 @@ pub async fn settled(stage: &mut Stage, results: &mut Results, count: usize, per
         Unmoor,
         100.0 * (run.usage().cpu - cpu).div_duration_f64(period),
     );
-    let [hub_now, edge_now] = stage.requests().await?;
-    results.add(
-        format!("Settled, {count} × 10: writes"),
-        "requests",
-        Unmoor,
-        hub_now.since(&hub).writes() + edge_now.since(&edge).writes(),
-    );
+    let [hub, edge] = stage.requests_since(&before).await?;
+    results.add(format!("Settled, {count} × 10: writes"), "requests", Unmoor, hub.writes() + edge.writes());
 
-    let [_, edge] = stage.requests().await?;
+    let before = stage.requests().await?;
     run.restart(stage).await?;
     sleep(period / 10).await;
     // It has been through them all once each is Synced at a commit that changes ten objects.
     run.commit_one_file().await?;
-    let [_, edge_now] = stage.requests().await?;
-    let since = edge_now.since(&edge);
-    eprintln!("  edge: {:?}", since.0);
-    results.add(format!("Restart, {count} × 10: applies"), "requests", Unmoor, since.writes() - 10.0);
+    let [_, edge] = stage.requests_since(&before).await?;
+    results.add(format!("Restart, {count} × 10: applies"), "requests", Unmoor, edge.writes() - 10.0);
     run.end().await
 }
 

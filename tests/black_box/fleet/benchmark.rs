@@ -32,11 +32,11 @@ async fn a_tiny_run_writes_a_table_and_a_chart() {
 #[tokio::test]
 async fn a_tiny_fleet_runs_on_simulated_clusters_and_with_replicas() {
     let parts = "--parts=same-chart,commit,writes,generated,fleet";
-    let [table, _] = tiny_run(&[parts, "--tools=unmoor", "--clusters=1000"]).await;
+    let [table, _] = tiny_run(&[parts, "--tools=unmoor", "--clusters=2000"]).await;
     assert_has(&table, &["one chart on 2 clusters", "Commit to its object", "Largest of 4 replicas of the pruner"]);
     assert_has(
         &table,
-        &["Repair, during the sync of 50 on 1 clusters", "Teardown: 50 on 1 clusters", "a set generates 5"],
+        &["Repair, during the sync of 100 on 2 clusters", "Teardown: 100 on 2 clusters", "a set generates 5"],
     );
 }
 
