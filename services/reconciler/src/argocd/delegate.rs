@@ -132,7 +132,7 @@ impl ArgoCd {
         record.edit(|spec| spec.foreign = Some(seen.clone())).await?;
 
         let (status, problem);
-        (status, findings.status.health, problem) = mirrored(&theirs);
+        (status, findings.status.health, problem) = mirrored(&theirs, Timestamp::now());
         let progress = request.as_ref().map(|it| (it, delegation::progress(application, it, &theirs)));
         findings.has_applied = matches!(progress, Some((_, Progress::Ended { succeeded: true })));
         findings.status.operation =

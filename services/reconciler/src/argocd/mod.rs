@@ -11,6 +11,7 @@ mod unstick;
 
 use std::{collections::HashMap, sync::Arc};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
@@ -61,7 +62,7 @@ async fn follow_delegates(runtime: &Runtime, queue: &Queue<AppRef>, namespace: &
             live.deletion_timestamp,
             live.labels
         ]);
-        let (sync, health, problem) = mirrored(object);
+        let (sync, health, problem) = mirrored(object, Timestamp::now());
         let mirrored = json!([sync, health, problem.map(|problem| (problem.reason.as_str(), problem.message))]);
         Some((marked_for(&live)?, digest(&[&fields.to_string(), &mirrored.to_string()], 8)))
     };

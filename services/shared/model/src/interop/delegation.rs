@@ -1,6 +1,7 @@
 //! Delegates an Application to Argo CD. This module builds the Argo CD Application that does the work, called the
 //! delegate, and translates the delegate's status.
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{ARGOCD_API, ARGOCD_APPLICATION, RESOURCES_FINALIZER};
@@ -168,9 +169,20 @@ pub fn first_error(theirs: &Value) -> Option<String> {
     Some(clipped(&without_credentials(text(&error["message"])), 1024))
 }
 
+/// How long after a sync Argo CD's cache of the cluster may still lack what the sync applied.
+const CACHE_LAG: SignedDuration = SignedDuration::from_secs(10);
+
+/// Whether the delegate's sync status may describe the cluster as it was before a successful sync. Argo CD compares Git
+/// with a cache that a watch fills, so even its first comparison after a sync can report OutOfSync.
+fn may_predate_sync(status: &Value, now: Timestamp) -> bool {
+    let (last, time) = (&status["operationState"], |field: &Value| text(field).parse::<Timestamp>().ok());
+    let Some(finished) = time(&last["finishedAt"]).filter(|_| last["phase"] == "Succeeded") else { return false };
+    time(&status["reconciledAt"]) < Some(finished) || now.duration_since(finished) < CACHE_LAG
+}
+
 /// Translates the delegate's status into the Application's sync status, its health, and the problem that keeps it from
 /// being Ready.
-pub fn mirrored(theirs: &Value) -> (SyncStatus, Health, Option<Problem>) {
+pub fn mirrored(theirs: &Value, now: Timestamp) -> (SyncStatus, Health, Option<Problem>) {
     let (status, spec) = (&theirs["status"], &theirs["spec"]);
     let compared = &status["sync"]["comparedTo"];
     let is_current =
@@ -194,10 +206,8 @@ pub fn mirrored(theirs: &Value) -> (SyncStatus, Health, Option<Problem>) {
         (_, SyncState::OutOfSync) if ["Failed", "Error"].contains(&text(&last["phase"])) => {
             says(Reason::SyncFailed, &format!("says: {}", clipped(&without_credentials(text(&last["message"])), 1024)))
         }
-        (_, SyncState::OutOfSync)
-            if last["phase"] == "Succeeded" && text(&status["reconciledAt"]) <= text(&last["finishedAt"]) =>
-        {
-            says(Reason::Syncing, "has synced the Application, but has not compared it with Git again yet")
+        (_, SyncState::OutOfSync) if may_predate_sync(status, now) => {
+            says(Reason::Syncing, "has synced the Application, but does not report it as Synced yet")
         }
         (_, SyncState::OutOfSync) => says(Reason::OutOfSync, "reports that the Application differs from Git"),
         (_, SyncState::Synced) => health.problem(),

@@ -5,7 +5,7 @@ use super::{
     import::{Import, Scope, check::Checker},
     *,
 };
-use crate::{api::DeletionAction, fixtures::*};
+use crate::{Reason, api::DeletionAction, fixtures::*};
 
 #[test]
 fn only_fields_that_were_in_git_pass_to_us() {
@@ -58,6 +58,25 @@ fn only_argo_cds_finalizers_are_added_and_removed() {
 }
 
 const IMPORT: Import = Import { argocd_namespace: "argocd", control_namespace: "ops", scope: Scope::All };
+
+#[test]
+fn a_delegate_that_is_out_of_sync_right_after_its_sync_is_still_syncing() {
+    let at = |second: u8| format!("2027-01-01T03:48:{second:02}Z");
+    let reason = |phase: &str, compared: u8, now: u8| {
+        let status = json!({
+            "sync": {"status": "OutOfSync"},
+            "reconciledAt": at(compared),
+            "operationState": {"phase": phase, "finishedAt": at(3)},
+        });
+        mirrored(&json!({"status": status}), at(now).parse().unwrap()).2.unwrap().reason
+    };
+    assert_eq!(reason("Succeeded", 2, 59), Reason::Syncing);
+    assert_eq!(reason("Succeeded", 3, 3), Reason::Syncing);
+    assert_eq!(reason("Succeeded", 4, 4), Reason::Syncing);
+    assert_eq!(reason("Succeeded", 3, 13), Reason::OutOfSync);
+    assert_eq!(reason("Succeeded", 4, 13), Reason::OutOfSync);
+    assert_eq!(reason("Failed", 4, 4), Reason::SyncFailed);
+}
 
 fn theirs(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": ARGOCD_API, "kind": kind, "metadata": {"name": name, "namespace": "argocd"}, "spec": spec})
