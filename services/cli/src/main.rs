@@ -36,6 +36,10 @@ use std::process::ExitCode;
 use commands::Command;
 use exit::CheckExit;
 
+/// After a burst of work, such as a start, glibc's allocator keeps the memory. jemalloc gives it back within seconds.
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 /// The demo and the tests use an unoptimized build, which needs more stack than Tokio's default of 2 MiB.
 const STACK_BYTES: usize = 4 << 20;
 
