@@ -16,19 +16,25 @@ use unmoor_model::{
 use crate::{Api, Error};
 
 pub(crate) async fn discover(api: &Api) -> Result<Arc<Catalog>, Error> {
-    let read = |root| api.read(root, ACCEPT_AGGREGATED_DISCOVERY_V2);
-    let (core, groups, version) = tokio::try_join!(read("/api"), read("/apis"), api.version())?;
-    let mut catalog = Catalog { version, ..Catalog::default() };
-    for list in [core, groups] {
-        if list["kind"] != "APIGroupDiscoveryList" {
-            let message = "the API server has no aggregated discovery; Unmoor needs Kubernetes 1.30 or later";
-            return Err(Error::Unanswered(message.into()));
-        }
-        for group in items(&list["items"]) {
-            items(&group["versions"]).for_each(|version| add(&mut catalog, text(&group["metadata"]["name"]), version));
-        }
-    }
+    let (core, groups, version) = tokio::try_join!(read(api, "/api"), read(api, "/apis"), api.version())?;
+    let mut catalog = Catalog { version, ..groups };
+    catalog.kinds.extend(core.kinds);
+    catalog.stale.extend(core.stale);
     Ok(shared(catalog))
+}
+
+/// Converts the reply at once. As JSON it is many times larger, and all clusters of a fleet may be discovered together.
+async fn read(api: &Api, root: &str) -> Result<Catalog, Error> {
+    let list = api.read(root, ACCEPT_AGGREGATED_DISCOVERY_V2).await?;
+    if list["kind"] != "APIGroupDiscoveryList" {
+        let message = "the API server has no aggregated discovery; Unmoor needs Kubernetes 1.30 or later";
+        return Err(Error::Unanswered(message.into()));
+    }
+    let mut catalog = Catalog::default();
+    for group in items(&list["items"]) {
+        items(&group["versions"]).for_each(|version| add(&mut catalog, text(&group["metadata"]["name"]), version));
+    }
+    Ok(catalog)
 }
 
 /// Returns an equal catalog that is in use already, if there is one. Most clusters of a fleet serve the same kinds, and

@@ -176,9 +176,10 @@ impl<K: Stored> Store<K> {
         patch: Option<Patch>,
         body: impl Fn(&K) -> Result<Option<Value>, E>,
     ) -> Result<Option<Arc<K>>, E> {
-        let (path, mut current) = (path_of(&**first), first.clone());
+        let mut current = first.clone();
         for _ in 0..CONFLICT_TRIES {
             let Some(body) = body(&current)? else { return Ok(Some(current)) };
+            let path = path_of(&*current);
             let replacing = self.cache.replacing(&current, &self.subscriber);
             let reply = match patch {
                 Some(patch) => api.patch(&path, patch, &body).await,
