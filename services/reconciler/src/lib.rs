@@ -34,6 +34,7 @@ mod rollouts;
 mod status_pacer;
 mod sync;
 mod triggers;
+mod watcher;
 
 use std::{sync::Arc, time::Duration};
 
@@ -64,6 +65,7 @@ use crate::{
     rollouts::Rollouts,
     sync::SyncEngine,
     triggers::Triggers,
+    watcher::WatcherClient,
 };
 
 pub use crate::{argocd::Unstick, proposal::local_files};
@@ -171,6 +173,7 @@ impl Parts {
             queue: caches.queue.clone(),
             owned_objects: caches.owned_objects.clone(),
             status_pacer: caches.status_pacer.clone(),
+            watcher: WatcherClient::start(runtime),
             orphans: Default::default(),
             self_heal_backoffs: Default::default(),
         });

@@ -1,35 +1,20 @@
 //! The watcher's gRPC service. Each method checks the caller's permissions first.
 
-use futures::{StreamExt, TryFutureExt, stream};
+use std::collections::HashMap;
+
+use futures::{StreamExt, TryFutureExt, future::join_all, stream};
 use tonic::Request;
-use unmoor_model::{ClusterId, Problem, Reason, api};
+use unmoor_model::{Reason, api};
 use unmoor_proto::{
     status_of,
     v1::{watcher_service_server::WatcherService, *},
 };
 use unmoor_runtime::{
-    Caller,
-    grpc::{self, Reply, Streamed, reply},
+    Caller, MAX_BATCH_REQUESTS,
+    grpc::{Reply, Streamed, reply},
 };
 
-use crate::{Watcher, view::ObjectSummary};
-
-/// The header on a call that another replica forwarded. Such a call is not forwarded again, so that replicas that
-/// disagree about the shards cannot pass it back and forth.
-const PASSED_ON: &str = "unmoor-passed-on";
-
-impl Watcher {
-    /// Forwards the request to the replica at `url`, which watches this cluster.
-    async fn pass_on(&self, url: &str, request: ListObjectsRequest) -> Result<ListObjectsResponse, Problem> {
-        let known = self.replicas.lock().get(url).cloned();
-        let channel = known.map_or_else(|| grpc::peer(url, &self.runtime.identity), Ok);
-        let channel = channel.map_err(|error| Reason::ServiceUnavailable.because(error))?;
-        self.replicas.lock().insert(url.to_owned(), channel.clone());
-        let mut request = Request::new(request);
-        request.metadata_mut().insert(PASSED_ON, 1.into());
-        unmoor_runtime::list_objects(channel, request).await
-    }
-}
+use crate::{Watcher, listing::PASSED_ON};
 
 #[tonic::async_trait]
 impl WatcherService for Watcher {
@@ -44,20 +29,33 @@ impl WatcherService for Watcher {
         if let Some(url) = self.runtime.replicas.other_owner(&request.cluster_identity).filter(|_| !was_passed_on) {
             return reply(self.pass_on(&url, request).await);
         }
-        let object = |summary: &ObjectSummary| WatchedObject {
-            object: Some((&summary.key).into()),
-            uid: summary.uid.0.clone(),
-            health: Some(summary.health.clone().into()),
-            fingerprint: summary.fields.clone(),
-            plain_at_epoch: summary.plain_at_epoch,
-            resource_version: summary.resource_version.clone(),
-        };
-        let clusters = self.clusters.lock();
-        let mut objects = Vec::new();
-        for watch in clusters.get(&ClusterId(request.cluster_identity)).iter().flat_map(|it| it.kinds.values()) {
-            objects.extend(watch.view.lock().of(&application).map(object));
+        reply(Ok(self.list_own(&application, request.cluster_identity)))
+    }
+
+    async fn batch_list_objects(&self, request: Request<BatchListObjectsRequest>) -> Reply<BatchListObjectsResponse> {
+        let was_passed_on = request.metadata().contains_key(PASSED_ON);
+        let (caller, BatchListObjectsRequest { requests }) = Caller::and(request)?;
+        if requests.len() > MAX_BATCH_REQUESTS {
+            let why = format!("a batch may have at most {MAX_BATCH_REQUESTS} requests, and this one has {}", requests.len());
+            return reply(Err(Reason::InvalidRequest.because(why)));
         }
-        reply(Ok(ListObjectsResponse { objects }))
+        let (mut responses, mut others) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+        for (index, request) in requests.into_iter().enumerate() {
+            let application = self.runtime.application(request.application.clone()).map_err(status_of)?;
+            caller.may_on("get", &application).await.map_err(status_of)?;
+            responses.push(match self.runtime.replicas.other_owner(&request.cluster_identity).filter(|_| !was_passed_on) {
+                Some(url) => {
+                    others.entry(url).or_default().push((index, request));
+                    ListObjectsResponse::default()
+                }
+                None => self.list_own(&application, request.cluster_identity),
+            });
+        }
+        let answers = join_all(others.into_iter().map(|(url, requests)| self.pass_batch_on(url, requests))).await;
+        for (index, response) in answers.into_iter().flatten() {
+            responses[index] = response;
+        }
+        reply(Ok(BatchListObjectsResponse { responses }))
     }
 
     async fn get_tree(&self, request: Request<GetTreeRequest>) -> Reply<Self::GetTreeStream> {

@@ -5,6 +5,7 @@
 //! the size of a cluster. Other objects are watched only while someone asks for ownership trees.
 
 mod grpc;
+mod listing;
 mod logs;
 mod reconcile;
 mod tree;

@@ -26,8 +26,8 @@ use unmoor_kube::Fresh;
 use unmoor_model::{Problem, Reason};
 
 /// The methods that only Unmoor's services and agents need. The bridge refuses them.
-const INNER_METHODS: [&str; 7] =
-    ["Prune", "Rebuild", "PlanAssumed", "ListObjects", "ResolveClusters", "Join", "OpenLink"];
+const INNER_METHODS: [&str; 8] =
+    ["Prune", "Rebuild", "PlanAssumed", "ListObjects", "BatchListObjects", "ResolveClusters", "Join", "OpenLink"];
 /// How long a client is reused. It is then rebuilt, because a token from a credential plugin expires.
 const CLIENT_AGE: Duration = Duration::from_mins(1);
 

@@ -182,7 +182,7 @@ impl SyncEngine {
     /// The health of each object whose fields, according to the watcher, are unchanged since Unmoor applied them. If
     /// the watcher is unavailable, the result is empty and every object is read from the cluster.
     pub(crate) async fn watched(&self, inventory: &InventorySpec) -> HashMap<Uid, Health> {
-        let listed = self.runtime.peers.watched(inventory).await;
+        let listed = self.watcher.watched(inventory, self.queue.priority_of(&inventory.application)).await;
         let recorded: HashMap<_, _> =
             inventory.entries.iter().filter_map(|entry| Some((&entry.uid.as_ref()?.0, &entry.fields))).collect();
         let intact = listed.into_iter().filter(|object| {

@@ -31,7 +31,7 @@ use unmoor_render::Renderer;
 use unmoor_runtime::{Queue, Runtime};
 
 use crate::{
-    app_tree::AppTrees, owned_objects::OwnedObjectIndex, project::Projects, record::Records, status_pacer::StatusPacer,
+    app_tree::AppTrees, owned_objects::OwnedObjectIndex, project::Projects, record::Records, status_pacer::StatusPacer, watcher::WatcherClient,
 };
 
 pub use self::{apply::Applier, compare::Comparison, desired::Desired, dry_run::DryRun, reconcile::Findings};
@@ -51,6 +51,7 @@ pub struct SyncEngine {
     pub queue: Arc<Queue<AppRef>>,
     pub status_pacer: Arc<StatusPacer>,
     pub owned_objects: Arc<OwnedObjectIndex>,
+    pub watcher: WatcherClient,
     pub orphans: namespace::OrphanCache,
     pub self_heal_backoffs: Mutex<HashMap<AppRef, SelfHealBackoff>>,
 }

@@ -30,7 +30,7 @@ pub use bus::Bus;
 pub use fleet::Fleet;
 pub use follow::{Feed, StreamEvent};
 pub use gate::{Caller, namespace_of, unless_dry};
-pub use peers::{Peers, list_objects};
+pub use peers::{MAX_BATCH_REQUESTS, Peers, batch_list_objects, list_objects, list_objects_request};
 pub use priority::{Priority, PriorityLines};
 pub use queue::{Action, Queue};
 pub use replicas::Replicas;

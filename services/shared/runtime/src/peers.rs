@@ -12,7 +12,7 @@ use tonic::{IntoRequest, body::Body, server::NamedService, service::RoutesBuilde
 use tower::{Service, ServiceExt};
 use unmoor_model::{Problem, Reason, api::InventorySpec};
 use unmoor_proto::v1::{
-    ListObjectsRequest, ListObjectsResponse, WatchedObject, agent_service_server::AgentServiceServer,
+    BatchListObjectsRequest, ListObjectsRequest, ListObjectsResponse, WatchedObject, agent_service_server::AgentServiceServer,
     cluster_service_server::ClusterServiceServer, pruner_service_server::PrunerServiceServer,
     watcher_service_client::WatcherServiceClient, watcher_service_server::WatcherServiceServer,
 };
@@ -22,13 +22,34 @@ use crate::{
     grpc::{self, Channel, MAX_MESSAGE_BYTES},
 };
 
+/// The most requests in one call of `BatchListObjects`.
+pub const MAX_BATCH_REQUESTS: usize = 100;
+const WATCHER_DEADLINE: Duration = Duration::from_secs(2);
+
+fn watcher_client(watcher: Channel) -> WatcherServiceClient<Channel> {
+    WatcherServiceClient::new(watcher).max_decoding_message_size(MAX_MESSAGE_BYTES)
+}
+
 /// Calls the watcher's `ListObjects`, with a timeout of two seconds.
 pub async fn list_objects(
     watcher: Channel,
     request: impl IntoRequest<ListObjectsRequest>,
 ) -> Result<ListObjectsResponse, Problem> {
-    let mut watcher = WatcherServiceClient::new(watcher).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    grpc::call("watcher", Duration::from_secs(2), watcher.list_objects(request)).await
+    grpc::call("watcher", WATCHER_DEADLINE, watcher_client(watcher).list_objects(request)).await
+}
+
+/// Calls the watcher's `BatchListObjects`, with a timeout of two seconds.
+pub async fn batch_list_objects(
+    watcher: Channel,
+    request: impl IntoRequest<BatchListObjectsRequest>,
+) -> Result<Vec<ListObjectsResponse>, Problem> {
+    Ok(grpc::call("watcher", WATCHER_DEADLINE, watcher_client(watcher).batch_list_objects(request)).await?.responses)
+}
+
+/// The request for the watcher's view of an Inventory's objects.
+pub fn list_objects_request(inventory: &InventorySpec) -> ListObjectsRequest {
+    let application = Some((&inventory.application).into());
+    ListObjectsRequest { application, cluster_identity: inventory.cluster.identity.0.clone() }
 }
 
 /// The channels to the other services. Under `unmoor run`, they all lead to this process's own port.
@@ -46,9 +67,8 @@ impl Peers {
         if inventory.entries.is_empty() {
             return Vec::new();
         }
-        let application = Some((&inventory.application).into());
-        let request = ListObjectsRequest { application, cluster_identity: inventory.cluster.identity.0.clone() };
-        list_objects(self.watcher.clone(), request).await.map(|reply| reply.objects).unwrap_or_default()
+        let reply = list_objects(self.watcher.clone(), list_objects_request(inventory)).await;
+        reply.map(|reply| reply.objects).unwrap_or_default()
     }
 
     /// Returns routes that forward calls to the other services, so that a client needs only one address.
