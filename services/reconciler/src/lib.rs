@@ -152,7 +152,9 @@ impl Parts {
             renderer: caches.renderer.clone(),
             queue: caches.queue.clone(),
             set_queue: caches.set_queue.clone(),
+            requests: Default::default(),
         });
+        runtime.spawn_with("the trees for prunes", &trees, AppTrees::serve_prunes);
         let rollouts = Arc::new(Rollouts {
             applications: caches.applications.clone(),
             sets: caches.sets.clone(),

@@ -1,6 +1,7 @@
 //! Builds the model's tree of parents, ApplicationSets and children, and carries out the hand-overs that it finds.
 
 mod answers;
+mod shared;
 
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ pub struct AppTrees {
     pub queue: Arc<Queue<AppRef>>,
     pub set_queue: Arc<Queue<AppRef>>,
     pub status_pacer: Arc<StatusPacer>,
+    pub requests: shared::TreeRequests,
 }
 
 impl AppTrees {

@@ -75,7 +75,7 @@ impl SyncEngine {
         if permission.prunes {
             assumed.mark_stale(wanted, prune.clone());
         }
-        let tree = self.trees.tree_with(&assumed).await?;
+        let tree = self.trees.tree_for_prune(&assumed).await?;
         let deleter = desired.deleter(application, &assumed.cluster.identity);
         let awaited = self.trees.awaited(&tree, &deleter).await;
         // The pruner hands over this Application's own children.
@@ -137,7 +137,8 @@ impl SyncEngine {
     ) -> Result<bool, Interrupt> {
         if record.spec().has_withdrawn_claims() {
             let deleter = desired.deleter(application, &record.spec().cluster.identity);
-            if self.trees.awaited(&self.trees.tree_with(record.spec()).await?, &deleter).await.is_empty() {
+            let tree = self.trees.tree_for_prune(record.spec()).await?;
+            if self.trees.awaited(&tree, &deleter).await.is_empty() {
                 record.edit(InventorySpec::drop_withdrawn_claims).await?;
             }
         }

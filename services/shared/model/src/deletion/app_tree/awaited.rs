@@ -7,12 +7,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{AppTree, Node, readers::Scope, removal::Standing};
+use super::{AppTree, Node, progress_index::ProgressIndex, readers::Scope};
 use crate::{
     AppRef, ClusterId, Reason,
     api::{Application, ApplicationSet, Commit, Prune, Selector, SyncState},
-    base::{kinds, text::some_of, url::is_same_repository},
-    cluster::lookup::Lookup,
+    base::{text::some_of, url::is_same_repository},
+    cluster::lookup::{Lookup, Registration},
 };
 
 /// An Inventory stores at most this many awaited Applications, and as many ApplicationSets.
@@ -54,6 +54,19 @@ impl Awaited {
     pub fn store_in(&self, prune: &mut Prune) {
         (prune.awaiting, prune.awaiting_sets) = (self.applications(), self.sets());
         prune.awaits_briefly = self.is_brief;
+    }
+
+    /// Adds a node, if it has yet to render the commit.
+    pub(super) fn add(&mut self, node: &Node, progress: Progress) {
+        if matches!(progress, Progress::Behind | Progress::Stuck) {
+            self.is_brief |= progress == Progress::Behind;
+            self.nodes.insert(node.clone());
+        }
+    }
+
+    fn add_all(&mut self, other: &Self) {
+        self.is_brief |= other.is_brief;
+        self.nodes.extend(other.nodes.iter().cloned());
     }
 
     pub fn is_empty(&self) -> bool {
@@ -135,7 +148,7 @@ pub struct Answers {
 
 /// How far one node has got with the commit.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Progress {
+pub(super) enum Progress {
     /// The node's claims for the commit are stored.
     Rendered,
     /// The commit cannot affect the node.
@@ -146,125 +159,42 @@ enum Progress {
     Stuck,
 }
 
-/// Whether a parent has written a child that it wants.
-#[derive(Clone, Copy)]
-enum Written {
-    /// The parent's last write left the child at this generation.
-    At(i64),
-    No,
-    /// The parent has not written the child, perhaps because the child has another owner.
-    Claimed,
-}
-
 impl AppTree {
     /// Returns the nodes that `deleter` must wait for, or the questions that the caller must answer first. The tree
     /// must contain the deleter's intents, stored or assumed.
     pub fn awaited(&self, deleter: &DeletingNode, answers: &Answers) -> Result<Awaited, BTreeSet<Question>> {
-        let check = ProgressCheck {
-            tree: self,
-            deleter,
-            scope: Scope::of(self, deleter),
-            answers,
-            pruned_dead: self.pruned_dead_clusters(),
-        };
+        let index = self.progress_index.get_or_init(|| ProgressIndex::of(self));
+        let check = ProgressCheck { tree: self, index, deleter, scope: Scope::of(self, deleter), answers };
         let (mut awaited, mut questions) = (Awaited::default(), BTreeSet::new());
-        let may_want = |node: &Node| !self.is_removed(node) && self.may_claim(node) && check.scope.covers(self, node);
-        for node in self.nodes().filter(|node| *node == deleter.node || may_want(node)) {
-            match check.progress(&node) {
-                Ok(Progress::Rendered) => self.add_pending_children(&node, &mut awaited),
-                Ok(Progress::Unconcerned) => {}
-                Ok(progress) => {
-                    awaited.is_brief |= progress == Progress::Behind;
-                    awaited.nodes.insert(node);
+        let mut others = Vec::new();
+        for (placement, nodes) in &index.by_placement {
+            match check.may_be_in_scope(placement) {
+                Ok(true) => others.extend(nodes.iter().filter(|node| **node != deleter.node)),
+                Ok(false) => {}
+                Err(question) => drop(questions.insert(question)),
+            }
+        }
+        others.retain(|node| !self.is_removed(node) && self.may_claim(node) && check.scope.covers(self, node));
+        for node in others.into_iter().chain(Some(&deleter.node).filter(|node| self.has(node))) {
+            match check.progress(node) {
+                Ok(Progress::Rendered) => {
+                    index.pending_children.get(node).into_iter().for_each(|it| awaited.add_all(it))
                 }
+                Ok(progress) => awaited.add(node, progress),
                 Err(question) => drop(questions.insert(question)),
             }
         }
         if questions.is_empty() { Ok(awaited) } else { Err(questions) }
-    }
-
-    /// Returns the Clusters that do not answer and are being pruned. Their Applications will never render again, so no
-    /// deletion waits for them.
-    fn pruned_dead_clusters(&self) -> BTreeSet<&str> {
-        let mut names = BTreeSet::new();
-        for inventory in self.all_inventories().filter(|inventory| inventory.cluster.identity == self.hub) {
-            let to_delete =
-                inventory.entries.iter().filter(|it| it.key.is(kinds::CLUSTER) && self.will_be_deleted(inventory, it));
-            let clusters = to_delete.filter_map(|entry| self.cluster_at(inventory, &entry.key));
-            names.extend(clusters.filter(|cluster| cluster.trouble.is_some()).map(|cluster| cluster.name.as_str()));
-        }
-        names
-    }
-
-    /// For a parent that has rendered the commit, adds the children that do not have their new specs yet.
-    fn add_pending_children(&self, parent: &Node, awaited: &mut Awaited) {
-        let mut children = Vec::new();
-        match parent {
-            Node::Application(name) => {
-                let Some(inventory) = self.inventory(name, &self.hub).filter(|inventory| inventory.intent.is_none())
-                else {
-                    return;
-                };
-                children.extend(
-                    inventory.pending_children.iter().cloned().map(|name| (Node::Application(name), Written::No)),
-                );
-                children.extend(inventory.pending_sets.iter().cloned().map(|name| (Node::Set(name), Written::No)));
-                children.extend(
-                    inventory.open_claims().filter_map(|claim| Some((Node::at(&claim.key)?, Written::Claimed))),
-                );
-                for entry in inventory.current().filter(|entry| !entry.dropped) {
-                    let written = if entry.checksum.is_empty() { Written::No } else { Written::At(entry.generation) };
-                    children.extend(Node::at(&entry.key).map(|child| (child, written)));
-                }
-            }
-            Node::Set(name) => {
-                let result = self.set(name).and_then(|set| set.status.as_ref()?.result.as_ref());
-                for (child, generation) in result.iter().flat_map(|result| &result.wanted) {
-                    let written = if *generation == 0 { Written::Claimed } else { Written::At(*generation) };
-                    children.push((Node::Application(AppRef::new(&name.namespace, child)), written));
-                }
-            }
-        }
-        for (child, written) in children.into_iter().filter(|(child, _)| child != parent) {
-            let progress = self.progress_of_child(parent, &child, written);
-            if matches!(progress, Progress::Behind | Progress::Stuck) {
-                awaited.is_brief |= progress == Progress::Behind;
-                awaited.nodes.insert(child);
-            }
-        }
-    }
-
-    /// Checks whether a child has the spec that `parent` wants it to have. Whether the child has rendered that spec is
-    /// checked separately.
-    fn progress_of_child(&self, parent: &Node, child: &Node, written: Written) -> Progress {
-        let (generation, is_set) = (self.generation(child), matches!(parent, Node::Set(_)));
-        let is_anothers = generation.is_some() && self.parent(child) != Some(parent);
-        match written {
-            // This view of the child is older than the parent's write. Or the child is missing, and its ApplicationSet
-            // will create it again.
-            Written::At(written) if generation.map_or(is_set, |generation| generation < written) => Progress::Behind,
-            Written::At(_) if !is_anothers => Progress::Rendered,
-            Written::No => Progress::Stuck,
-            // The parent has yet to create the child. A terminating child must be gone before it can.
-            Written::Claimed if !is_anothers || self.is_terminating(child) => Progress::Stuck,
-            _ if !self.may_take(parent, child) => Progress::Unconcerned,
-            Written::At(_) | Written::Claimed => match self.standing(child) {
-                Standing::Orphaned | Standing::Deleted => Progress::Behind,
-                Standing::Dropped => Progress::Stuck,
-                // The child's current owner still wants it, so its spec will not change.
-                Standing::Wanted => Progress::Unconcerned,
-            },
-        }
     }
 }
 
 /// Checks the progress of each node on behalf of one deleter.
 struct ProgressCheck<'a> {
     tree: &'a AppTree,
+    index: &'a ProgressIndex,
     deleter: &'a DeletingNode,
     scope: Scope<'a>,
     answers: &'a Answers,
-    pruned_dead: BTreeSet<&'a str>,
 }
 
 impl ProgressCheck<'_> {
@@ -323,15 +253,25 @@ impl ProgressCheck<'_> {
         self.compare_with_heads(node, &result.commits)
     }
 
+    /// Rules out at once all Applications that have deployed to a cluster out of scope, and are not moving into it.
+    fn may_be_in_scope(&self, placement: &Option<(Selector, ClusterId)>) -> Result<bool, Question> {
+        let Some((selector, _)) = placement.as_ref().filter(|(_, used)| !self.scope.clusters.contains(used)) else {
+            return Ok(true);
+        };
+        Ok(self.cluster(selector)?.found().is_some_and(|cluster| self.is_in_scope(cluster)))
+    }
+
+    fn is_in_scope(&self, cluster: &Registration) -> bool {
+        cluster.identity.as_ref().is_some_and(|identity| self.scope.clusters.contains(identity))
+    }
+
     fn may_deploy_in_scope(&self, application: &Application) -> Result<bool, Question> {
         let used = application.cluster().map(|cluster| &cluster.identity);
         let was_in_scope = used.is_some_and(|identity| self.scope.clusters.contains(identity));
         let Ok(selector) = application.spec.destination.selector() else { return Ok(was_in_scope || used.is_none()) };
-        Ok(match self.answers.clusters.get(&selector).ok_or_else(|| Question::Cluster(selector.clone()))? {
-            Lookup::Found(cluster) if self.pruned_dead.contains(cluster.name.as_str()) => false,
-            Lookup::Found(cluster) => {
-                cluster.identity.as_ref().is_some_and(|identity| self.scope.clusters.contains(identity))
-            }
+        Ok(match self.cluster(&selector)? {
+            Lookup::Found(cluster) if self.index.pruned_dead_clusters.contains(&cluster.name) => false,
+            Lookup::Found(cluster) => self.is_in_scope(cluster),
             // An Application whose Cluster is gone wants nothing. But if its destination is new, the same commit may
             // have mistyped it, and the Application may still want the objects.
             Lookup::NotFound => {
@@ -387,6 +327,10 @@ impl ProgressCheck<'_> {
             Some(false) => Ok(Progress::Stuck),
             None => Err(Question::SameFiles(node.clone(), spans)),
         }
+    }
+
+    fn cluster(&self, selector: &Selector) -> Result<&Lookup, Question> {
+        self.answers.clusters.get(selector).ok_or_else(|| Question::Cluster(selector.clone()))
     }
 
     fn head(&self, revision: Revision) -> Result<&Head, Question> {

@@ -8,12 +8,14 @@
 //! | `removal` | Which nodes are being removed, and what is deleted with them |
 //! | `hand_over` | Which children are handed over to another parent |
 //! | `awaited` | Which nodes must render a commit before a deletion may begin |
+//! | `progress_index` | Which children have yet to get their new specs, whoever deletes |
 //! | `readers` | Which commits caused a deletion, and which other nodes read them |
 //! | `plan_facts` | What the tree means for the plan of one Inventory |
 
 mod awaited;
 mod hand_over;
 mod plan_facts;
+mod progress_index;
 mod readers;
 mod removal;
 #[cfg(test)]
@@ -22,7 +24,7 @@ mod tests;
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 pub use awaited::{Answers, Awaited, DeletingNode, Head, Question, Revision, Span};
@@ -115,6 +117,9 @@ impl HubState {
             missing.extend(inventory.entries.iter().filter_map(|entry| Node::at(&entry.key)));
             missing.extend((!inventory.claims.is_empty()).then(|| Node::Application(inventory.application.clone())));
         }
+        if missing.is_empty() {
+            return missing;
+        }
         for application in &self.applications {
             missing.remove(&Node::Application(application.reference()));
         }
@@ -141,6 +146,7 @@ pub struct AppTree {
     claims: BTreeMap<ClusterId, BTreeMap<ObjectKey, Vec<Node>>>,
     /// The nodes that are being deleted, or will be.
     removed: BTreeSet<Node>,
+    progress_index: OnceLock<progress_index::ProgressIndex>,
 }
 
 impl AppTree {
@@ -158,6 +164,7 @@ impl AppTree {
             children: BTreeMap::new(),
             claims: BTreeMap::new(),
             removed: state.assumed_deleted.into_iter().map(Node::Application).collect(),
+            progress_index: OnceLock::new(),
         };
         for inventory in state.inventories {
             let of_application = tree.inventories.entry(inventory.spec.application.clone()).or_default();
@@ -187,6 +194,13 @@ impl AppTree {
 
     fn nodes(&self) -> impl Iterator<Item = Node> {
         self.applications.keys().cloned().map(Node::Application).chain(self.sets.keys().cloned().map(Node::Set))
+    }
+
+    fn has(&self, node: &Node) -> bool {
+        match node {
+            Node::Application(name) => self.applications.contains_key(name),
+            Node::Set(name) => self.sets.contains_key(name),
+        }
     }
 
     fn children(&self, node: &Node) -> &[Node] {

@@ -22,7 +22,7 @@ impl Hub {
     fn new() -> Self {
         let cluster =
             |name: &str| Registration { name: name.into(), identity: Some(name.into()), ..Default::default() };
-        let clusters = vec![cluster("hub"), cluster("edge")];
+        let clusters = vec![cluster("hub"), cluster("edge"), cluster("far")];
         Self(HubState {
             installation: here(),
             hub: "hub".into(),
@@ -87,8 +87,9 @@ impl Hub {
             clusters: vec!["edge".into()],
         };
         let head = Revision { project: "default".into(), repo_url: URL.into(), revision: "HEAD".into() };
-        let clusters =
-            ["hub", "edge"].map(|name| Selector::Name(name.into())).map(|it| (it.clone(), it.choose(&self.0.clusters)));
+        let clusters = ["hub", "edge", "far"]
+            .map(|name| Selector::Name(name.into()))
+            .map(|it| (it.clone(), it.choose(&self.0.clusters)));
         let answers = Answers {
             clusters: clusters.into(),
             heads: [(head, Head::Commit("new".into()))].into(),
@@ -103,6 +104,17 @@ fn a_prune_waits_for_itself_if_a_newer_commit_is_known() {
     let mut hub = Hub::new();
     hub.add("shop", "edge", json!({})).add("other", "edge", json!({}));
     assert_eq!([hub.awaited_at("new"), hub.awaited_at("old")], [vec![], vec!["shop"]]);
+}
+
+#[test]
+fn a_prune_waits_for_an_application_of_another_cluster_only_if_that_moves_to_its_own_cluster_or_to_the_hub() {
+    for (destination, expected) in [("far", vec![]), ("edge", vec!["other"]), ("hub", vec!["other"])] {
+        let mut hub = Hub::new();
+        hub.add("shop", "edge", json!({})).add("other", "far", json!({}));
+        hub.application("other").spec.destination.name = destination.into();
+        hub.application("other").metadata.generation = Some(2);
+        assert_eq!(hub.awaited_at("new"), expected, "{destination}");
+    }
 }
 
 #[test]
