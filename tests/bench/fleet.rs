@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use unmoor_kube::{Patch, Path, View};
-use unmoor_model::object::marks::INSTALLATION_LABEL;
+use unmoor_model::{api::REFRESH_ANNOTATION, object::marks::INSTALLATION_LABEL};
 
 use crate::{
     profile::Profile,
@@ -16,7 +16,7 @@ use crate::{
     run::{
         RELEASED, Run,
         Tool::{Bare, Unmoor},
-        Workload,
+        Workload, config_map,
     },
     stage::{Roll, Stage, delete, each},
 };
@@ -99,20 +99,32 @@ impl Fleet<'_> {
         Ok(())
     }
 
-    /// Reports what `phase` costs, in which Unmoor works on `count` Applications.
+    /// Replaces the object of one directory with another, so that each cluster has one apply and one prune.
+    async fn commit_replacement(&mut self) -> anyhow::Result<()> {
+        let directory = format!("app{}", PER_CLUSTER - 1);
+        self.run.git.write(&format!("{directory}/all.yaml"), config_map(&directory, 1, "second").to_string())?;
+        self.run.commit = self.run.git.commit()?;
+        let refresh = json!({"metadata": {"annotations": {REFRESH_ANNOTATION: self.run.commit}}});
+        self.run.hub.patch(&self.run.application_path().join("app0-c0"), Patch::Merge, &refresh).await?;
+        Ok(())
+    }
+
+    /// Reports what `phase` costs, in which Unmoor works on `count` Applications. The benchmark itself sends the hub
+    /// `own_requests`.
     async fn measure(
         &self,
         phase: impl Future<Output = anyhow::Result<()>>,
         results: &mut Results,
         title: &str,
         count: usize,
+        own_requests: usize,
     ) -> anyhow::Result<()> {
         let (requests, profile) = (self.stage.requests().await?, Profile::begin(self.stage, &self.run));
         results.add(title.to_owned(), "s", Unmoor, self.run.timed(phase).await?);
         profile.end(&self.run, title, results);
         let [hub, _] = self.stage.requests_since(&requests).await?;
-        // The benchmark's own request for each Application is not Unmoor's.
-        results.add(format!("{title}: hub requests"), "an Application", Unmoor, hub.total() / count as f64 - 1.0);
+        let each = (hub.total() - own_requests as f64) / count as f64;
+        results.add(format!("{title}: hub requests"), "an Application", Unmoor, each);
         results.add(format!("{title}: peak memory"), "MiB", Unmoor, mebibytes(self.run.peak_bytes.take()));
         Ok(())
     }
@@ -185,12 +197,17 @@ pub async fn fleet(
         tokio::try_join!(fleet.create(timed.clone()), disturb)?;
         run.until_synced(PER_CLUSTER + count).await
     };
-    fleet.measure(sync, results, &format!("Sync: {size}"), count).await?;
+    fleet.measure(sync, results, &format!("Sync: {size}"), count, count).await?;
     results.add_all(meanwhile);
     ensure!(fleet.count_objects().await? == SPARE * PER_CLUSTER + count, "some objects are missing");
     fleet.rest(rest, &relays, results, &size).await?;
     let seconds = run.command(&["cluster", "remove", "c0", "--dry-run"], "app49-c0").await?;
     results.add(format!("Preview of a Cluster's removal: {size}"), "s", Unmoor, seconds);
+
+    fleet.commit_replacement().await?;
+    let prune = fleet.run.until_synced(PER_CLUSTER + count);
+    fleet.measure(prune, results, &format!("Prune on every cluster: {size}"), count, 0).await?;
+    ensure!(fleet.count_objects().await? == SPARE * PER_CLUSTER + count, "some objects were not replaced");
 
     if with_replicas {
         fleet.run.stop();
@@ -207,7 +224,7 @@ pub async fn fleet(
         each(placements(timed).map(|it| delete(&run.hub, path(it)))).await?;
         run.applications.until("the teardown", |it| it.by_name.len() <= SPARE * PER_CLUSTER).await.map(drop)
     };
-    fleet.measure(teardown, results, &format!("Teardown: {size}"), count).await?;
+    fleet.measure(teardown, results, &format!("Teardown: {size}"), count, count).await?;
     // An Application that reaches its deadline goes before its objects do, and the pruner deletes those later.
     let left = fleet.count_objects().await?.saturating_sub(SPARE * PER_CLUSTER);
     results.add(format!("Objects left after the teardown: {size}"), "objects", Unmoor, left as f64);

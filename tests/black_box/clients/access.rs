@@ -80,6 +80,7 @@ async fn every_call_refuses_no_token_and_a_wrong_one_and_shows_a_tenant_only_the
         // A search that names the Application would find only its requests, and nobody has made any.
         let application = if method.ends_with("SearchAudit") { json!({}) } else { victim.clone() };
         let request = json!({"application": application, "applicationSet": victim, "name": name, "inventory": inventory, "allNamespaces": true});
+        let request = request.with(json!({"requests": [{"application": victim}]}));
         let (request, header) =
             (request.to_string(), token.map(|token| format!("-rpc-header=authorization: Bearer {token}")));
         let arguments: Vec<_> =

@@ -210,3 +210,25 @@ async fn a_waiting_drain_reads_the_inventory_that_holds_it_up_and_lists_only_to_
     site.hub.until_gone("ucluster/edge").await;
     assert!(lists() >= 1);
 }
+
+#[tokio::test]
+async fn a_check_of_many_applications_reads_no_object_that_the_watcher_sees() {
+    let site = Setup { proxy_edge: true, ..Setup::default() }.start().await;
+    let names = names(3 * TURNS);
+    create_all(&site, &names).await;
+    until_all_are_synced(&site).await;
+    eventually("the watcher to see every object", async || {
+        let seen = site.call("WatcherService/BatchListObjects", site.batch_for(&names).await).await;
+        anyhow::ensure!(items(&seen["responses"]).all(|it| it["objects"].is_array()), "{seen}");
+        Ok(())
+    })
+    .await;
+    site.edge_proxy.take_calls();
+
+    site.commit(&[("README.md", "news")]);
+    site.refresh(&names[0]).await;
+    until_all_are_synced(&site).await;
+    let mut reads = site.edge_proxy.take_calls();
+    reads.retain(|call| call.service == "unmoor-reconciler" && call.path.contains("/configmaps/"));
+    assert!(reads.is_empty(), "{reads:?}");
+}

@@ -126,3 +126,32 @@ async fn one_replica_of_the_registry_probes_a_cluster_and_the_other_learns_of_it
     })
     .await;
 }
+
+#[tokio::test]
+async fn each_watcher_answers_a_batch_in_order_and_with_empty_lists_for_a_replica_that_hangs() {
+    let site = replicated().await;
+    site.deploy("a", &[config_map("a")]).await;
+    site.deploy("b", &[config_map("b")]).await;
+    let (method, batch) = ("WatcherService/BatchListObjects", site.batch_for(&["b", "none", "a"]).await);
+    let listed_by = async |replica| {
+        let ran = site.try_call_at(&site.services.url(replica), method, &batch).await;
+        assert!(ran.succeeded, "{}", ran.errors);
+        let reply: Value = serde_json::from_str(&ran.output).unwrap();
+        Vec::from_iter(items(&reply["responses"]).map(|it| text(&it["objects"][0]["object"]["name"]).to_owned()))
+    };
+    let mut while_the_other_hangs = Vec::new();
+    for (asked, other) in [("watcher", "watcher2"), ("watcher2", "watcher")] {
+        eventually("both objects", async || {
+            Some(listed_by(asked).await).filter(|it| *it == ["b", "", "a"]).context("no")
+        })
+        .await;
+        site.services.signal(other, Signal::STOP);
+        while_the_other_hangs.push(listed_by(asked).await);
+        site.services.signal(other, Signal::CONT);
+    }
+    while_the_other_hangs.sort();
+    assert_eq!(while_the_other_hangs, [["", "", ""], ["b", "", "a"]]);
+
+    let too_many = site.try_call_at(&site.services.server(), method, &site.batch_for(&["a"; 101]).await).await;
+    assert_has(&too_many.errors, &["InvalidArgument", "at most 100 requests"]);
+}

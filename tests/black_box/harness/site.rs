@@ -347,12 +347,23 @@ impl Site {
 
     /// Calls a method of the API, such as `ApplicationService/ApprovePrune`, as a client of the user's own would.
     pub async fn call(&self, method: &str, request: Value) -> Value {
-        let mut grpcurl = Command::new(find_tool("grpcurl").unwrap());
-        let server = self.services.server();
-        grpcurl.args(["-plaintext", "-d", "@", server.trim_start_matches("http://"), &format!("unmoor.v1.{method}")]);
-        let ran = run(grpcurl, &request.to_string()).await;
+        let ran = self.try_call_at(&self.services.server(), method, &request).await;
         assert!(ran.succeeded, "{method}: {}", ran.errors);
         serde_json::from_str(&ran.output).unwrap()
+    }
+
+    pub async fn try_call_at(&self, url: &str, method: &str, request: &Value) -> Ran {
+        let mut grpcurl = Command::new(find_tool("grpcurl").unwrap());
+        grpcurl.args(["-plaintext", "-d", "@", url.trim_start_matches("http://"), &format!("unmoor.v1.{method}")]);
+        run(grpcurl, &request.to_string()).await
+    }
+
+    /// The request of `BatchListObjects` for these Applications, on the cluster that the first one has deployed to.
+    pub async fn batch_for(&self, names: &[impl AsRef<str>]) -> Value {
+        let first = self.hub.get(&format!("uapp/{}", names[0].as_ref())).await;
+        let identity = &first["status"]["cluster"]["identity"];
+        let request = |name: &str| json!({"application": {"name": name}, "clusterIdentity": identity});
+        json!({"requests": Vec::from_iter(names.iter().map(|name| request(name.as_ref())))})
     }
 
     /// Waits until the command prints all of `parts`, however its columns are padded.
