@@ -26,6 +26,13 @@ const PLANS_AT_ONCE: usize = 8;
 /// The timeout of each call. It is longer than the pruner may take to process one Inventory.
 const PRUNER_DEADLINE: Duration = Duration::from_mins(3);
 
+/// How current the reconciler's copy of an Inventory is.
+pub enum Freshness {
+    /// The copy is the reply to a write of a moment ago, so it saves the pruner a live read.
+    JustWritten,
+    Cached,
+}
+
 /// Asks the pruner to carry out or to preview the deletions of an Inventory.
 pub struct PrunerClient {
     pub runtime: Arc<Runtime>,
@@ -37,9 +44,11 @@ impl PrunerClient {
         PrunerServiceClient::new(self.runtime.peers.pruner.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    /// `written` is the reconciler's last write of the Inventory, if that may replace the pruner's live read.
-    pub(crate) async fn prune(&self, inventory: &Inventory, written: Option<&Inventory>) -> Result<Vec<Line>, Problem> {
-        let written_version = written.and_then(|it| it.metadata.resource_version.clone()).unwrap_or_default();
+    pub(crate) async fn prune(&self, inventory: &Inventory, freshness: Freshness) -> Result<Vec<Line>, Problem> {
+        let written_version = match freshness {
+            Freshness::JustWritten => inventory.metadata.resource_version.clone().unwrap_or_default(),
+            Freshness::Cached => String::new(),
+        };
         let request = PruneRequest { inventory: inventory.name().to_owned(), written_version };
         let report = grpc::call("pruner", PRUNER_DEADLINE, self.client().prune(request)).await?;
         // The pruner may have removed entries. The next decision must not use an older copy than the pruner has left.

@@ -16,7 +16,10 @@ use unmoor_model::{
 };
 use unmoor_runtime::Runtime;
 
-use crate::{project::Projects, pruner::PrunerClient};
+use crate::{
+    project::Projects,
+    pruner::{Freshness, PrunerClient},
+};
 
 /// For this long, the reply to a write replaces a live read. A change within that time goes unseen, as does one that
 /// follows a live read. After an unseen deletion, for example, the next reconcile finds the new Inventory and tears it down.
@@ -179,8 +182,11 @@ impl Record<'_> {
 
     /// Calls the pruner, and then reloads the Inventory, which the pruner may have changed.
     pub async fn prune(&mut self) -> Result<Vec<Line>, Problem> {
-        let is_confirmed = self.intent_written_at.take().is_some_and(|at| at.elapsed() <= CONFIRMATION_AGE);
-        let lines = self.records.pruner.prune(&self.inventory, is_confirmed.then_some(&self.inventory)).await?;
+        let freshness = match self.intent_written_at.take() {
+            Some(at) if at.elapsed() <= CONFIRMATION_AGE => Freshness::JustWritten,
+            _ => Freshness::Cached,
+        };
+        let lines = self.records.pruner.prune(&self.inventory, freshness).await?;
         let newer = self.records.inventories.get(self.inventory.namespace(), self.inventory.name());
         self.inventory = newer.unwrap_or_else(|| self.inventory.clone());
         Ok(lines)

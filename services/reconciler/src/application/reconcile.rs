@@ -21,7 +21,7 @@ use unmoor_model::{
 use unmoor_runtime::{Action, REREAD, RESYNC};
 
 use super::ApplicationController;
-use crate::sync::Findings;
+use crate::{pruner::Freshness, sync::Findings};
 
 const SLOW_RETRY: Duration = Duration::from_mins(1);
 
@@ -165,7 +165,8 @@ impl ApplicationController {
             placements.iter().filter(|it| it.cluster.found().is_some_and(|it| it.draining) && it.cluster.answers());
         let mut progress = None;
         for placement in draining.filter(|it| !it.inventory.spec.is_empty()) {
-            progress = obstacle(&self.pruner.prune(&placement.inventory, None).await?, Reason::Deleting).or(progress);
+            let lines = self.pruner.prune(&placement.inventory, Freshness::Cached).await?;
+            progress = obstacle(&lines, Reason::Deleting).or(progress);
         }
         let selector = application.spec.validate().and(admitted).and_then(|()| application.spec.destination.selector());
         let cluster = selector.and_then(|selector| destination.unwrap_or(Lookup::NotFound).required(&selector));

@@ -84,7 +84,7 @@ impl ArgoCd {
             ..blank.clone()
         };
         if record.spec().delegate().is_none_or(|it| it.deployer != key) {
-            record.edit(|spec| spec.foreign = Some(ahead.clone())).await?;
+            record.edit(|spec| spec.foreign = Some(Box::new(ahead.clone()))).await?;
         }
 
         // The delegate is about to move to another cluster, and Argo CD does not clean up the old one. The old
@@ -129,18 +129,19 @@ impl ArgoCd {
         // Argo CD lists no objects while its comparison fails. They may still be deployed, so keep the previous list.
         let objects = Some(deployed(&theirs)).filter(|it| !it.is_empty()).unwrap_or(ahead.objects);
         let seen = Foreign { uid: Some(live.uid.clone()), objects, ..blank };
-        record.edit(|spec| spec.foreign = Some(seen.clone())).await?;
+        record.edit(|spec| spec.foreign = Some(Box::new(seen.clone()))).await?;
 
         let (status, problem);
         (status, findings.status.health, problem) = mirrored(&theirs, Timestamp::now());
         let progress = request.as_ref().map(|it| (it, delegation::progress(application, it, &theirs)));
         findings.has_applied = matches!(progress, Some((_, Progress::Ended { succeeded: true })));
-        findings.status.operation =
-            progress.filter(|(_, it)| *it == Progress::UnderWay).map(|(request, _)| OperationStatus {
+        findings.status.operation = progress.filter(|(_, it)| *it == Progress::UnderWay).map(|(request, _)| {
+            Box::new(OperationStatus {
                 phase: api::Progress::Running,
                 revision: status.revision.clone(),
                 request: request.id.clone(),
-            });
+            })
+        });
         findings.status.sync = status;
         match problem {
             _ if live.is_terminating() => Err(Reason::Deleting

@@ -104,7 +104,7 @@ impl ArgoCd {
         }
         let note = |spec: &mut InventorySpec| {
             let remains = |it| Foreign { is_delegate: false, objects: left.clone(), ..it };
-            spec.foreign = spec.foreign.take().filter(|_| !left.is_empty()).map(remains);
+            spec.foreign = spec.foreign.take().filter(|_| !left.is_empty()).map(|foreign| Box::new(remains(*foreign)));
             if spec.foreign.is_some() {
                 (spec.intent, spec.explanation) =
                     (None, "Argo CD removed its finalizer without deleting these objects".to_owned());

@@ -134,7 +134,7 @@ impl Unsticker {
             objects: deployed(&object),
         };
         let spec = InventorySpec {
-            foreign: Some(foreign),
+            foreign: Some(Box::new(foreign)),
             explanation: why.clone(),
             ..InventorySpec::new(name.clone(), place)
         };

@@ -31,7 +31,8 @@ use unmoor_render::Renderer;
 use unmoor_runtime::{Queue, Runtime};
 
 use crate::{
-    app_tree::AppTrees, owned_objects::OwnedObjectIndex, project::Projects, record::Records, status_pacer::StatusPacer, watcher::WatcherClient,
+    app_tree::AppTrees, owned_objects::OwnedObjectIndex, project::Projects, record::Records, status_pacer::StatusPacer,
+    watcher::WatcherClient,
 };
 
 pub use self::{apply::Applier, compare::Comparison, desired::Desired, dry_run::DryRun, reconcile::Findings};

@@ -109,7 +109,7 @@ impl SyncEngine {
         status.health = comparison.health_of_render(application, desired, &waves.results);
         status.sync = SyncStatus { status: SyncState::OutOfSync, revision: desired.revision.clone() };
         let (operation, unapplied) = (waves.run.operation.as_ref(), waves.unapplied());
-        status.operation = operation.and_then(|it| it.status(policy));
+        status.operation = operation.and_then(|it| it.status(policy)).map(Box::new);
         let has_succeeded = operation.is_some_and(|it| it.progress == Progress::Succeeded);
         findings.has_applied =
             has_succeeded && !waves.results.iter().any(|(_, applied)| matches!(applied, Applied::Theirs(_)));

@@ -15,7 +15,7 @@ pub(crate) fn key_of<K: Stored>(object: &K) -> Key {
 }
 
 pub(crate) struct Indexed<K> {
-    by_name: BTreeMap<Key, Arc<K>>,
+    by_name: BTreeMap<Arc<Key>, Arc<K>>,
     by_reference: HashMap<IndexKey, BTreeSet<Arc<Key>>>,
 }
 
@@ -26,7 +26,7 @@ impl<K> Default for Indexed<K> {
 }
 
 impl<K: Stored> Indexed<K> {
-    pub fn by_name(&self) -> &BTreeMap<Key, Arc<K>> {
+    pub fn by_name(&self) -> &BTreeMap<Arc<Key>, Arc<K>> {
         &self.by_name
     }
 
@@ -47,11 +47,10 @@ impl<K: Stored> Indexed<K> {
 
     /// Returns the version that `object` replaces.
     pub fn insert(&mut self, object: Arc<K>) -> Option<Arc<K>> {
-        let key = key_of(&*object);
+        let key = Arc::new(key_of(&*object));
         let replaced = self.remove(&key);
-        let shared_key = Arc::new(key.clone());
         for reference in object.index_keys() {
-            self.by_reference.entry(reference).or_default().insert(shared_key.clone());
+            self.by_reference.entry(reference).or_default().insert(key.clone());
         }
         self.by_name.insert(key, object);
         replaced
@@ -70,7 +69,7 @@ impl<K: Stored> Indexed<K> {
     }
 
     /// Replaces all resources, and returns the earlier ones.
-    pub fn replace_all(&mut self, objects: Vec<Arc<K>>) -> BTreeMap<Key, Arc<K>> {
+    pub fn replace_all(&mut self, objects: Vec<Arc<K>>) -> BTreeMap<Arc<Key>, Arc<K>> {
         let before = std::mem::take(self);
         for object in objects {
             self.insert(object);

@@ -16,6 +16,7 @@ use unmoor_model::{
 use crate::{
     Api, Change, Path, View,
     cache::{Cache, ORPHAN_FINALIZER, Subscriber, parse, version_of},
+    index::Key,
 };
 
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(5);
@@ -145,7 +146,7 @@ impl<K: Stored> Store<K> {
     /// Returns the cached resources in `namespace` whose names start with `prefix`.
     pub fn with_prefix(&self, namespace: &str, prefix: &str) -> Vec<Arc<K>> {
         let objects = self.cache.objects();
-        let from = objects.by_name().range((namespace.to_owned(), prefix.to_owned())..);
+        let from = objects.by_name().range::<Key, _>((namespace.to_owned(), prefix.to_owned())..);
         from.take_while(|(key, _)| key.0 == namespace && key.1.starts_with(prefix))
             .map(|(_, object)| object.clone())
             .collect()

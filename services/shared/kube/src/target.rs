@@ -43,12 +43,17 @@ impl Target {
     /// Returns the served kinds from a cache that may be five minutes old. Use it to find a kind, but not to prove that
     /// a kind does not exist.
     pub async fn catalog(&self) -> Result<Arc<Catalog>, Error> {
-        self.catalog.get(CATALOG_AGE, discover(&self.api)).await
+        self.catalog_within(CATALOG_AGE).await
     }
 
     /// Returns the served kinds from a discovery that began after this call.
     pub async fn current_catalog(&self) -> Result<Arc<Catalog>, Error> {
-        self.catalog.get(Duration::ZERO, discover(&self.api)).await
+        self.catalog_within(Duration::ZERO).await
+    }
+
+    async fn catalog_within(&self, max_age: Duration) -> Result<Arc<Catalog>, Error> {
+        // The box keeps the large future of a discovery out of each caller that the cache can answer.
+        self.catalog.get(max_age, async { Box::pin(discover(&self.api)).await }).await
     }
 
     /// Reads the identity of the cluster that answers at this address now.

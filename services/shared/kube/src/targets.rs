@@ -65,7 +65,7 @@ impl Targets {
                 let api = self.hub.connect_over((self.tunnels)(cluster));
                 return Ok(Arc::new(Target::limited_to(api, cluster.namespaces.clone())));
             };
-            let found = self.hub.connect(&credentials.secret, &credentials.key).await;
+            let found = Box::pin(self.hub.connect(&credentials.secret, &credentials.key)).await;
             let (api, ..) = found.map_err(|problem| match problem.reason {
                 Reason::InvalidKubeconfig => problem.reason.because(format!("Cluster {}: {problem}", cluster.name)),
                 _ => problem,

@@ -98,7 +98,8 @@ impl Fleet {
         let _turn = self.calling.lock().await;
         match self.cached(selector) {
             Some(lookup) => lookup,
-            None => self.ask_about(selector).await,
+            // The box keeps the future of a gRPC call out of each of the many reconciles that wait for a turn.
+            None => Box::pin(self.ask_about(selector)).await,
         }
     }
 

@@ -12,9 +12,10 @@ use tonic::{IntoRequest, body::Body, server::NamedService, service::RoutesBuilde
 use tower::{Service, ServiceExt};
 use unmoor_model::{Problem, Reason, api::InventorySpec};
 use unmoor_proto::v1::{
-    BatchListObjectsRequest, ListObjectsRequest, ListObjectsResponse, WatchedObject, agent_service_server::AgentServiceServer,
-    cluster_service_server::ClusterServiceServer, pruner_service_server::PrunerServiceServer,
-    watcher_service_client::WatcherServiceClient, watcher_service_server::WatcherServiceServer,
+    BatchListObjectsRequest, ListObjectsRequest, ListObjectsResponse, WatchedObject,
+    agent_service_server::AgentServiceServer, cluster_service_server::ClusterServiceServer,
+    pruner_service_server::PrunerServiceServer, watcher_service_client::WatcherServiceClient,
+    watcher_service_server::WatcherServiceServer,
 };
 
 use crate::{

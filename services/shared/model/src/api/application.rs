@@ -78,7 +78,7 @@ pub struct ApplicationSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub deletion: Deletion,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub engine: Option<super::Engine>,
+    pub engine: Option<Box<super::Engine>>,
     /// How many past syncs Unmoor remembers for a rollback. The default is 10.
     #[serde(default, skip_serializing_if = "is_default")]
     pub revision_history_limit: Option<u32>,
@@ -286,7 +286,7 @@ impl Application {
     }
 
     pub fn ready_condition(&self) -> Option<&Condition> {
-        self.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == "Ready")
+        super::conditions::ready(&self.status.as_ref()?.conditions)
     }
 
     /// The reason of the Ready condition.
@@ -331,7 +331,7 @@ impl ApplicationSpec {
         }
         self.refuse_unknown_fields()?;
         self.sync_policy.validate()?;
-        self.engine.iter().try_for_each(super::Engine::validate)?;
+        self.engine.iter().try_for_each(|engine| engine.validate())?;
         if self.engine.is_some() && self.sync_policy.automated.as_ref().is_some_and(|automated| automated.rollback) {
             return invalid("Argo CD has no syncPolicy.automated.rollback; remove it, or remove spec.engine".into());
         }

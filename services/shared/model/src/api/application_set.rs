@@ -192,7 +192,7 @@ impl ApplicationSet {
     }
 
     pub fn ready_condition(&self) -> Option<&Condition> {
-        self.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == "Ready")
+        super::conditions::ready(&self.status.as_ref()?.conditions)
     }
 
     /// Writes a command of the CLI for this ApplicationSet, such as `unmoor appset status all -n ops`.

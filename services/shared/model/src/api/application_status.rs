@@ -31,7 +31,7 @@ pub struct ApplicationStatus {
     pub last_request: Option<SyncResult>,
     /// The sync that is running or has failed. Absent if there is no such sync.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub operation: Option<OperationStatus>,
+    pub operation: Option<Box<OperationStatus>>,
     /// What the teardown is waiting for. Set only while the Application is terminating.
     #[serde(default, skip_serializing_if = "is_default")]
     pub blocked_by: String,

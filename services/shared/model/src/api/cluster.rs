@@ -94,7 +94,7 @@ pub struct ClusterStatus {
 impl ClusterStatus {
     /// The reason of the Ready condition, such as `Connected`.
     pub fn state(&self) -> Option<&str> {
-        self.conditions.iter().find(|condition| condition.type_ == "Ready").map(|ready| ready.reason.as_str())
+        super::conditions::ready(&self.conditions).map(|ready| ready.reason.as_str())
     }
 }
 

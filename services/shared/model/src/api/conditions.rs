@@ -8,6 +8,7 @@ use crate::{
     base::text::{clipped, some_of},
 };
 
+const READY: &str = "Ready";
 const WARNING: &str = "Warning";
 const MAX_MESSAGE_BYTES: usize = 4096;
 
@@ -32,12 +33,17 @@ pub fn conditions(
         }
     };
     match state {
-        Ok(_) => vec![condition("Ready", "True")],
+        Ok(_) => vec![condition(READY, "True")],
         Err(problem) if problem.reason.needs_user_action() => {
-            vec![condition("Ready", "False"), condition("Stalled", "True")]
+            vec![condition(READY, "False"), condition("Stalled", "True")]
         }
-        Err(_) => vec![condition("Ready", "False"), condition("Reconciling", "True")],
+        Err(_) => vec![condition(READY, "False"), condition("Reconciling", "True")],
     }
+}
+
+/// Finds the condition Ready.
+pub fn ready(conditions: &[Condition]) -> Option<&Condition> {
+    conditions.iter().find(|condition| condition.type_ == READY)
 }
 
 /// Adds the condition Warning to `conditions`, unless `warnings` is empty. If `before` has that condition too, its

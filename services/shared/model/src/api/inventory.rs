@@ -58,7 +58,7 @@ pub struct InventorySpec {
     pub intent: Option<Intent>,
     /// The prune that is in progress. It covers the entries whose intent is `Stale`.
     #[serde(skip_serializing_if = "is_default")]
-    pub prune: Option<Prune>,
+    pub prune: Option<Box<Prune>>,
     /// How many objects there were the last time that nothing was waiting to be pruned. Unmoor compares a prune with
     /// this number to decide whether it needs approval.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -78,7 +78,7 @@ pub struct InventorySpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub entries: Vec<Entry>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub foreign: Option<super::Foreign>,
+    pub foreign: Option<Box<super::Foreign>>,
     /// Objects that are in this Application's manifests, but belong to another owner. If the owner stops using a
     /// claimed object, Unmoor hands it over to this Application and does not delete it.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -392,7 +392,7 @@ impl InventorySpec {
 
     /// The record of the Argo CD Application that this Application is delegated to, if there is one.
     pub fn delegate(&self) -> Option<&super::Foreign> {
-        self.foreign.as_ref().filter(|foreign| foreign.is_delegate)
+        self.foreign.as_deref().filter(|foreign| foreign.is_delegate)
     }
 
     /// The entries that are to be deleted or orphaned, by their own intent or by the Inventory's.

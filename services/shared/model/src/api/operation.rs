@@ -96,7 +96,7 @@ pub struct Operation {
     pub inputs: String,
     /// The user's request for this sync. Absent for an automated sync.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub request: Option<SyncRequest>,
+    pub request: Option<Box<SyncRequest>>,
     /// The state of the sync. `Failing` means that it has failed and its SyncFail hooks are running. `Retrying` means
     /// that it has failed and will be tried again.
     pub progress: Progress,

@@ -17,9 +17,9 @@ pub struct SyncPolicy {
     #[serde(default, skip_serializing_if = "is_default")]
     pub sync_options: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub retry: Option<Retry>,
+    pub retry: Option<Box<Retry>>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub managed_namespace_metadata: Option<NamespaceMetadata>,
+    pub managed_namespace_metadata: Option<Box<NamespaceMetadata>>,
     #[serde(flatten)]
     pub unknown_fields: UnknownFields,
 }
@@ -145,7 +145,7 @@ impl SyncPolicy {
     /// By default, an automated sync without hooks is retried forever, because such a retry only repeats applies.
     pub fn pause_before(&self, retry: u32, has_hooks: bool) -> Option<Duration> {
         let seconds = |count: u32| Some(count.to_string());
-        let policy = match (&self.retry, self.automation()) {
+        let policy = match (self.retry.as_deref(), self.automation()) {
             (Some(own), _) => own.clone(),
             (None, None) => return None,
             (None, Some(_)) if has_hooks => Retry { limit: 5, ..Retry::default() },
@@ -172,7 +172,7 @@ impl SyncPolicy {
 
     pub(super) fn validate(&self) -> Result<(), Problem> {
         let retry = self.retry.clone().unwrap_or_default();
-        self.managed_namespace_metadata.iter().try_for_each(NamespaceMetadata::validate)?;
+        self.managed_namespace_metadata.iter().try_for_each(|metadata| metadata.validate())?;
         retry.backoff.pause(0).map(drop)
     }
 }

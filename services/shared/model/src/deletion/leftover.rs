@@ -42,7 +42,7 @@ pub struct Summary {
 /// Describes a leftover, or returns `None` if the Inventory is not one. If the Inventory is in use, only its retained
 /// Namespaces and CRDs count as a leftover.
 pub fn summary(inventory: &InventorySpec, is_used: bool) -> Option<Summary> {
-    if let Some(Foreign { deployer, objects, .. }) = inventory.foreign.as_ref().filter(|_| !is_used) {
+    if let Some(Foreign { deployer, objects, .. }) = inventory.foreign.as_deref().filter(|_| !is_used) {
         let listed = if objects.is_empty() {
             "no objects, according to its own list".to_owned()
         } else {

@@ -226,7 +226,7 @@ impl InventorySpec {
                 prune.requested |= earlier.requested;
             }
         }
-        self.prune = Some(prune);
+        self.prune = Some(Box::new(prune));
         self.tidy();
     }
 

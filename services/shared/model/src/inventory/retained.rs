@@ -46,8 +46,9 @@ impl InventorySpec {
             }
         }
         let revision = self.operation.as_ref().map_or("", |operation| &operation.revision);
-        self.prune.get_or_insert_with(|| Prune { cause: cause.to_owned(), ..Prune::at(revision, now) }).requested =
-            true;
+        self.prune
+            .get_or_insert_with(|| Box::new(Prune { cause: cause.to_owned(), ..Prune::at(revision, now) }))
+            .requested = true;
         self.tidy();
     }
 }

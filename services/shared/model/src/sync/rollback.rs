@@ -33,7 +33,7 @@ impl InventorySpec {
     ) -> Option<SyncRequest> {
         let (policy, last) = (&application.spec.sync_policy, self.operation.as_ref()?);
         policy.automation().filter(|automated| automated.rollback && application.pin().is_none())?;
-        if let Some(request) = last.request.as_ref().filter(|request| request.rollback.is_some()) {
+        if let Some(request) = last.request.as_deref().filter(|request| request.rollback.is_some()) {
             let is_unfinished = !matches!(last.progress, Progress::Succeeded | Progress::Failed);
             return (is_unfinished && request.reverts.as_ref()?.inputs == inputs).then(|| request.clone());
         }
@@ -123,7 +123,8 @@ mod tests {
     fn a_rollback_continues_until_it_ends_or_git_changes_and_then_holds_the_failed_inputs_back() {
         let request = rollback(&after(Progress::Failed), json!(null), json!({}), "bad");
         let during = |progress| {
-            let operation = Operation { number: 3, progress, request: request.clone(), ..Operation::default() };
+            let operation =
+                Operation { number: 3, progress, request: request.clone().map(Box::new), ..Operation::default() };
             InventorySpec { operation: Some(operation), ..after(progress) }
         };
         let next = |progress, inputs| rollback(&during(progress), json!(null), json!({}), inputs);

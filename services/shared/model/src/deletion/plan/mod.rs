@@ -272,7 +272,7 @@ fn terminating(live: &Live) -> String {
 /// Guard 3, for a prune: waits for the Applications that have not rendered the commit. The commit that removed an
 /// object from this Application may have moved it to one of them.
 fn await_claims(verdicts: &mut [Verdict], inventory: &InventorySpec) {
-    let awaited = inventory.prune.as_ref().map(Awaited::of).unwrap_or_default();
+    let awaited = inventory.prune.as_deref().map(Awaited::of).unwrap_or_default();
     let Some(reason) = awaited.explain("the object", &format!("run `{}`", approve_command(&inventory.application)))
     else {
         return;

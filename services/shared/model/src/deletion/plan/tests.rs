@@ -103,7 +103,8 @@ fn the_budget_is_more_than_half_and_more_than_ten_or_everything() {
 #[test]
 fn a_prune_waits_for_the_claims_of_its_siblings() {
     let prune = Some(Prune { awaiting: vec![app("other")], ..Prune::at("abc", at(0)) });
-    let inventory = InventorySpec { prune, ..inventory([stale(&config_map("a")), entry(&config_map("b"))]) };
+    let inventory =
+        InventorySpec { prune: prune.map(Box::new), ..inventory([stale(&config_map("a")), entry(&config_map("b"))]) };
     assert_eq!(fates(&inventory, &sound(&inventory)), [Wait(Hold::Claims)]);
 }
 

@@ -47,12 +47,14 @@ impl InventorySpec {
             generation: trigger.application.metadata.generation,
             revision: trigger.revision.to_owned(),
             inputs: trigger.inputs.to_owned(),
-            request: trigger.request.cloned(),
+            request: trigger.request.cloned().map(Box::new),
             interrupts: last.is_some_and(|last| !last.leaves_nothing()),
             ..Operation::default()
         };
         let mut operation = match (trigger.request, spec.sync_policy.automation()) {
-            (Some(request), _) => same.filter(|it| it.request.as_ref() == Some(request)).cloned().unwrap_or_else(begin),
+            (Some(request), _) => {
+                same.filter(|it| it.request.as_deref() == Some(request)).cloned().unwrap_or_else(begin)
+            }
             (None, None) => return same.filter(|it| it.progress == Progress::Failed).cloned(),
             (None, Some(_)) => match same.filter(|it| !it.is_partial()) {
                 // The same inputs now render differently, because the cluster's APIs or a remote base have changed.
@@ -75,14 +77,14 @@ impl InventorySpec {
         let (operation, policy) = (self.operation.as_ref()?, &application.spec.sync_policy);
         let refreshes = operation.progress == Progress::Retrying && policy.retry.as_ref().is_some_and(|it| it.refresh);
         let is_its_own =
-            operation.request.as_ref() == Some(request) && operation.generation == application.metadata.generation;
+            operation.request.as_deref() == Some(request) && operation.generation == application.metadata.generation;
         (is_its_own && !refreshes && policy.automation().is_none()).then_some(&operation.revision)
     }
 
     /// Makes a newly requested sync run Jobs with a TTL again, by clearing their checksums. Otherwise a Job that
     /// Kubernetes deleted after its TTL counts as done.
     pub fn reopen_expiring_jobs(&mut self, render: &Render, request: Option<&SyncRequest>) {
-        let is_new = self.operation.as_ref().is_none_or(|last| last.request.as_ref() != request);
+        let is_new = self.operation.as_ref().is_none_or(|last| last.request.as_deref() != request);
         let runs_again = |key: &ObjectKey| is_new && request.is_some_and(|request| request.covers(key));
         for manifest in render.manifests.iter().filter(|manifest| runs_again(&manifest.key) && manifest.expires()) {
             self.entries.iter_mut().filter(|entry| entry.key == manifest.key).for_each(|entry| entry.checksum.clear());
