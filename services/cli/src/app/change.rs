@@ -72,8 +72,9 @@ impl Session {
             self.client.call(self.client.applications().sync_application(request(false, seen.clone()))).await?.sync_id;
         // Sync IDs are timestamps. A later request replaces this one, so the result of a later request also counts.
         let asked = |id: &str| id.parse::<jiff::Timestamp>().ok();
+        let deadline = waiting.deadline();
         let ended =
-            self.follow(name, waiting, |it| asked(&it.last_sync_id) >= asked(&id) || it.delete_time.is_some()).await?;
+            self.follow(name, deadline, |it| asked(&it.last_sync_id) >= asked(&id) || it.delete_time.is_some()).await?;
         let Some(ended) = ended.filter(|it| it.delete_time.is_none()) else {
             bail!("Application {name} was deleted during the sync")
         };
@@ -106,7 +107,7 @@ impl Session {
                      To see which are not, run `unmoor app tree {name}`."
                 )
             };
-            tokio::time::timeout(waiting.timeout, self.wait_until_healthy(name)).await.map_err(late)??;
+            tokio::time::timeout(deadline.left(), self.wait_until_healthy(name)).await.map_err(late)??;
         }
         if let Some(number) = rollback {
             let pin = if wanted.pin {
@@ -121,7 +122,7 @@ impl Session {
         }
         let is_settled = |it: &Application| it.ready || it.delete_time.is_some() || !is_under_way(it);
         let wait = wait && is_whole;
-        let ended = if wait { self.follow(name, waiting, is_settled).await?.unwrap_or_default() } else { ended };
+        let ended = if wait { self.follow(name, deadline, is_settled).await?.unwrap_or_default() } else { ended };
         ensure!(
             ended.ready || !wait,
             "Application {name} is not Ready, and waiting longer will not help ({}): {}",
@@ -165,7 +166,7 @@ impl Session {
         }
         self.client.call(self.client.applications().delete_application(request(false, &uid))).await?;
         let Some(waiting) = wait else { return self.output.tell(format!("Application {name} is being deleted.")) };
-        self.follow(name, waiting, |it| it.uid != uid).await?;
+        self.follow(name, waiting.deadline(), |it| it.uid != uid).await?;
         self.output.tell(format!("Application {name} is gone."))
     }
 

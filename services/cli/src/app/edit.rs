@@ -182,7 +182,7 @@ impl Session {
                 let time = |id: &str| id.parse::<jiff::Timestamp>().ok();
                 let is_done = |it: &Application| time(&it.last_refresh_id) >= time(&id) || it.delete_time.is_some();
                 let it = self
-                    .follow(&name, &waiting, is_done)
+                    .follow(&name, waiting.deadline(), is_done)
                     .await?
                     .with_context(|| format!("Application {name} is gone"))?;
                 self.output.show(&it, || {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::bail;
+use tokio::time::Instant;
 use unmoor_model::{
     Reason,
     api::{Health, HealthState},
@@ -12,6 +13,25 @@ use unmoor_proto::v1::*;
 use super::{Session, WaitFlags, key};
 
 const POLL: Duration = Duration::from_millis(200);
+
+/// The end of `--timeout`, which all waits of one command share.
+#[derive(Clone, Copy)]
+pub(super) struct Deadline {
+    began: Instant,
+    timeout: Duration,
+}
+
+impl Deadline {
+    pub fn left(self) -> Duration {
+        self.timeout.saturating_sub(self.began.elapsed())
+    }
+}
+
+impl WaitFlags {
+    pub(super) fn deadline(&self) -> Deadline {
+        Deadline { began: Instant::now(), timeout: self.timeout }
+    }
+}
 
 pub(super) fn is_under_way(application: &Application) -> bool {
     [Reason::Syncing, Reason::Progressing, Reason::Pruning, Reason::Restoring]
@@ -32,9 +52,9 @@ fn needs_user(application: &Application) -> bool {
 impl Session {
     /// Without `revision`, the Application may be Ready at any revision.
     pub(super) async fn wait(&self, name: &str, revision: String, waiting: &WaitFlags) -> anyhow::Result<()> {
-        let (began, mut said) = (tokio::time::Instant::now(), String::new());
+        let (deadline, mut said) = (waiting.deadline(), String::new());
         let details = GetApplicationRequest { revision: revision.clone(), ..Default::default() };
-        while began.elapsed() < waiting.timeout {
+        while !deadline.left().is_zero() {
             let reply = self.get_with(name, details.clone()).await?;
             let (has_revision, application) =
                 (revision.is_empty() || reply.includes_revision, reply.application.unwrap_or_default());
@@ -96,12 +116,11 @@ impl Session {
     pub(super) async fn follow(
         &self,
         name: &str,
-        waiting: &WaitFlags,
+        deadline: Deadline,
         is_done: impl Fn(&Application) -> bool,
     ) -> anyhow::Result<Option<Application>> {
-        let began = tokio::time::Instant::now();
         let mut said = String::new();
-        while began.elapsed() < waiting.timeout {
+        while !deadline.left().is_zero() {
             let application = match self.get(name).await {
                 Err(problem) if problem.reason == Reason::NotFound => return Ok(None),
                 reply => reply?.application.unwrap_or_default(),
@@ -122,7 +141,7 @@ impl Session {
         bail!(
             "timed out after {} waiting for Application {name}. Unmoor continues the work. To see what it is \
              waiting for, run `unmoor app get {name}`, or for a deletion `unmoor why application/{name}`.",
-            humantime::format_duration(waiting.timeout)
+            humantime::format_duration(deadline.timeout)
         )
     }
 }
