@@ -85,6 +85,7 @@ impl Fleet<'_> {
 
     /// Times some repairs, and then the deletion of `cluster`.
     async fn disturb(&self, cluster: usize, results: &mut Results, setting: &str) -> anyhow::Result<()> {
+        let profile = Profile::begin(self.stage, &self.run);
         for name in (0..REPAIRS).map(|it| format!("app{it}-0")) {
             let (before, began) = (self.repaired.word(&name), Instant::now());
             delete(&self.stage.edge.api, self.objects_on(0).join(&name)).await?;
@@ -92,10 +93,14 @@ impl Fleet<'_> {
             results.add(format!("Repair, {setting}"), "ms", Unmoor, 1000.0 * (at - began).as_secs_f64());
             results.add(format!("Repair, {setting}"), "ms", Bare, 1000.0 * self.bare_repair().await?);
         }
+        profile.end(&self.run, &format!("{REPAIRS} repairs and as many bare ones, {setting}"), results);
+
+        let (profile, title) = (Profile::begin(self.stage, &self.run), format!("Release of {PER_CLUSTER}, {setting}"));
         let (before, began) = (self.run.applications.count(RELEASED), Instant::now());
         delete(&self.run.hub, self.run.ours("clusters").join(&format!("c{cluster}"))).await?;
         let at = self.run.applications.until("the release", |it| it.count(RELEASED) >= before + PER_CLUSTER).await?;
-        results.add(format!("Release of {PER_CLUSTER}, {setting}"), "ms", Unmoor, 1000.0 * (at - began).as_secs_f64());
+        profile.end(&self.run, &title, results);
+        results.add(title, "ms", Unmoor, 1000.0 * (at - began).as_secs_f64());
         Ok(())
     }
 
