@@ -76,3 +76,25 @@ async fn a_renderer_sees_neither_the_files_nor_the_variables_of_the_service() {
     }
     assert_eq!(site.edge.get("cm/a").await["data"], json!({"SERVICE_SECRET": ""}));
 }
+
+/// Runs a command, and prints the most memory that it or one of its children has used, in MiB.
+const PEAK_MEMORY: &str = "
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)
+";
+
+#[tokio::test]
+async fn one_large_allocation_of_jsonnet_is_refused_before_it_uses_the_memory() {
+    let git = unmoor_sandbox::Repository::new().unwrap();
+    git.write("a.jsonnet", "if std.repeat('xxxxxxxx', 190000000) == '' then {} else []").unwrap();
+    git.commit().unwrap();
+    let spec = json!({"source": {"repoURL": git.url(), "path": "."}, "destination": {"name": "edge"}});
+    let application = object("unmoor.dev/v1alpha1", "Application", "a").with(json!({"spec": spec}));
+
+    let mut python = std::process::Command::new(unmoor_sandbox::find_tool("python").unwrap());
+    python.args(["-c", PEAK_MEMORY]).arg(program()).args(["render", "--file", "-"]);
+    let ran = run(python, &application.to_string()).await;
+    assert_has(&ran.errors, &["jsonnet exceeded the limit of 1024 MiB on its memory"]);
+    assert!(ran.output.trim().parse::<u32>().unwrap() < 1024, "{} MiB", ran.output);
+}

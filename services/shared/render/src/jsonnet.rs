@@ -20,9 +20,16 @@ use crate::{
 /// The hidden command of `unmoor` that calls [`evaluate_jsonnet`].
 pub const JSONNET_COMMAND: &str = "evaluate-jsonnet";
 
+/// These settings make the sandbox's memory limit count what the evaluation uses. Otherwise jemalloc would map new memory
+/// over a reservation, which the kernel does not check against the limit. And each core of the node would add the stack
+/// of a thread, which does count.
+const VARIABLES: [(&str, &str); 2] =
+    [("_RJEM_MALLOC_CONF", "retain:false,narenas:1,background_thread:false"), ("TOKIO_WORKER_THREADS", "1")];
+
 impl Tools {
     pub async fn jsonnet(&self, run: &JsonnetRun, checkout: &Path) -> Result<Vec<u8>, Problem> {
-        let jail = Jail::around(checkout, &self.disk).map_err(broken)?.required();
+        let mut jail = Jail::around(checkout, &self.disk).map_err(broken)?.required();
+        jail.set(VARIABLES.map(|(name, value)| (name.to_owned(), value.to_owned())));
         let (request, _permit) = (serde_json::json!(run).to_string(), self.renderers.acquire().await);
         let output = jail.run(&self.programs.unmoor, &words([JSONNET_COMMAND]), &request, self.programs.timeout).await;
         output.map_err(|failure| refusal("jsonnet", failure, checkout))
