@@ -16,7 +16,7 @@ use unmoor_model::api::InventorySpec;
 use unmoor_proto::v1::{BatchListObjectsRequest, ListObjectsRequest, WatchedObject};
 use unmoor_runtime::{MAX_BATCH_REQUESTS, Priority, Runtime, batch_list_objects, list_objects_request};
 
-/// So many requests in each second get a call of their own, which has a span in the trace of its reconcile.
+/// The first requests of each second get a call of their own, which has a span in the trace of its reconcile.
 const SINGLE_CALLS_PER_SECOND: usize = 20;
 /// How long the first request of a batch waits for more.
 const LINGER: Duration = Duration::from_millis(10);
@@ -47,12 +47,15 @@ impl WatcherClient {
     /// caller must read each object from the cluster.
     pub async fn watched(&self, inventory: &InventorySpec, priority: Priority) -> Vec<WatchedObject> {
         let may_wait = priority < Priority::Deletion && (1..=MAX_BATCHED_ENTRIES).contains(&inventory.entries.len());
-        if !may_wait || self.count_request() <= SINGLE_CALLS_PER_SECOND {
-            return Box::pin(self.runtime.peers.watched(inventory)).await;
+        if may_wait && self.count_request() > SINGLE_CALLS_PER_SECOND {
+            let (reply, objects) = oneshot::channel();
+            let _ = self.batches.send((list_objects_request(inventory), reply)).await;
+            if let Ok(objects) = objects.await {
+                return objects;
+            }
         }
-        let (reply, objects) = oneshot::channel();
-        let _ = self.batches.send((list_objects_request(inventory), reply)).await;
-        objects.await.unwrap_or_default()
+        // A request whose batch has failed is repeated alone, because a watcher of an earlier release knows no batches.
+        Box::pin(self.runtime.peers.watched(inventory)).await
     }
 
     /// Returns how many requests have come in this second, with this one.

@@ -816,6 +816,12 @@ export interface ListObjectsRequest {
 export interface ListObjectsResponse {
   objects: WatchedObject[];
 }
+export interface BatchListObjectsRequest {
+  requests: ListObjectsRequest[];
+}
+export interface BatchListObjectsResponse {
+  responses: ListObjectsResponse[];
+}
 export interface WatchedObject {
   object: ObjectKey;
   uid: string;
@@ -935,6 +941,7 @@ export interface Methods {
   "PrunerService/PlanAssumed": [PlanAssumedRequest, PlanAssumedResponse];
   "PrunerService/Explain": [ExplainRequest, ExplainResponse];
   "WatcherService/ListObjects": [ListObjectsRequest, ListObjectsResponse];
+  "WatcherService/BatchListObjects": [BatchListObjectsRequest, BatchListObjectsResponse];
   "WatcherService/GetTree": [GetTreeRequest, GetTreeResponse];
   "WatcherService/TraceObject": [TraceObjectRequest, TraceObjectResponse];
   "WatcherService/StreamLogs": [StreamLogsRequest, StreamLogsResponse];
