@@ -54,8 +54,10 @@ impl AppTrees {
         while requests.recv_many(&mut waiting, MAX_WAITING).await > 0 {
             let state = self.hub_state().await;
             let began = Instant::now();
-            let tree =
-                tokio::task::spawn_blocking(|| Ok(Arc::new(AppTree::new(state?)))).await.map_err(not_built).flatten();
+            let tree = tokio::task::spawn_blocking(|| Ok(Arc::new(AppTree::new(state?).indexed())))
+                .await
+                .map_err(not_built)
+                .flatten();
             waiting.drain(..).for_each(|reply| drop(reply.send(tree.clone())));
             drop(tree);
             sleep(PAUSE_FACTOR * began.elapsed()).await;

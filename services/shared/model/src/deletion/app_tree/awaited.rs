@@ -161,20 +161,23 @@ pub(super) enum Progress {
 
 impl AppTree {
     /// Returns the nodes that `deleter` must wait for, or the questions that the caller must answer first. The tree
-    /// must contain the deleter's intents, stored or assumed.
+    /// must contain the deleter's intents on the hub, stored or assumed.
     pub fn awaited(&self, deleter: &DeletingNode, answers: &Answers) -> Result<Awaited, BTreeSet<Question>> {
-        let index = self.progress_index.get_or_init(|| ProgressIndex::of(self));
+        let index = self.progress_index();
         let check = ProgressCheck { tree: self, index, deleter, scope: Scope::of(self, deleter), answers };
         let (mut awaited, mut questions) = (Awaited::default(), BTreeSet::new());
+        let may_want = |node: &&Node| {
+            **node != deleter.node && !self.is_removed(node) && self.may_claim(node) && check.scope.covers(self, node)
+        };
         let mut others = Vec::new();
         for (placement, nodes) in &index.by_placement {
+            let mut concerned = nodes.iter().filter(may_want);
             match check.may_be_in_scope(placement) {
-                Ok(true) => others.extend(nodes.iter().filter(|node| **node != deleter.node)),
+                Ok(true) => others.extend(concerned),
                 Ok(false) => {}
-                Err(question) => drop(questions.insert(question)),
+                Err(question) => questions.extend(concerned.next().map(|_| question)),
             }
         }
-        others.retain(|node| !self.is_removed(node) && self.may_claim(node) && check.scope.covers(self, node));
         for node in others.into_iter().chain(Some(&deleter.node).filter(|node| self.has(node))) {
             match check.progress(node) {
                 Ok(Progress::Rendered) => {

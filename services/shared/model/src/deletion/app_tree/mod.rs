@@ -8,7 +8,7 @@
 //! | `removal` | Which nodes are being removed, and what is deleted with them |
 //! | `hand_over` | Which children are handed over to another parent |
 //! | `awaited` | Which nodes must render a commit before a deletion may begin |
-//! | `progress_index` | Which children have yet to get their new specs, whoever deletes |
+//! | `progress_index` | The parts of `awaited` that are the same for every deleter |
 //! | `readers` | Which commits caused a deletion, and which other nodes read them |
 //! | `plan_facts` | What the tree means for the plan of one Inventory |
 

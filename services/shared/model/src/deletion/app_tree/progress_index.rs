@@ -16,7 +16,7 @@ pub(super) struct ProgressIndex {
 }
 
 impl ProgressIndex {
-    pub fn of(tree: &AppTree) -> Self {
+    fn of(tree: &AppTree) -> Self {
         let mut by_placement = BTreeMap::<_, Vec<_>>::new();
         by_placement.insert(None, tree.sets.keys().cloned().map(Node::Set).collect());
         for (name, application) in &tree.applications {
@@ -46,6 +46,16 @@ enum Written {
 }
 
 impl AppTree {
+    /// Builds the index now, and not when the first deleter asks what it must wait for.
+    pub fn indexed(self) -> Self {
+        self.progress_index();
+        self
+    }
+
+    pub(super) fn progress_index(&self) -> &ProgressIndex {
+        self.progress_index.get_or_init(|| ProgressIndex::of(self))
+    }
+
     /// Returns the Clusters that do not answer and are being pruned. Their Applications will never render again, so no
     /// deletion waits for them.
     fn pruned_dead_clusters(&self) -> BTreeSet<String> {
