@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     report::{Results, rounded},
-    run::{Run, Tool},
+    run::Run,
     stage::Stage,
 };
 
@@ -33,7 +33,7 @@ impl<'a> Profile<'a> {
         let after = times(self.stage, run);
         let spent: Times = std::array::from_fn(|index| after[index].saturating_sub(self.before[index]));
         eprintln!("  CPU time of {PROGRAMS:?}: {spent:?}");
-        results.profiles.add(phase, run.tool, spent);
+        results.profiles.add(format!("{phase} | {}", run.tool.name()), spent);
         spent[0].as_secs_f64()
     }
 }
@@ -43,8 +43,13 @@ impl<'a> Profile<'a> {
 pub struct Profiles(Vec<(String, Vec<Times>)>);
 
 impl Profiles {
-    fn add(&mut self, phase: &str, tool: Tool, spent: Times) {
-        let title = format!("{phase} | {}", tool.name());
+    pub fn add_all(&mut self, other: Self) {
+        for (title, runs) in other.0 {
+            runs.into_iter().for_each(|spent| self.add(title.clone(), spent));
+        }
+    }
+
+    fn add(&mut self, title: String, spent: Times) {
         match self.0.iter_mut().find(|(known, _)| *known == title) {
             Some((_, runs)) => runs.push(spent),
             None => self.0.push((title, vec![spent])),

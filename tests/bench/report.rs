@@ -42,16 +42,25 @@ pub fn rounded(value: f64) -> String {
 impl Results {
     pub fn add(&mut self, what: String, unit: &'static str, tool: Tool, value: f64) {
         eprintln!("{}: {what}: {} {unit}", tool.name(), rounded(value));
+        self.insert(what, unit, tool as usize, value);
+    }
+
+    fn insert(&mut self, what: String, unit: &'static str, column: usize, value: f64) {
         let index = self.rows.iter().position(|row| row.what == what).unwrap_or_else(|| {
             self.rows.push(Row { what, unit, samples: Default::default() });
             self.rows.len() - 1
         });
-        let samples = &mut self.rows[index].samples[tool as usize];
+        let samples = &mut self.rows[index].samples[column];
         samples.insert(samples.partition_point(|it| *it < value), value);
     }
 
     pub fn add_all(&mut self, other: Self) {
-        self.rows.extend(other.rows);
+        for Row { what, unit, samples } in other.rows {
+            for (column, values) in samples.into_iter().enumerate() {
+                values.into_iter().for_each(|value| self.insert(what.clone(), unit, column, value));
+            }
+        }
+        self.profiles.add_all(other.profiles);
     }
 
     /// Medians, each with its range.

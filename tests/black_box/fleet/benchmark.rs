@@ -38,7 +38,7 @@ async fn a_tiny_fleet_runs_on_simulated_clusters_and_with_replicas() {
         &table,
         &["Repair, during the sync of 100 on 2 clusters", "Teardown: 100 on 2 clusters", "a set generates 5"],
     );
-    assert_has(&table, &["Prune on every cluster: 100 on 2 clusters"]);
+    assert_has(&table, &["Prune on every cluster: 100 on 2 clusters", "as many bare ones, during the sync"]);
 }
 
 #[tokio::test]
