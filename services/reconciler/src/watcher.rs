@@ -1,7 +1,7 @@
 //! The reconciler's gRPC client for the watcher.
 //!
-//! One call costs as much CPU time as all the rest of a check that finds no change. So while many Applications are
-//! checked, their requests go in batches.
+//! A call of its own would be over a third of the CPU time of a check that finds no change. So while many Applications
+//! are checked, their requests go in batches.
 
 use std::{sync::Arc, time::Duration};
 
