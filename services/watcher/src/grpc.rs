@@ -40,19 +40,16 @@ impl WatcherService for Watcher {
                 format!("a batch may have at most {MAX_BATCH_REQUESTS} requests, and this one has {}", requests.len());
             return reply(Err(Reason::InvalidRequest.because(why)));
         }
-        let (mut responses, mut others) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+        let mut responses = vec![ListObjectsResponse::default(); requests.len()];
+        let mut others = HashMap::<_, Vec<_>>::new();
         for (index, request) in requests.into_iter().enumerate() {
             let application = self.runtime.application(request.application.clone()).map_err(status_of)?;
             caller.may_on("get", &application).await.map_err(status_of)?;
-            responses.push(
-                match self.runtime.replicas.other_owner(&request.cluster_identity).filter(|_| !was_passed_on) {
-                    Some(url) => {
-                        others.entry(url).or_default().push((index, request));
-                        ListObjectsResponse::default()
-                    }
-                    None => self.list_own(&application, request.cluster_identity),
-                },
-            );
+            if let Some(url) = self.runtime.replicas.other_owner(&request.cluster_identity).filter(|_| !was_passed_on) {
+                others.entry(url).or_default().push((index, request));
+            } else {
+                responses[index] = self.list_own(&application, request.cluster_identity);
+            }
         }
         let answers = join_all(others.into_iter().map(|(url, requests)| self.pass_batch_on(url, requests))).await;
         for (index, response) in answers.into_iter().flatten() {

@@ -103,8 +103,8 @@ impl ArgoCd {
             left = observations.filter(|(_, it)| stays(it)).map(|(key, _)| key).collect();
         }
         let note = |spec: &mut InventorySpec| {
-            let remains = |it| Foreign { is_delegate: false, objects: left.clone(), ..it };
-            spec.foreign = spec.foreign.take().filter(|_| !left.is_empty()).map(|foreign| Box::new(remains(*foreign)));
+            let remains = |it: Box<Foreign>| Box::new(Foreign { is_delegate: false, objects: left.clone(), ..*it });
+            spec.foreign = spec.foreign.take().filter(|_| !left.is_empty()).map(remains);
             if spec.foreign.is_some() {
                 (spec.intent, spec.explanation) =
                     (None, "Argo CD removed its finalizer without deleting these objects".to_owned());
