@@ -12,7 +12,24 @@ use unmoor_runtime::Priority;
 
 use super::Triggers;
 
+/// The priority of a reconcile that looks at an Application although nothing in it is known to have changed, as after a
+/// start. Only the Applications that have unfinished work go ahead of the backlog.
+fn priority_of_check(application: &Application) -> Priority {
+    if application.is_terminating() {
+        Priority::Deletion
+    } else if application.is_dependable() && application.pending_request().is_none() && !application.wants_fetch() {
+        Priority::Routine
+    } else {
+        Priority::Changed
+    }
+}
+
 impl Triggers {
+    /// An Application that is not cached may have leftovers, so it counts as changed.
+    fn priority_of_check(&self, name: &AppRef) -> Priority {
+        self.applications.named(name).map_or(Priority::Changed, |application| priority_of_check(&application))
+    }
+
     pub(crate) fn application_changed(&self, change: Change<Application>) {
         self.feed.signal();
         self.enqueue_sets_of(&change);
@@ -41,7 +58,7 @@ impl Triggers {
             let is_request = before.zip(after).is_some_and(|(before, after)| before.requests() != after.requests());
             let priority = match after {
                 _ if is_request => Priority::Immediate,
-                Some(it) if it.is_terminating() => Priority::Deletion,
+                Some(it) if before.is_none() || it.is_terminating() => priority_of_check(it),
                 _ => Priority::Changed,
             };
             self.queue.add_with(name, priority);
@@ -57,7 +74,10 @@ impl Triggers {
             self.status_pacer.suspend();
         }
         if let Some(inventory) = change.latest().filter(|_| !change.is_own) {
-            self.queue.add(inventory.spec.application.clone());
+            // At a start, every Inventory is new to this replica.
+            let is_only_listed = change.before.is_none() && inventory.spec.intent.is_none();
+            let priority = if is_only_listed { Priority::Routine } else { Priority::Changed };
+            self.queue.add_with(inventory.spec.application.clone(), priority);
         }
     }
 
@@ -89,12 +109,17 @@ impl Triggers {
         // If the Cluster is deleted or draining, cancel the running reconcile. It may be stuck in a request to that
         // cluster, which would delay the removal of the finalizer.
         for (name, is_cut_off) in is_cut_off {
-            if is_cut_off { self.queue.interrupt_with(name, Priority::Immediate) } else { self.queue.add(name) }
+            if is_cut_off {
+                self.queue.interrupt_with(name, Priority::Immediate);
+            } else {
+                let priority = self.priority_of_check(&name);
+                self.queue.add_with(name, priority);
+            }
         }
     }
 
     pub(crate) fn enqueue_all(&self) {
-        self.applications.all().iter().for_each(|it| self.queue.add_with(it.reference(), Priority::Routine));
+        self.applications.all().iter().for_each(|it| self.queue.add_with(it.reference(), priority_of_check(it)));
     }
 
     pub(crate) fn enqueue_referring_to(&self, reference: &IndexKey, priority: Priority) {
@@ -109,10 +134,9 @@ impl Triggers {
             let name = AppRef::from(event.application.unwrap_or_default());
             let Some(application) = self.applications.named(&name) else { return };
             let priority = match event.object {
-                _ if application.is_terminating() => Priority::Deletion,
-                Some(_) => Priority::Immediate,
+                Some(_) if !application.is_terminating() => Priority::Immediate,
                 // A new watch reports every Application of its cluster, and most of them have not drifted.
-                None => Priority::Changed,
+                _ => priority_of_check(&application),
             };
             self.queue.add_with(name, priority);
         };
@@ -149,10 +173,11 @@ impl Triggers {
     pub(crate) fn shards_changed(&self) {
         for inventory in self.inventories.all() {
             let name = inventory.spec.application.clone();
+            let priority = self.priority_of_check(&name);
             if self.runtime.replicas.owns(&inventory.spec.cluster.identity.0) {
-                self.queue.add(name)
+                self.queue.add_with(name, priority)
             } else {
-                self.queue.interrupt(name)
+                self.queue.interrupt_with(name, priority)
             }
         }
         self.enqueue_all();

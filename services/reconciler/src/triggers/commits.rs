@@ -22,7 +22,7 @@ impl Triggers {
         self.enqueue_sets_on(&url);
         let repository = IndexKey::Repository(url.clone());
         if self.applications.count_referring_to(&repository) < MIN_APPLICATIONS {
-            self.enqueue_referring_to(&repository, Priority::Routine);
+            self.enqueue_referring_to(&repository, Priority::Changed);
         } else {
             self.changed_repositories.add(url);
         }

@@ -5,6 +5,7 @@
 
 mod admission;
 mod audit;
+mod backlog;
 mod bus;
 mod fleet;
 mod follow;

@@ -1,15 +1,10 @@
-//! A work queue that runs at most one reconcile, or "pass", at a time for each key. No key waits for another's pass
-//! to end.
+//! A work queue that runs at most one reconcile, or "pass", at a time for each key. A slow pass does not block the
+//! other keys.
 //!
-//! The queue keeps an entry for each key that has work to do, so callers should add only keys of things that exist. The
-//! queue does not limit concurrency, because each cluster's client has its own limit.
+//! The queue keeps an entry for each key that has work to do, so callers should add only keys of things that exist. It
+//! limits only the number of routine passes, because each cluster's client has its own limit.
 
-use std::{
-    collections::{HashMap, hash_map::Entry},
-    hash::Hash,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use opentelemetry::{Context, trace::TraceContextExt};
@@ -23,7 +18,7 @@ use tracing::{Instrument, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use unmoor_kube::Hub;
 
-use crate::{Priority, admission::Admission};
+use crate::{Priority, admission::Admission, backlog::Backlog};
 
 /// The backoff after a failed pass. The jitter keeps all Applications of a failed cluster from retrying at once.
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
@@ -46,9 +41,11 @@ pub enum Action {
     RetryWithBackoff(Duration),
 }
 
-/// A key that has a task, which runs its passes.
+/// A key that has work to do.
 #[derive(Default)]
 struct Slot {
+    /// Whether a task runs the passes for this key. Otherwise the key is in the backlog.
+    has_task: bool,
     /// If another pass has been requested, the trace context of that request.
     due: Option<Context>,
     /// The highest priority among the requests for the next pass.
@@ -68,18 +65,33 @@ struct Resting {
 struct Keys<K> {
     active: HashMap<K, Slot>,
     resting: HashMap<K, Resting>,
+    backlog: Backlog<K>,
+    /// Asks the dispatcher for a task.
+    arrivals: mpsc::UnboundedSender<K>,
+}
+
+impl Slot {
+    /// Asks for a task, unless the key has one. Returns whether it asked.
+    fn start<K: Clone>(&mut self, key: &K, arrivals: &mpsc::UnboundedSender<K>) -> bool {
+        !std::mem::replace(&mut self.has_task, true) && arrivals.send(key.clone()).is_ok()
+    }
+}
+
+impl<K: Clone + Eq + Hash> Keys<K> {
+    fn start_from_backlog(&mut self) {
+        self.backlog.fill_places(|key| self.active.get_mut(key).is_some_and(|slot| slot.start(key, &self.arrivals)));
+    }
 }
 
 /// A work queue with keys of type `K`.
 pub struct Queue<K> {
     keys: Mutex<Keys<K>>,
-    arrivals: mpsc::UnboundedSender<K>,
     arrived: tokio::sync::Mutex<mpsc::UnboundedReceiver<K>>,
     admission: Option<Admission>,
 }
 
 impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
-    /// Creates a queue in which every pass begins at once, whatever its priority.
+    /// Creates a queue that does not wait for the hub.
     pub fn new() -> Arc<Self> {
         Self::with_admission(None)
     }
@@ -91,8 +103,8 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
 
     fn with_admission(admission: Option<Admission>) -> Arc<Self> {
         let (arrivals, arrived) = mpsc::unbounded_channel();
-        let keys = Keys { active: HashMap::new(), resting: HashMap::new() };
-        Arc::new(Self { keys: keys.into(), arrivals, arrived: arrived.into(), admission })
+        let keys = Keys { active: HashMap::new(), resting: HashMap::new(), backlog: Backlog::new(), arrivals };
+        Arc::new(Self { keys: keys.into(), arrived: arrived.into(), admission })
     }
 
     /// Requests a pass that begins after this call. The pass continues the caller's trace.
@@ -103,20 +115,21 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
     /// Like [`add`](Self::add), with another priority.
     pub fn add_with(&self, key: K, priority: Priority) {
         let trace = Span::current().context();
-        let mut keys = self.keys.lock();
+        let keys = &mut *self.keys.lock();
         let priority = keys.resting.remove(&key).map_or(priority, |resting| resting.priority.max(priority));
-        let slot = match keys.active.entry(key) {
-            Entry::Occupied(slot) => slot.into_mut(),
-            Entry::Vacant(slot) => {
-                let _ = self.arrivals.send(slot.key().clone());
-                slot.insert(Slot::default())
-            }
-        };
+        let is_new = !keys.active.contains_key(&key);
+        let slot = keys.active.entry(key.clone()).or_default();
         if slot.due.is_none() || trace.span().span_context().is_valid() {
             slot.due = Some(trace);
         }
         slot.priority = slot.priority.max(priority);
         slot.wake.notify_waiters();
+        if priority > Priority::Routine {
+            slot.start(&key, &keys.arrivals);
+        } else if is_new {
+            keys.backlog.push(key);
+            keys.start_from_backlog();
+        }
     }
 
     /// Like [`add`](Self::add), but also cancels the running pass. So a pass must be safe to stop at any `await`.
@@ -182,18 +195,20 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
             tokio::select! {
                 Some(key) = arrived.recv() => drop(workers.spawn(self.clone().work(key, span, pass.clone()))),
                 Some(_) = workers.join_next() => {}
-                _ = ticks.tick() => self.end_pauses(),
+                _ = ticks.tick() => self.tick(),
             }
         }
     }
 
-    /// Requests a pass for each key whose pause would end before the next tick.
-    fn end_pauses(&self) {
+    /// Moves the backlog on, and requests a pass for each key whose pause would end before the next tick.
+    fn tick(&self) {
         let (next_tick, mut keys) = (Instant::now() + TICK, self.keys.lock());
         let rested = Vec::from_iter(keys.resting.extract_if(|_, resting| resting.until < next_tick));
         // After a change to the whole fleet, the map has room for all keys.
         let needed = 2 * (keys.active.len() + rested.len());
         keys.active.shrink_to(needed);
+        keys.backlog.end_expired_loans();
+        keys.start_from_backlog();
         drop(keys);
         rested.into_iter().for_each(|(key, resting)| self.add_with(key, resting.priority));
     }
@@ -211,6 +226,7 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
             }
             let (wake, priority) = {
                 let mut keys = self.keys.lock();
+                keys.backlog.note_beginning(&key);
                 let slot = keys.active.entry(key.clone()).or_default();
                 let (span, priority) = (span(&key), std::mem::take(&mut slot.priority));
                 let _ = span.set_parent(slot.due.take().unwrap_or_default());
@@ -231,6 +247,11 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
             let woken = wake.notified();
             let pause = {
                 let mut keys = self.keys.lock();
+                // A key that retries keeps its task, so it keeps its place too.
+                if !is_retry {
+                    keys.backlog.free_place(&key);
+                    keys.start_from_backlog();
+                }
                 let slot = keys.active.entry(key.clone()).or_default();
                 slot.running = None;
                 // A retry, or a wait that ends before the periodic check, continues the work that this pass began.
@@ -255,9 +276,11 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
     use tokio::time::sleep;
 
     use super::*;
+    use crate::backlog::{LOAN, PLACES};
 
     /// Runs a queue whose passes take `length`, and returns when each began, in milliseconds.
     async fn passes(length: Duration, next: Action, drive: impl AsyncFnOnce(&Queue<u8>)) -> Vec<u128> {
@@ -326,6 +349,43 @@ mod tests {
             assert_eq!(*waits.lock(), [Priority::Changed, Priority::Immediate]);
         };
         passes(Duration::from_hours(1), Action::AwaitChange, drive).await;
+    }
+
+    /// Adds `count` routine keys whose passes take `length`, and then raises the last one to `last`. Returns when the
+    /// pass for each key began.
+    async fn routine_passes(count: usize, length: Duration, last: Priority) -> Vec<Duration> {
+        let (queue, began, start) = (Queue::new(), Arc::new(Mutex::new(Vec::new())), Instant::now());
+        let log = began.clone();
+        let pass = move |key| {
+            log.lock().push((key, start.elapsed()));
+            sleep(length).map(|()| Action::AwaitChange)
+        };
+        tokio::spawn(queue.clone().dispatch(|_| Span::none(), pass));
+        (0..count).for_each(|key| queue.add_with(key, Priority::Routine));
+        queue.add_with(count - 1, last);
+        sleep(10 * LOAN).await;
+        let mut began = began.lock().clone();
+        began.sort();
+        assert!(began.iter().map(|(key, _)| *key).eq(0..count), "each key must have exactly one pass");
+        began.into_iter().map(|(_, at)| at).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn routine_passes_wait_for_a_place() {
+        let length = Duration::from_millis(100);
+        let began = routine_passes(2 * PLACES + 1, length, Priority::Routine).await;
+        assert_eq!([PLACES - 1, PLACES, 2 * PLACES].map(|key| began[key]), [Duration::ZERO, length, 2 * length]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn slow_routine_passes_hold_up_the_backlog_for_one_loan() {
+        assert_eq!(routine_passes(PLACES + 1, Duration::from_hours(1), Priority::Routine).await[PLACES], LOAN);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_change_takes_its_key_out_of_the_backlog() {
+        let began = routine_passes(PLACES + 2, Duration::from_millis(100), Priority::Changed).await;
+        assert_eq!(began[PLACES..], [Duration::from_millis(100), Duration::ZERO]);
     }
 
     #[tokio::test(start_paused = true)]
