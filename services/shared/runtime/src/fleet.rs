@@ -1,13 +1,16 @@
 //! Caches the cluster-registry's answers inside a service, so that one lookup serves all Applications of a cluster.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout},
+};
 use tracing::{Instrument, Span};
 use unmoor_kube::Targets;
 use unmoor_model::{
@@ -15,7 +18,9 @@ use unmoor_model::{
     api::{ClusterRef, Selector},
     cluster::lookup::{Lookup, Registration},
 };
-use unmoor_proto::v1::{ListClustersRequest, ResolveClustersRequest, cluster_service_client::ClusterServiceClient};
+use unmoor_proto::v1::{
+    Event, ListClustersRequest, ResolveClustersRequest, cluster_service_client::ClusterServiceClient,
+};
 
 use crate::{Bus, REREAD, RESYNC, Runtime, grpc};
 
@@ -25,6 +30,8 @@ const DEADLINE: Duration = Duration::from_secs(5);
 /// finishes within `REREAD`.
 const PERIOD: Duration = REREAD.saturating_sub(Duration::from_secs(1));
 const RETRY: Duration = Duration::from_millis(500);
+/// After events about more Clusters than this, all lookups are refreshed.
+const MAX_NAMES: usize = 256;
 
 type OnChange = Box<dyn Fn(HashMap<Selector, Lookup>) + Send + Sync>;
 
@@ -33,6 +40,27 @@ type OnChange = Box<dyn Fn(HashMap<Selector, Lookup>) + Send + Sync>;
 enum NotFound {
     Confirmed,
     FromCache,
+}
+
+/// Which lookups to refresh.
+#[derive(PartialEq)]
+enum Scope {
+    All,
+    /// Those that concern the Clusters of these names.
+    Clusters(BTreeSet<String>),
+}
+
+impl Scope {
+    /// Widens the scope for an event. `None` means that events may have been missed.
+    fn with(self, event: Option<Event>) -> Self {
+        match (self, event) {
+            (Self::Clusters(mut names), Some(event)) if names.len() < MAX_NAMES && !event.cluster.is_empty() => {
+                names.insert(event.cluster);
+                Self::Clusters(names)
+            }
+            _ => Self::All,
+        }
+    }
 }
 
 /// A caching client of the cluster-registry.
@@ -67,27 +95,37 @@ impl Fleet {
         }
     }
 
-    /// Refreshes the cache after each cluster event, and periodically. Runs until the future is dropped.
+    /// Refreshes the lookups that each cluster event concerns, and all lookups periodically. Runs until the future is
+    /// dropped.
     pub async fn run(&self) {
         // All events that arrive during a refresh cause only one more refresh.
-        let (heard, mut due) = tokio::sync::watch::channel(Span::none());
+        let (heard, is_due) = (Mutex::new(None::<(Scope, Span)>), Notify::new());
         let refreshing = async {
             let mut refreshed = Instant::now();
             loop {
-                let span = tokio::select! {
-                    _ = due.changed() => take_span(&heard),
-                    () = sleep(RETRY) => {
-                        if refreshed.elapsed() < PERIOD - RETRY && !self.awaits_registry() { continue }
-                        Span::none()
+                let is_quiet = timeout(RETRY, is_due.notified()).await.is_err();
+                let news = heard.lock().take();
+                let (scope, span) = match news {
+                    _ if refreshed.elapsed() >= PERIOD - RETRY || (is_quiet && self.awaits_registry()) => {
+                        (Scope::All, news.map_or(Span::none(), |(_, span)| span))
                     }
+                    Some(news) => news,
+                    None => continue,
                 };
-                refreshed = Instant::now();
-                self.refresh().instrument(span).await;
+                if scope == Scope::All {
+                    refreshed = Instant::now();
+                }
+                self.refresh(&scope).instrument(span).await;
             }
         };
-        let listening =
-            self.bus.listen(self.service, "cluster.>", |_| async { drop(heard.send_replace(Span::current())) });
-        tokio::join!(refreshing, listening);
+        let hear = |event: Option<Event>| {
+            let mut heard = heard.lock();
+            let scope = heard.take().map_or(Scope::Clusters(BTreeSet::new()), |(scope, _)| scope);
+            *heard = Some((scope.with(event), Span::current()));
+            is_due.notify_one();
+            async {}
+        };
+        tokio::join!(refreshing, self.bus.listen(self.service, "cluster.>", hear));
     }
 
     /// Looks up a cluster in the cache, and asks the registry only if it is not cached.
@@ -155,11 +193,15 @@ impl Fleet {
         self.known.lock().values().any(|(lookup, _)| matches!(lookup, Lookup::Unknown(problem) if is_failure(problem)))
     }
 
-    async fn refresh(&self) {
+    async fn refresh(&self, scope: &Scope) {
         let _turn = self.calling.lock().await;
         self.known.lock().retain(|_, (_, asked)| asked.elapsed() < 3 * RESYNC);
         let mut selectors: HashSet<_> = self.known.lock().keys().cloned().collect();
         selectors.extend(self.targets.names_in_use().into_iter().map(Selector::Name));
+        if let Scope::Clusters(names) = scope {
+            let known = self.known.lock();
+            selectors.retain(|selector| known.get(selector).is_none_or(|(it, _)| selector.is_affected_by(names, it)));
+        }
         // To confirm that an identity is missing, the registry lists all Clusters. One leftover would cause that list in
         // every refresh. No finalizer depends on such a lookup, and a leftover expires only after `confirm`.
         let is_known_missing = |selector: &Selector| {
@@ -203,14 +245,4 @@ impl Fleet {
             (self.on_change)(changed);
         }
     }
-}
-
-/// Takes the event's span out of the channel, so that the span ends with the refresh and not at the next event.
-fn take_span(heard: &tokio::sync::watch::Sender<Span>) -> Span {
-    let mut taken = Span::none();
-    heard.send_if_modified(|span| {
-        std::mem::swap(span, &mut taken);
-        false
-    });
-    taken
 }

@@ -1,6 +1,6 @@
 //! Finds the registered cluster that a destination refers to, and says whether Unmoor can work on that cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     ClusterId, Problem, Reason, Uid,
@@ -33,6 +33,16 @@ impl Selector {
                 let message = format!("{self} matches the Clusters {names}; choose one with destination.name");
                 Lookup::Unknown(Reason::ClusterAmbiguous.because(message))
             }
+        }
+    }
+
+    /// Whether a change to one of the Clusters in `names` calls for a new lookup now, if the last result was `lookup`.
+    ///
+    /// A second Cluster for the same server can also change a lookup that works. That can wait for the periodic refresh.
+    pub fn is_affected_by(&self, names: &BTreeSet<String>, lookup: &Lookup) -> bool {
+        match self {
+            Self::Name(name) => names.contains(name),
+            _ => !lookup.answers() || lookup.found().is_some_and(|cluster| names.contains(&cluster.name)),
         }
     }
 
@@ -200,6 +210,20 @@ mod tests {
             assert_eq!(Selector::server(spelling).choose(&fleet), Lookup::Found(fleet[0].clone()), "{spelling}");
         }
         assert_eq!(Selector::server("https://edge.example:6443").choose(&fleet), Lookup::NotFound);
+    }
+
+    #[test]
+    fn a_change_affects_the_lookups_of_its_cluster_and_those_that_it_could_mend() {
+        let changed = BTreeSet::from(["a".to_owned()]);
+        let found = |name| Lookup::Found(cluster(name, "https://x"));
+        let broken = Lookup::Found(Registration { trouble: Some(connecting("b")), ..cluster("b", "https://x") });
+        let lookups = [found("a"), found("b"), broken, Lookup::NotFound];
+        let affected = |selector: Selector| lookups.each_ref().map(|lookup| selector.is_affected_by(&changed, lookup));
+
+        assert_eq!(affected(Selector::Name("a".into())), [true; 4]);
+        assert_eq!(affected(Selector::Name("b".into())), [false; 4]);
+        assert_eq!(affected(Selector::server("https://x")), [true, false, true, true]);
+        assert_eq!(affected(Selector::Identity("id".into())), [true, false, true, true]);
     }
 
     #[test]
