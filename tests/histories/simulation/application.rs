@@ -197,7 +197,7 @@ impl World {
         let condemned = self.edit_inventory(&assumed, |inventory| {
             inventory.mark_stale(&wanted, prune);
             if let Some(prune) = &mut inventory.prune {
-                awaited.store_in(prune);
+                awaited.update_in(prune);
                 prune.has_handed_over |= !hand_overs.is_empty();
             }
         });

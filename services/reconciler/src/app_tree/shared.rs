@@ -7,7 +7,11 @@ use tokio::{
     sync::{Mutex, mpsc, oneshot},
     time::{Instant, sleep},
 };
-use unmoor_model::{Problem, Reason, api::InventorySpec, deletion::app_tree::AppTree};
+use unmoor_model::{
+    Problem, Reason,
+    api::InventorySpec,
+    deletion::app_tree::{AppTree, intents_shape_tree},
+};
 
 use super::AppTrees;
 
@@ -36,11 +40,10 @@ fn not_built<E>(_: E) -> Problem {
 }
 
 impl AppTrees {
-    /// Returns a tree, no older than this call, that tells what a prune with the intents in `inventory` must wait for.
-    ///
-    /// Only intents on the hub can remove a child or a Cluster. So a prune on any other cluster needs no tree of its own.
+    /// Returns a tree, no older than this call, that tells what a prune or a move with the intents in `inventory`
+    /// must wait for.
     pub(crate) async fn tree_for_prune(&self, inventory: &InventorySpec) -> Result<Arc<AppTree>, Problem> {
-        if inventory.cluster.identity == self.runtime.hub.identity {
+        if intents_shape_tree(inventory, &self.runtime.hub.identity) {
             return self.tree_with(inventory).await.map(Arc::new);
         }
         let (reply, tree) = oneshot::channel();

@@ -90,7 +90,7 @@ impl SyncEngine {
                 spec.mark_stale(wanted, prune.clone());
             }
             if let Some(prune) = &mut spec.prune {
-                awaited.store_in(prune);
+                awaited.update_in(prune);
                 prune.has_handed_over |= !hand_overs.is_empty();
             }
         };

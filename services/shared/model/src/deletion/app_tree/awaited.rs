@@ -17,6 +17,8 @@ use crate::{
 
 /// An Inventory stores at most this many awaited Applications, and as many ApplicationSets.
 const MAX_NAMED: usize = 200;
+/// A stored list of up to this many nodes is always kept exact.
+const MAX_EXACT: usize = 8;
 
 /// An Application or ApplicationSet that is about to delete something.
 #[derive(Clone, Debug)]
@@ -54,6 +56,16 @@ impl Awaited {
     pub fn store_in(&self, prune: &mut Prune) {
         (prune.awaiting, prune.awaiting_sets) = (self.applications(), self.sets());
         prune.awaits_briefly = self.is_brief;
+    }
+
+    /// Like [`store_in`](Self::store_in), but keeps a long list while the wait is brief and most of that list is still
+    /// awaited. The prune waits for either list alike, and each new list costs a write of the Inventory and the status.
+    pub fn update_in(&self, prune: &mut Prune) {
+        let stored = Self::of(prune);
+        let is_mostly_true = 2 * stored.nodes.intersection(&self.nodes).count() > stored.nodes.len();
+        if !(self.is_brief && stored.is_brief && stored.nodes.len() > MAX_EXACT && is_mostly_true) {
+            self.store_in(prune);
+        }
     }
 
     /// Adds a node, if it has yet to render the commit.
@@ -181,7 +193,9 @@ impl AppTree {
         for node in others.into_iter().chain(Some(&deleter.node).filter(|node| self.has(node))) {
             match check.progress(node) {
                 Ok(Progress::Rendered) => {
-                    index.pending_children.get(node).into_iter().for_each(|it| awaited.add_all(it))
+                    if let Some(children) = index.pending_children.get(node) {
+                        awaited.add_all(children);
+                    }
                 }
                 Ok(progress) => awaited.add(node, progress),
                 Err(question) => drop(questions.insert(question)),

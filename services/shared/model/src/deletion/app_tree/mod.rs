@@ -130,6 +130,17 @@ impl HubState {
     }
 }
 
+/// Whether an intent in this Inventory can change which nodes a deletion waits for, or hands over. Only an intent on the
+/// hub can remove a child or a Cluster, or end a claim on one.
+pub fn intents_shape_tree(inventory: &InventorySpec, hub: &ClusterId) -> bool {
+    let is_part_of_tree = |key: &ObjectKey| key.is_child() || key.is(kinds::CLUSTER);
+    let has_parts = inventory.entries.iter().any(|entry| is_part_of_tree(&entry.key))
+        || inventory.claims.iter().any(|claim| is_part_of_tree(&claim.key))
+        || !inventory.pending_children.is_empty()
+        || !inventory.pending_sets.is_empty();
+    inventory.cluster.identity == *hub && has_parts
+}
+
 /// A snapshot of all Applications and ApplicationSets, with their parents, claims and pending removals.
 pub struct AppTree {
     installation: InstallationId,

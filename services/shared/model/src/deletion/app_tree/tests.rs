@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    api::{ClusterRef, Commit, DeletionAction, EntryIntent, Selector, TEARDOWN_FINALIZER, Time},
+    api::{ClusterRef, Commit, DeletionAction, EntryIntent, Prune, Selector, TEARDOWN_FINALIZER, Time},
     deletion::plan::Facts,
     fixtures::*,
 };
@@ -182,4 +182,48 @@ fn a_child_goes_back_to_the_parent_that_has_not_noticed_its_hand_over() {
     hub.adopt("new", "child").intent = Some(EntryIntent::Stale);
     assert_eq!(hub.tree().claimant_of(&node("child")), Some(Claimant::Application(app("old"))));
     assert!(!hub.tree().is_removed(&node("child")));
+}
+
+fn awaiting(count: usize, is_brief: bool) -> Awaited {
+    Awaited { nodes: (0..count).map(|number| node(&format!("app{number}"))).collect(), is_brief }
+}
+
+/// Updates one prune with each of `waits`, and returns the length of each list that it stores.
+fn stored_lists(waits: impl IntoIterator<Item = Awaited>) -> Vec<usize> {
+    let (mut prune, mut lengths) = (Prune::at("abc", at(0)), Vec::new());
+    for awaited in waits {
+        awaited.update_in(&mut prune);
+        assert_eq!((prune.awaiting.is_empty(), prune.awaits_briefly), (awaited.is_empty(), awaited.is_brief));
+        lengths.push(prune.awaiting.len());
+    }
+    lengths.dedup();
+    lengths
+}
+
+#[test]
+fn a_long_brief_wait_is_stored_again_when_half_of_it_is_over() {
+    let waits = (0..50).rev().map(|count| awaiting(count, count > 0));
+    assert_eq!(stored_lists(waits), [49, 24, 12, 6, 5, 4, 3, 2, 1, 0]);
+}
+
+#[test]
+fn a_wait_that_needs_a_user_always_names_the_right_applications() {
+    let waits = [(49, true), (48, false), (47, false), (46, true)].map(|(count, is_brief)| awaiting(count, is_brief));
+    assert_eq!(stored_lists(waits), [49, 48, 47, 46]);
+}
+
+#[test]
+fn only_a_parent_or_the_owner_of_a_cluster_needs_a_tree_of_its_own() {
+    let mut hub = Hub::new();
+    let names = ["plain", "parent", "new-parent", "owner", "elsewhere"];
+    for name in names {
+        hub.add(name, if name == "elsewhere" { "edge" } else { "hub" }, json!({}));
+    }
+    hub.adopt("parent", "plain");
+    hub.inventory("new-parent").pending_children.push(app("child"));
+    for name in ["owner", "elsewhere"] {
+        hub.inventory(name).entries.push(entry(&GroupKind::from(kinds::CLUSTER).named("ops", "far")));
+    }
+    let shapes_tree = names.map(|name| intents_shape_tree(hub.inventory(name), &"hub".into()));
+    assert_eq!(shapes_tree, [false, true, true, true, false]);
 }
