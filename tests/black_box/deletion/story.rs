@@ -109,6 +109,22 @@ async fn a_forged_event_releases_nothing() {
 }
 
 #[tokio::test]
+async fn an_application_that_outlives_the_finalizer_keeps_its_field_owners() {
+    let site = Setup::default().start().await;
+    for name in ["live", "held"] {
+        site.deploy(name, &[config_map(name)]).await;
+    }
+    site.hub.patch("uapp/held", json!([{"op": "add", "path": "/metadata/finalizers/0", "value": HOLD}])).await;
+    site.hub.delete("uapp/held").await;
+    site.hub.delete("ucluster/edge").await;
+    for application in ["uapp/live", "uapp/held"] {
+        let released = site.hub.until(application, "without Unmoor's finalizer", |it| !is_held_by_unmoor(it)).await;
+        let owners = released["metadata"]["managedFields"].as_array().cloned().unwrap_or_default();
+        assert!(owners.iter().any(|owner| owner["fieldsV1"]["f:spec"].is_object()), "{released}");
+    }
+}
+
+#[tokio::test]
 async fn destinations_are_found_by_server_and_in_cluster() {
     let site = Site::start().await;
     let server = format!("https://{}/", shared().await.edge.port.address());

@@ -23,6 +23,11 @@ fn path_of<K: Stored>(object: &K) -> Path {
     Path::of::<K>(object.namespace()).join(object.name())
 }
 
+/// This value for `managedFields` makes the server stop tracking field owners, which is much of the cost of a write.
+fn untracked_fields() -> Value {
+    json!([{}])
+}
+
 fn failed<K: Stored>(verb: &str, object: &K, error: &Error) -> Problem {
     error.on_hub(format_args!("{verb} {} {}/{}", K::kind(&()), object.namespace(), object.name()))
 }
@@ -65,11 +70,10 @@ impl<K: Stored> Store<K> {
             let mut edited = current.clone();
             edit(&mut edited)?;
             let mut body = (edited != *current).then(|| json!(edited));
-            // `managedFields: [{}]` makes the server stop tracking field owners, which is much of the cost of a write.
-            // That is safe for a kind that only Unmoor writes.
+            // Nobody needs the field owners of a kind that only Unmoor writes.
             body.iter_mut()
                 .filter(|_| K::HAS_ONE_WRITER)
-                .for_each(|body| body["metadata"]["managedFields"] = json!([{}]));
+                .for_each(|body| body["metadata"]["managedFields"] = untracked_fields());
             Ok(body)
         };
         self.compare_and_swap(&self.api, current, None, body).await
@@ -123,7 +127,12 @@ impl<K: Stored> Store<K> {
         self.edit_metadata(api, current, |object| {
             let (going, staying): (Vec<_>, Vec<_>) =
                 object.meta().finalizers.iter().flatten().partition(|name| goes(object, name));
-            (!going.is_empty()).then(|| json!({"finalizers": staying}))
+            let mut patch = json!({"finalizers": staying});
+            // This patch deletes the resource, so nobody needs its field owners any more.
+            if staying.is_empty() && object.is_terminating() {
+                patch["managedFields"] = untracked_fields();
+            }
+            (!going.is_empty()).then_some(patch)
         })
         .await
     }
