@@ -22,10 +22,8 @@ use crate::{
 };
 
 const PER_CLUSTER: usize = 50;
-/// These clusters are synced first, and are not part of the timed fleet. The first has the objects to repair. The
-/// second is deleted at rest, and the third during the sync of the fleet.
-const SPARE: usize = 3;
 const REPAIRS: usize = 5;
+const MAX_RELEASES: usize = 3;
 
 struct Fleet<'a> {
     stage: &'a Stage,
@@ -83,8 +81,8 @@ impl Fleet<'_> {
         Ok(began.elapsed().as_secs_f64())
     }
 
-    /// Times some repairs, and then the deletion of `cluster`.
-    async fn disturb(&self, cluster: usize, results: &mut Results, setting: &str) -> anyhow::Result<()> {
+    /// Times some repairs, and then the deletion of each of `clusters`.
+    async fn disturb(&self, clusters: Range<usize>, results: &mut Results, setting: &str) -> anyhow::Result<()> {
         let profile = Profile::begin(self.stage, &self.run);
         for name in (0..REPAIRS).map(|it| format!("app{it}-0")) {
             let (before, began) = (self.repaired.word(&name), Instant::now());
@@ -95,6 +93,15 @@ impl Fleet<'_> {
         }
         profile.end(&self.run, &format!("{REPAIRS} repairs and as many bare ones, {setting}"), results);
 
+        for cluster in clusters {
+            self.release(cluster, results, setting).await?;
+        }
+        Ok(())
+    }
+
+    async fn release(&self, cluster: usize, results: &mut Results, setting: &str) -> anyhow::Result<()> {
+        // Two deletions that follow each other at once would share one pause of the syncs.
+        sleep(Duration::from_millis(500)).await;
         let (profile, title) = (Profile::begin(self.stage, &self.run), format!("Release of {PER_CLUSTER}, {setting}"));
         let (before, began) = (self.run.applications.count(RELEASED), Instant::now());
         delete(&self.run.hub, self.run.ours("clusters").join(&format!("c{cluster}"))).await?;
@@ -183,28 +190,32 @@ pub async fn fleet(
 ) -> anyhow::Result<()> {
     let run =
         Run::start(stage, Unmoor, Workload { applications: PER_CLUSTER, objects: 1, is_chart: false }, None).await?;
-    let relays = register(stage, &run, SPARE + clusters).await?;
+    // The spare clusters are synced first, and are not part of the timed fleet. The first has the objects to repair.
+    // Half of the others are deleted at rest, and half during the sync of the fleet.
+    let releases = MAX_RELEASES.min(clusters);
+    let spare = 1 + 2 * releases;
+    let relays = register(stage, &run, spare + clusters).await?;
     let uid = |it: &serde_json::Value| it["metadata"]["uid"].to_string();
     let repaired = Roll::new(&stage.edge, ("", "ConfigMap"), &namespace_of(&run, 0), uid).await?;
-    let (mut fleet, timed, count) = (Fleet { stage, run, repaired }, SPARE..SPARE + clusters, PER_CLUSTER * clusters);
+    let (mut fleet, timed, count) = (Fleet { stage, run, repaired }, spare..spare + clusters, PER_CLUSTER * clusters);
     let (run, size) = (&fleet.run, format!("{count} on {clusters} clusters"));
-    fleet.create(0..SPARE).await?;
-    run.until_synced(SPARE * PER_CLUSTER).await?;
+    fleet.create(0..spare).await?;
+    run.until_synced(spare * PER_CLUSTER).await?;
     sleep(rest / 10).await;
-    fleet.disturb(1, results, &format!("before the sync of {size}")).await?;
+    fleet.disturb(1..1 + releases, results, &format!("before the sync of {size}")).await?;
 
     let mut meanwhile = Results::default();
     let sync = async {
         let disturb = async {
-            run.until_synced((SPARE - 1) * PER_CLUSTER + count / 4).await?;
-            fleet.disturb(2, &mut meanwhile, &format!("during the sync of {size}")).await
+            run.until_synced((spare - releases) * PER_CLUSTER + count / 4).await?;
+            fleet.disturb(1 + releases..spare, &mut meanwhile, &format!("during the sync of {size}")).await
         };
         tokio::try_join!(fleet.create(timed.clone()), disturb)?;
         run.until_synced(PER_CLUSTER + count).await
     };
     fleet.measure(sync, results, &format!("Sync: {size}"), count, count).await?;
     results.add_all(meanwhile);
-    ensure!(fleet.count_objects().await? == SPARE * PER_CLUSTER + count, "some objects are missing");
+    ensure!(fleet.count_objects().await? == spare * PER_CLUSTER + count, "some objects are missing");
     fleet.rest(rest, &relays, results, &size).await?;
     let seconds = run.command(&["cluster", "remove", "c0", "--dry-run"], "app49-c0").await?;
     results.add(format!("Preview of a Cluster's removal: {size}"), "s", Unmoor, seconds);
@@ -212,7 +223,7 @@ pub async fn fleet(
     fleet.commit_replacement().await?;
     let prune = fleet.run.until_synced(PER_CLUSTER + count);
     fleet.measure(prune, results, &format!("Prune on every cluster: {size}"), count, 0).await?;
-    ensure!(fleet.count_objects().await? == SPARE * PER_CLUSTER + count, "some objects were not replaced");
+    ensure!(fleet.count_objects().await? == spare * PER_CLUSTER + count, "some objects were not replaced");
 
     if with_replicas {
         fleet.run.stop();
@@ -227,15 +238,15 @@ pub async fn fleet(
     let teardown = async {
         let path = |(cluster, it)| run.ours("applications").join(&format!("app{it}-c{cluster}"));
         each(placements(timed).map(|it| delete(&run.hub, path(it)))).await?;
-        run.applications.until("the teardown", |it| it.by_name.len() <= SPARE * PER_CLUSTER).await.map(drop)
+        run.applications.until("the teardown", |it| it.by_name.len() <= spare * PER_CLUSTER).await.map(drop)
     };
     fleet.measure(teardown, results, &format!("Teardown: {size}"), count, count).await?;
     // An Application that reaches its deadline goes before its objects do, and the pruner deletes those later.
-    let left = fleet.count_objects().await?.saturating_sub(SPARE * PER_CLUSTER);
+    let left = fleet.count_objects().await?.saturating_sub(spare * PER_CLUSTER);
     results.add(format!("Objects left after the teardown: {size}"), "objects", Unmoor, left as f64);
     let are_gone = async || {
         sleep(Duration::from_secs(1)).await;
-        ensure!(fleet.count_objects().await? == SPARE * PER_CLUSTER, "some are left");
+        ensure!(fleet.count_objects().await? == spare * PER_CLUSTER, "some are left");
         Ok(())
     };
     unmoor_sandbox::until("the last objects to go", Duration::from_mins(5), are_gone).await

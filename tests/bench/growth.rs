@@ -191,6 +191,8 @@ pub async fn churn(stage: &mut Stage, results: &mut Results, count: usize, perio
             sleep(period / 180).await;
         }
         results.add(format!("Churn: peak memory in the {third} third"), "MiB", Unmoor, mebibytes(run.peak_bytes.get()));
+        let heap = mebibytes(run.usage().own_heap_bytes);
+        results.add(format!("Churn: heap without NATS after the {third} third"), "MiB", Unmoor, heap);
     }
     run.end().await
 }

@@ -12,6 +12,8 @@ pub struct Usage {
     pub resident_bytes: u64,
     /// A page that several processes share counts once between them.
     pub proportional_bytes: u64,
+    /// The heap and the stacks of the first program, without those of its children.
+    pub own_heap_bytes: u64,
 }
 
 impl std::iter::Sum for Usage {
@@ -20,6 +22,7 @@ impl std::iter::Sum for Usage {
             cpu: sum.cpu + it.cpu,
             resident_bytes: sum.resident_bytes + it.resident_bytes,
             proportional_bytes: sum.proportional_bytes + it.proportional_bytes,
+            own_heap_bytes: sum.own_heap_bytes + it.own_heap_bytes,
         })
     }
 }
@@ -44,15 +47,21 @@ pub(crate) fn programs(leader: u32) -> Vec<u32> {
 
 pub(crate) fn of(leader: u32) -> Usage {
     let mut usage = Usage::default();
-    for id in programs(leader) {
+    for (index, id) in programs(leader).into_iter().enumerate() {
         let (stat, pages) = (read(id, "stat"), read(id, "smaps_rollup"));
         let Some((_, fields)) = stat.rsplit_once(") ") else { continue };
         let fields: Vec<u64> = fields.split(' ').map(|it| it.parse().unwrap_or(0)).collect();
         usage.cpu += TICK * fields.iter().skip(11).take(4).sum::<u64>() as u32;
         usage.resident_bytes += fields.get(21).unwrap_or(&0) * rustix::param::page_size() as u64;
-        let kibibytes =
-            pages.lines().find_map(|it| it.strip_prefix("Pss:")?.split_whitespace().next()?.parse::<u64>().ok());
-        usage.proportional_bytes += kibibytes.unwrap_or(0) << 10;
+        let bytes = |field| {
+            let kibibytes =
+                pages.lines().find_map(|it| it.strip_prefix(field)?.split_whitespace().next()?.parse().ok());
+            kibibytes.unwrap_or(0u64) << 10
+        };
+        usage.proportional_bytes += bytes("Pss:");
+        if index == 0 {
+            usage.own_heap_bytes = bytes("Anonymous:");
+        }
     }
     usage
 }
