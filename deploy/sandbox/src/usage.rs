@@ -12,7 +12,7 @@ pub struct Usage {
     pub resident_bytes: u64,
     /// A page that several processes share counts once between them.
     pub proportional_bytes: u64,
-    /// The heap and the stacks of the first program, without those of its children.
+    /// The anonymous memory of the first program, which is mostly its heap, without that of its children.
     pub own_heap_bytes: u64,
 }
 

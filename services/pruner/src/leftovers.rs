@@ -1,7 +1,7 @@
 //! Reconciles leftovers, the Inventories that no Application uses. It finishes their teardowns, and deletes the
 //! Inventories that are empty or have expired.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use jiff::Timestamp;
 use unmoor_model::{
@@ -20,7 +20,8 @@ use crate::{Pruner, report::Notice};
 
 impl Pruner {
     pub(crate) fn enqueue_if_leftover(&self, inventory: &Inventory) {
-        if self.applications.is_unused(&inventory.spec) || inventory.spec.has_retained() {
+        let has_work = self.applications.is_unused(&inventory.spec) || inventory.spec.has_retained();
+        if has_work && self.has_started.load(Ordering::SeqCst) {
             self.queue.add(inventory.name().to_owned());
         }
     }

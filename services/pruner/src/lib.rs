@@ -17,7 +17,10 @@ mod untracked;
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -62,6 +65,8 @@ struct Pruner {
     /// For each Inventory, the first failure of its last pass, so that a retry does not report the same failure again.
     failures: Mutex<HashMap<String, String>>,
     fleet_changed_at: Mutex<Instant>,
+    /// Whether the caches have been filled. Until then, every Inventory would look like a leftover.
+    has_started: AtomicBool,
     outcomes: Counters,
     notices: mpsc::Sender<report::Notice>,
 }
@@ -88,6 +93,7 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: 
         scanned: Mutex::default(),
         failures: Mutex::default(),
         fleet_changed_at: Mutex::new(Instant::now()),
+        has_started: AtomicBool::new(false),
         outcomes: runtime.metrics.counters("unmoor_pruned_objects", "What the pruner did to objects, by outcome"),
         notices,
     });
@@ -97,6 +103,8 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: 
     runtime.spawn_with("the cache of cluster lookups", &pruner, |it| async move { it.fleet.run().await });
     runtime.spawn_with("the Kubernetes Events", &pruner, |it| async move { it.record_events(unsent).await });
     tokio::join!(pruner.inventories.ready(), pruner.applications.ready(), pruner.bin.items.ready());
+    pruner.has_started.store(true, Ordering::SeqCst);
+    pruner.enqueue_all();
     let span = |name: &String| tracing::debug_span!("leftover", inventory = name);
     runtime.spawn("the leftovers", pruner.queue.run(&pruner, span, Pruner::reconcile_leftover));
     let span = |name: &String| tracing::debug_span!("bin", item = name);

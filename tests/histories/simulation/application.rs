@@ -186,7 +186,7 @@ impl World {
         let mut assumed = stage.inventory.clone();
         assumed.mark_stale(&wanted, prune.clone());
         let (tree, deleter) = (self.tree_with(&assumed), stage.deleter(&assumed.cluster.identity));
-        let awaited = self.awaited(&tree, &deleter);
+        let awaited = self.awaited(&tree, &deleter).or_stored_in(&stage.inventory);
         let mut hand_overs = tree.hand_overs_below(&deleter.node);
         hand_overs.retain(|hand_over| hand_over.from != deleter.node);
         let is_new = stage.inventory.surplus(&wanted).any(|entry| entry.intent.is_none());
@@ -197,7 +197,7 @@ impl World {
         let condemned = self.edit_inventory(&assumed, |inventory| {
             inventory.mark_stale(&wanted, prune);
             if let Some(prune) = &mut inventory.prune {
-                awaited.update_in(prune);
+                awaited.store_in(prune);
                 prune.has_handed_over |= !hand_overs.is_empty();
             }
         });

@@ -42,7 +42,7 @@ fn not_built<E>(_: E) -> Problem {
 impl AppTrees {
     /// Returns a tree, no older than this call, that tells what a prune or a move with the intents in `inventory`
     /// must wait for.
-    pub(crate) async fn tree_for_prune(&self, inventory: &InventorySpec) -> Result<Arc<AppTree>, Problem> {
+    pub(crate) async fn tree_for_deletion(&self, inventory: &InventorySpec) -> Result<Arc<AppTree>, Problem> {
         if intents_shape_tree(inventory, &self.runtime.hub.identity) {
             return self.tree_with(inventory).await.map(Arc::new);
         }

@@ -26,7 +26,7 @@ impl ApplicationController {
             }
             let mut assumed = old.spec.clone();
             assumed.set_intent_without_hooks(action, &cause, Timestamp::now());
-            let tree = self.trees.tree_for_prune(&assumed).await?;
+            let tree = self.trees.tree_for_deletion(&assumed).await?;
             let deleter = DeletingNode {
                 node: Node::Application(application.reference()),
                 generation: application.metadata.generation,

@@ -75,9 +75,9 @@ impl SyncEngine {
         if permission.prunes {
             assumed.mark_stale(wanted, prune.clone());
         }
-        let tree = self.trees.tree_for_prune(&assumed).await?;
+        let tree = self.trees.tree_for_deletion(&assumed).await?;
         let deleter = desired.deleter(application, &assumed.cluster.identity);
-        let awaited = self.trees.awaited(&tree, &deleter).await;
+        let awaited = self.trees.awaited(&tree, &deleter).await.or_stored_in(record.spec());
         // The pruner hands over this Application's own children.
         let mut hand_overs = tree.hand_overs_below(&deleter.node);
         hand_overs.retain(|hand_over| hand_over.from != deleter.node);
@@ -90,7 +90,7 @@ impl SyncEngine {
                 spec.mark_stale(wanted, prune.clone());
             }
             if let Some(prune) = &mut spec.prune {
-                awaited.update_in(prune);
+                awaited.store_in(prune);
                 prune.has_handed_over |= !hand_overs.is_empty();
             }
         };
@@ -137,7 +137,7 @@ impl SyncEngine {
     ) -> Result<bool, Interrupt> {
         if record.spec().has_withdrawn_claims() {
             let deleter = desired.deleter(application, &record.spec().cluster.identity);
-            let tree = self.trees.tree_for_prune(record.spec()).await?;
+            let tree = self.trees.tree_for_deletion(record.spec()).await?;
             if self.trees.awaited(&tree, &deleter).await.is_empty() {
                 record.edit(InventorySpec::drop_withdrawn_claims).await?;
             }

@@ -15,18 +15,28 @@ use super::Triggers;
 /// The priority of a reconcile that looks at an Application although nothing in it is known to have changed, as after a
 /// start. Only the Applications that have unfinished work go ahead of the backlog.
 fn priority_of_check(application: &Application) -> Priority {
+    let is_ready = application.ready_condition().is_some_and(|ready| ready.status == "True");
     if application.is_terminating() {
         Priority::Deletion
-    } else if application.is_dependable() && application.pending_request().is_none() && !application.wants_fetch() {
+    } else if is_ready
+        && application.is_dependable()
+        && application.pending_request().is_none()
+        && !application.wants_fetch()
+    {
         Priority::Routine
     } else {
         Priority::Changed
     }
 }
 
+/// Whether the Cluster is deleted or draining.
+fn cuts_off(lookup: &Lookup) -> bool {
+    *lookup == Lookup::NotFound || lookup.found().is_some_and(|cluster| cluster.draining)
+}
+
 impl Triggers {
-    /// An Application that is not cached may have leftovers, so it counts as changed.
-    fn priority_of_check(&self, name: &AppRef) -> Priority {
+    /// Like [`priority_of_check`]. If the Application is gone, its leftovers may need work.
+    fn priority_by_name(&self, name: &AppRef) -> Priority {
         self.applications.named(name).map_or(Priority::Changed, |application| priority_of_check(&application))
     }
 
@@ -75,8 +85,8 @@ impl Triggers {
         }
         if let Some(inventory) = change.latest().filter(|_| !change.is_own) {
             // At a start, every Inventory is new to this replica.
-            let is_only_listed = change.before.is_none() && inventory.spec.intent.is_none();
-            let priority = if is_only_listed { Priority::Routine } else { Priority::Changed };
+            let is_new = change.before.is_none() && inventory.spec.intent.is_none();
+            let priority = if is_new { Priority::Routine } else { Priority::Changed };
             self.queue.add_with(inventory.spec.application.clone(), priority);
         }
     }
@@ -102,8 +112,7 @@ impl Triggers {
                 if lookup == Lookup::NotFound {
                     self.timings.cut_off(&name);
                 }
-                *is_cut_off.entry(name).or_default() |=
-                    lookup == Lookup::NotFound || lookup.found().is_some_and(|it| it.draining);
+                *is_cut_off.entry(name).or_default() |= cuts_off(&lookup);
             }
         }
         // If the Cluster is deleted or draining, cancel the running reconcile. It may be stuck in a request to that
@@ -112,14 +121,26 @@ impl Triggers {
             if is_cut_off {
                 self.queue.interrupt_with(name, Priority::Immediate);
             } else {
-                let priority = self.priority_of_check(&name);
+                let priority = self.priority_by_name(&name);
                 self.queue.add_with(name, priority);
             }
         }
     }
 
+    /// Looks up every destination after a start. Otherwise the Applications of a deleted Cluster would keep their
+    /// finalizers until each of them has its turn in the backlog.
+    pub(crate) async fn look_up_destinations(&self) {
+        let destination = |reference: &IndexKey| match reference {
+            IndexKey::Cluster(selector) => Some(selector.clone()),
+            _ => None,
+        };
+        let mut lookups = self.fleet.resolve_all(self.applications.references(destination)).await;
+        lookups.retain(|_, lookup| cuts_off(lookup));
+        self.fleet_changed(lookups);
+    }
+
     pub(crate) fn enqueue_all(&self) {
-        self.applications.all().iter().for_each(|it| self.queue.add_with(it.reference(), priority_of_check(it)));
+        self.applications.all().iter().for_each(|it| self.queue.add_with(it.reference(), Priority::Routine));
     }
 
     pub(crate) fn enqueue_referring_to(&self, reference: &IndexKey, priority: Priority) {
@@ -173,7 +194,7 @@ impl Triggers {
     pub(crate) fn shards_changed(&self) {
         for inventory in self.inventories.all() {
             let name = inventory.spec.application.clone();
-            let priority = self.priority_of_check(&name);
+            let priority = self.priority_by_name(&name);
             if self.runtime.replicas.owns(&inventory.spec.cluster.identity.0) {
                 self.queue.add_with(name, priority)
             } else {

@@ -116,6 +116,9 @@ impl Triggers {
             self.health_scripts.start(runtime)
         );
 
+        // In `unmoor run`, the registry serves only after this function has returned.
+        let this = self.clone();
+        tokio::spawn(async move { this.look_up_destinations().await });
         runtime.spawn_with("the sets' view of the fleet", self, |this| async move { this.follow_fleet().await });
         runtime.on_shard_change(self, Self::shards_changed);
     }

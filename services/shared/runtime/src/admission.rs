@@ -1,7 +1,7 @@
 //! Decides which waiting reconcile begins next, while the hub is the bottleneck.
 //!
 //! A reconcile begins only when the hub's client has a free slot. So the backlog waits here, where it is cheap and can be
-//! sorted, and not in that client. No count of running reconciles is kept, because those that wait for a dead cluster
+//! sorted, and not in that client. Admission does not count the running reconciles, because those that wait for a dead cluster
 //! or a slow repository would then hold up all others.
 
 use std::sync::Arc;

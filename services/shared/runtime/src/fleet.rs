@@ -141,6 +141,13 @@ impl Fleet {
         }
     }
 
+    /// Looks up many clusters with one call to the registry.
+    pub async fn resolve_all(&self, selectors: Vec<Selector>) -> HashMap<Selector, Lookup> {
+        let _turn = self.calling.lock().await;
+        self.ask(selectors.clone(), NotFound::Confirmed).await;
+        selectors.into_iter().filter_map(|selector| self.cached(&selector).map(|lookup| (selector, lookup))).collect()
+    }
+
     /// Asks the registry now, even if the lookup is cached.
     pub async fn confirm(&self, selector: &Selector) -> Lookup {
         let _turn = self.calling.lock().await;

@@ -5,7 +5,7 @@ use tokio::sync::{Mutex, MutexGuard};
 /// How soon a reconcile should begin.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
-    /// A periodic check, or a commit that may have changed nothing.
+    /// A periodic check, or a commit that may have changed nothing. Only a limited number of these run at a time.
     #[default]
     Routine,
     /// The resource, or something that it depends on, has changed.

@@ -61,7 +61,7 @@ struct Resting {
     priority: Priority,
 }
 
-/// Each key is in at most one of the maps.
+/// A key is never both active and resting. An active key without a task is also in the backlog.
 struct Keys<K> {
     active: HashMap<K, Slot>,
     resting: HashMap<K, Resting>,
@@ -247,7 +247,7 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
             let woken = wake.notified();
             let pause = {
                 let mut keys = self.keys.lock();
-                // A key that retries keeps its task, so it keeps its place too.
+                // A key that retries keeps its task, so it keeps its place too, until the loan ends.
                 if !is_retry {
                     keys.backlog.free_place(&key);
                     keys.start_from_backlog();

@@ -41,7 +41,7 @@ impl Selector {
     /// A second Cluster for the same server can also change a lookup that works. That can wait for the periodic refresh.
     pub fn is_affected_by(&self, names: &BTreeSet<String>, lookup: &Lookup) -> bool {
         match self {
-            Self::Name(name) => names.contains(name),
+            Self::Name(name) => names.contains(name) || matches!(lookup, Lookup::Unknown(_)),
             _ => !lookup.answers() || lookup.found().is_some_and(|cluster| names.contains(&cluster.name)),
         }
     }
@@ -222,6 +222,7 @@ mod tests {
 
         assert_eq!(affected(Selector::Name("a".into())), [true; 4]);
         assert_eq!(affected(Selector::Name("b".into())), [false; 4]);
+        assert!(Selector::Name("b".into()).is_affected_by(&changed, &Lookup::Unknown(connecting("b"))));
         assert_eq!(affected(Selector::server("https://x")), [true, false, true, true]);
         assert_eq!(affected(Selector::Identity("id".into())), [true, false, true, true]);
     }

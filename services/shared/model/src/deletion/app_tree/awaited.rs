@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{AppTree, Node, progress_index::ProgressIndex, readers::Scope};
 use crate::{
     AppRef, ClusterId, Reason,
-    api::{Application, ApplicationSet, Commit, Prune, Selector, SyncState},
+    api::{Application, ApplicationSet, Commit, InventorySpec, Prune, Selector, SyncState},
     base::{text::some_of, url::is_same_repository},
     cluster::lookup::{Lookup, Registration},
 };
@@ -58,14 +58,13 @@ impl Awaited {
         prune.awaits_briefly = self.is_brief;
     }
 
-    /// Like [`store_in`](Self::store_in), but keeps a long list while the wait is brief and most of that list is still
-    /// awaited. The prune waits for either list alike, and each new list costs a write of the Inventory and the status.
-    pub fn update_in(&self, prune: &mut Prune) {
-        let stored = Self::of(prune);
-        let is_mostly_true = 2 * stored.nodes.intersection(&self.nodes).count() > stored.nodes.len();
-        if !(self.is_brief && stored.is_brief && stored.nodes.len() > MAX_EXACT && is_mostly_true) {
-            self.store_in(prune);
-        }
+    /// Returns the list that `inventory` has stored in place of this one, if that list is long, the wait is brief, and
+    /// most of it is still awaited. The prune waits for either list alike, and each new list costs two writes to the hub.
+    pub fn or_stored_in(self, inventory: &InventorySpec) -> Self {
+        let stored = inventory.prune.as_deref().map(Self::of).unwrap_or_default();
+        let is_mostly_awaited = 2 * stored.nodes.intersection(&self.nodes).count() > stored.nodes.len();
+        let is_close_enough = self.is_brief && stored.is_brief && stored.nodes.len() > MAX_EXACT && is_mostly_awaited;
+        if is_close_enough { stored } else { self }
     }
 
     /// Adds a node, if it has yet to render the commit.
@@ -173,7 +172,7 @@ pub(super) enum Progress {
 
 impl AppTree {
     /// Returns the nodes that `deleter` must wait for, or the questions that the caller must answer first. The tree
-    /// must contain the deleter's intents on the hub, stored or assumed.
+    /// must contain the deleter's intents, stored or assumed, if [`super::intents_shape_tree`] says that they matter.
     pub fn awaited(&self, deleter: &DeletingNode, answers: &Answers) -> Result<Awaited, BTreeSet<Question>> {
         let index = self.progress_index();
         let check = ProgressCheck { tree: self, index, deleter, scope: Scope::of(self, deleter), answers };

@@ -190,11 +190,13 @@ fn awaiting(count: usize, is_brief: bool) -> Awaited {
 
 /// Updates one prune with each of `waits`, and returns the length of each list that it stores.
 fn stored_lists(waits: impl IntoIterator<Item = Awaited>) -> Vec<usize> {
-    let (mut prune, mut lengths) = (Prune::at("abc", at(0)), Vec::new());
+    let (mut inventory, mut lengths) = (InventorySpec::default(), Vec::new());
     for awaited in waits {
-        awaited.update_in(&mut prune);
+        let mut prune = Prune::at("abc", at(0));
+        awaited.clone().or_stored_in(&inventory).store_in(&mut prune);
         assert_eq!((prune.awaiting.is_empty(), prune.awaits_briefly), (awaited.is_empty(), awaited.is_brief));
         lengths.push(prune.awaiting.len());
+        inventory.prune = Some(Box::new(prune));
     }
     lengths.dedup();
     lengths
