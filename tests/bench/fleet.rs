@@ -192,7 +192,8 @@ pub async fn fleet(
         Run::start(stage, Unmoor, Workload { applications: PER_CLUSTER, objects: 1, is_chart: false }, None).await?;
     // The spare clusters are synced first, and are not part of the timed fleet. The first has the objects to repair.
     // Half of the others are deleted at rest, and half during the sync of the fleet.
-    let releases = MAX_RELEASES.min(clusters);
+    // A small fleet has only one of each, because more would add noticeably to the time of its sync.
+    let releases = (clusters / 100).clamp(1, MAX_RELEASES);
     let spare = 1 + 2 * releases;
     let relays = register(stage, &run, spare + clusters).await?;
     let uid = |it: &serde_json::Value| it["metadata"]["uid"].to_string();
