@@ -120,7 +120,8 @@ impl Planner<'_> {
             match application.map_or_else(|| self.scope.is_well(subject), |it| Some(is_well(it))) {
                 None => return (None, Some(mark.after_recovery())),
                 Some(true) => return (Some(self.recovered(subject, application, &mark)), Some(mark.after_recovery())),
-                Some(false) => {}
+                // A prune may still turn out to need approval, so the sync is not announced before the recovery.
+                Some(false) => return (None, Some(mark)),
             }
         }
         let Some(application) = application else { return (None, Some(mark)) };

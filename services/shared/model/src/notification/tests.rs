@@ -61,6 +61,7 @@ fn the_life_of_an_application_is_told_once_and_its_past_is_not() {
         (vec![failing("Retrying", Reason::ApplyFailed)], "Stalled"),
         (vec![failing("Running", Reason::Syncing)], ""),
         (vec![failing("Failed", Reason::SyncFailed)], ""),
+        (vec![reporting(redeployed(), Reason::Pruning)], ""),
         (vec![redeployed()], "Recovered Deployed"),
         (vec![redeployed()], ""),
         (vec![], "Deleted"),
