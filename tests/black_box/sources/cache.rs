@@ -54,7 +54,8 @@ async fn a_cache_that_is_removed_or_damaged_is_made_again() {
     site.commit(&[("built/kustomization.yaml", "{configMapGenerator: [{name: built}]}")]);
     site.deploy_with("shop", spec("shop"), &config_maps(1)).await;
 
-    std::fs::remove_dir_all(cache(&site)).unwrap();
+    // A removal file by file would fail if Unmoor wrote a file meanwhile. A rename takes the whole cache away at once.
+    std::fs::rename(cache(&site), cache(&site).with_extension("removed")).unwrap();
     site.create("built", spec("built")).await;
     site.synced("built").await;
 
