@@ -15,10 +15,9 @@ use super::Triggers;
 /// The priority of a reconcile that looks at an Application although nothing in it is known to have changed, as after a
 /// start. Only the Applications that have unfinished work go ahead of the backlog.
 fn priority_of_check(application: &Application) -> Priority {
-    let is_ready = application.ready_condition().is_some_and(|ready| ready.status == "True");
     if application.is_terminating() {
         Priority::Deletion
-    } else if is_ready
+    } else if application.is_ready()
         && application.is_dependable()
         && application.pending_request().is_none()
         && !application.wants_fetch()

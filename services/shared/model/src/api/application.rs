@@ -289,6 +289,11 @@ impl Application {
         super::conditions::ready(&self.status.as_ref()?.conditions)
     }
 
+    /// Whether the Ready condition is true.
+    pub fn is_ready(&self) -> bool {
+        self.ready_condition().is_some_and(|ready| ready.status == "True")
+    }
+
     /// The reason of the Ready condition.
     pub fn reason(&self) -> Option<Reason> {
         Reason::parse(&self.ready_condition()?.reason)

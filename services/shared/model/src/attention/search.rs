@@ -22,7 +22,7 @@ pub enum Standing {
 
 impl Standing {
     pub fn of(application: &Application, now: Timestamp) -> Self {
-        let is_ready = application.ready_condition().is_some_and(|ready| ready.status == "True");
+        let is_ready = application.is_ready();
         let is_cut_off = application.reason().is_some_and(|reason| {
             reason == Reason::ClusterNotFound || (reason.is_about_cluster() && reason != Reason::ClusterConnecting)
         });
