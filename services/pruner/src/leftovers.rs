@@ -20,8 +20,10 @@ use crate::{Pruner, report::Notice};
 
 impl Pruner {
     pub(crate) fn enqueue_if_leftover(&self, inventory: &Inventory) {
-        let has_work = self.applications.is_unused(&inventory.spec) || inventory.spec.has_retained();
-        if has_work && self.has_started.load(Ordering::SeqCst) {
+        if !self.has_started.load(Ordering::SeqCst) {
+            return;
+        }
+        if self.applications.is_unused(&inventory.spec) || inventory.spec.has_retained() {
             self.queue.add(inventory.name().to_owned());
         }
     }

@@ -104,7 +104,7 @@ pub async fn start(runtime: &Arc<Runtime>, routes: &mut RoutesBuilder, options: 
     runtime.spawn_with("the Kubernetes Events", &pruner, |it| async move { it.record_events(unsent).await });
     tokio::join!(pruner.inventories.ready(), pruner.applications.ready(), pruner.bin.items.ready());
     pruner.has_started.store(true, Ordering::SeqCst);
-    pruner.enqueue_all();
+    pruner.enqueue_leftovers();
     let span = |name: &String| tracing::debug_span!("leftover", inventory = name);
     runtime.spawn("the leftovers", pruner.queue.run(&pruner, span, Pruner::reconcile_leftover));
     let span = |name: &String| tracing::debug_span!("bin", item = name);
@@ -153,6 +153,10 @@ impl Pruner {
 
     fn enqueue_all(&self) {
         self.bin.enqueue_all();
+        self.enqueue_leftovers();
+    }
+
+    fn enqueue_leftovers(&self) {
         self.inventories.all().iter().for_each(|inventory| self.enqueue_if_leftover(inventory));
     }
 
