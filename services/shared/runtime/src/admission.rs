@@ -1,8 +1,8 @@
 //! Decides which waiting reconcile begins next, while the hub is the bottleneck.
 //!
-//! A reconcile begins only when the hub's client has a free slot. So the backlog waits here, where it is cheap and can be
-//! sorted, and not in that client. Admission does not count the running reconciles, because those that wait for a dead cluster
-//! or a slow repository would then hold up all others.
+//! A reconcile begins only when the hub's client has a free slot. So reconciles wait here, where they can be sorted, and
+//! not in that client. Admission does not count the running reconciles, because those that wait for a dead cluster or a
+//! slow repository would then hold up all others.
 
 use std::sync::Arc;
 
