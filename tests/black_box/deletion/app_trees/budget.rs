@@ -59,17 +59,20 @@ async fn a_cluster_that_drains_counts_as_its_applications() {
 #[tokio::test]
 async fn an_approval_fetches_first_and_spares_what_a_revert_has_put_back() {
     let site = Site::start().await;
-    site.deploy("shop", &config_maps(2)).await;
+    site.deploy("shop", &config_maps(12)).await;
     site.update("shop", &[]).await;
     site.reports("uapp/shop", "ApprovalRequired").await;
-    let uids = [site.edge.uid("cm/c0").await, site.edge.uid("cm/c1").await];
+    let uids: Vec<_> = site.edge.list("cm").await.into_iter().map(|it| it["metadata"]["uid"].clone()).collect();
+    let reverted = site.edge.uid("cm/c0").await;
 
+    // The approval's own fetch starts a reconcile. The other 11 objects are over the budget, so that reconcile cannot
+    // delete them before they are counted.
     site.push("shop", &config_maps(1));
     let approval =
         site.call("ApplicationService/ApprovePrune", json!({"application": {"name": "shop"}, "uids": uids})).await;
-    assert_eq!(approval["approvedCount"], 1);
+    assert_eq!(approval["approvedCount"], 11);
     site.synced("shop").await;
-    assert_eq!((site.edge.names("cm").await, &site.edge.uid("cm/c0").await), (vec!["c0".into()], &uids[0]));
+    assert_eq!((site.edge.names("cm").await, site.edge.uid("cm/c0").await), (vec!["c0".into()], reverted));
 }
 
 #[tokio::test]
