@@ -5,6 +5,7 @@
 
 mod scenarios;
 mod state;
+mod statuses;
 mod unruly_bus;
 
 use std::{

@@ -32,17 +32,30 @@ pub(super) async fn all<T, E, F: Future<Output = Result<T, E>>>(
     FuturesUnordered::from_iter(work).collect::<Vec<_>>().await.into_iter().collect()
 }
 
+/// The results of one reconcile, from which the ApplicationSet's status is written.
+struct Findings {
+    /// The ApplicationSet with the status that the next write replaces. A reconcile can write the status twice.
+    stored: Arc<ApplicationSet>,
+    status: ApplicationSetStatus,
+    pass: ReconcileResult,
+    warnings: Vec<String>,
+}
+
 impl SetController {
     pub(crate) async fn reconcile_set(self: Arc<Self>, name: AppRef) -> Action {
         let set = self.sets.get(&name.namespace, &name.name);
         let Some(set) = set.filter(|_| self.runtime.replicas.owns(&name.to_string())) else {
             return Action::AwaitChange;
         };
-        let (mut status, mut pass) = (set.status.clone().unwrap_or_default(), ReconcileResult::at(Timestamp::now()));
-        let mut warnings = set.spec.warnings();
+        let mut findings = Findings {
+            stored: set.clone(),
+            status: set.status.clone().unwrap_or_default(),
+            pass: ReconcileResult::at(Timestamp::now()),
+            warnings: set.spec.warnings(),
+        };
         let done = match set.is_terminating() {
             true => self.finalize_set(&set).await,
-            false => self.reconcile_live_set(&set, &mut status, &mut pass, &mut warnings).await,
+            false => self.reconcile_live_set(&set, &mut findings).await,
         };
         let problem = match done {
             Ok(()) if set.is_terminating() => return Action::AwaitChange,
@@ -54,17 +67,13 @@ impl SetController {
             Some(problem) if !problem.reason.needs_user_action() => Action::RetryWithBackoff(REREAD),
             _ => Action::RequeueAfter(set.spec.poll_interval().map_or(RESYNC, |interval| interval.min(RESYNC))),
         };
-        let reported = self.report_on_set(&set, status, problem, &warnings, pass).await;
+        let Findings { mut stored, status, pass, warnings } = findings;
+        let reported = self.report_on_set(&set, &mut stored, status, problem, &warnings, pass).await;
         reported.inspect_err(|problem| tracing::warn!("{problem}")).map_or(Action::RetryWithBackoff(REREAD), |()| next)
     }
 
-    async fn reconcile_live_set(
-        &self,
-        set: &Arc<ApplicationSet>,
-        status: &mut ApplicationSetStatus,
-        pass: &mut ReconcileResult,
-        warnings: &mut Vec<String>,
-    ) -> Result<(), Interrupt> {
+    async fn reconcile_live_set(&self, set: &Arc<ApplicationSet>, findings: &mut Findings) -> Result<(), Interrupt> {
+        let Findings { stored, status, pass, warnings } = findings;
         // Until the generators have run, it is unknown which Applications the ApplicationSet wants.
         status.result = None;
         let held = self.sets.add_finalizer(set, TEARDOWN_FINALIZER).await?;
@@ -117,8 +126,8 @@ impl SetController {
                 // ApplicationSet's status, so the status must be written first.
                 let deleting = Reason::Deleting
                     .because("the ApplicationSet is deleting the Applications that it no longer generates");
-                self.report_on_set(set, status.clone(), Some(deleting), warnings, ReconcileResult::at(pass.began))
-                    .await?;
+                let so_far = ReconcileResult::at(pass.began);
+                self.report_on_set(set, stored, status.clone(), Some(deleting), warnings, so_far).await?;
             }
             self.remove_dropped(set, &plan, &tree, &deleter).await?;
         }
@@ -268,6 +277,7 @@ impl SetController {
     async fn report_on_set(
         &self,
         set: &ApplicationSet,
+        stored: &mut Arc<ApplicationSet>,
         mut status: ApplicationSetStatus,
         problem: Option<Problem>,
         warnings: &[String],
@@ -283,9 +293,7 @@ impl SetController {
         status.conditions = conditions(&before, state, generation, Timestamp::now());
         add_warnings(&mut status.conditions, &before, warnings, Timestamp::now());
         status.applications = count as u32;
-        // Read the status from the cache again, because this reconcile may already have written one.
-        let stored = self.sets.get(set.namespace(), set.name()).and_then(|stored| stored.status.clone());
-        if stored.as_ref() != Some(&status) {
+        if stored.status.as_ref() != Some(&status) {
             tracing::info!("{}", problem.as_ref().map_or(&fine, |problem| &problem.message));
         }
         // An ApplicationSet without a Git generator can keep the same status for months. Its last sync would then be
@@ -294,10 +302,12 @@ impl SetController {
         let is_newer = |it: &Application| {
             it.status.as_ref().is_some_and(|status| status.milestones.spec_since.as_ref() > last_synced)
         };
-        let has_news = stored.as_ref() != Some(&status) || !self.applications.select(is_newer).is_empty();
+        let has_news = stored.status.as_ref() != Some(&status) || !self.applications.select(is_newer).is_empty();
         status.milestones.note(pass, set.current_status().is_none(), has_news);
-        if stored.as_ref() != Some(&status) {
-            self.sets.set_status(set, &status).await?;
+        if stored.status.as_ref() != Some(&status)
+            && let Some(written) = self.sets.set_status(stored, &status).await?
+        {
+            *stored = written;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use kube::core::object::HasStatus;
 use serde::Serialize;
 use serde_json::{Value, json};
 use unmoor_model::{
@@ -137,18 +138,50 @@ impl<K: Stored> Store<K> {
         .await
     }
 
-    /// Replaces the status. The status has only one writer, so no resourceVersion is needed. The UID check keeps the
-    /// status from being written to a new resource with the same name.
-    pub async fn set_status(&self, current: &K, status: &(impl Serialize + Sync)) -> Result<(), Problem> {
-        let patch = json!([
-            {"op": "test", "path": "/metadata/uid", "value": current.meta().uid},
-            {"op": "add", "path": "/status", "value": status},
-        ]);
-        match self.api.patch(&path_of(current).join("status"), Patch::Json, &patch).await {
-            Ok(written) => self.cache.store_reply(written, None).map(drop),
-            Err(error) if error.says_gone(&path_of(current)) => Ok(()),
-            Err(error) => Err(failed("write the status of", current, &error)),
+    /// Replaces the status that `base` has, and returns the result, or `None` if the resource is gone.
+    ///
+    /// A new status carries parts of the old one forward. So this fails if the hub has another status than `base`,
+    /// which happens when the cache is behind. A change to any other part of the resource does not make it fail.
+    pub async fn set_status(&self, base: &K, status: &K::Status) -> Result<Option<Arc<K>>, Problem>
+    where
+        K: HasStatus<Status: PartialEq + Serialize + Sync>,
+    {
+        let is_same_resource = |object: &Arc<K>| object.meta().uid == base.meta().uid;
+        let cached = self.get(base.namespace(), base.name()).filter(is_same_resource);
+        let newest = cached.as_deref().filter(|cached| cached.status() == base.status()).unwrap_or(base);
+        let mut reply = self.patch_status(base, newest.meta().resource_version.as_deref(), status).await;
+        if reply.as_ref().is_err_and(Error::is_conflict) {
+            let Some(live) = self.fetch(base.namespace(), base.name()).await?.filter(is_same_resource) else {
+                return Ok(None);
+            };
+            // The status has only one writer, so one live read is enough. With another precondition, a client that
+            // patches the resource in a loop could keep the status from ever being written.
+            if live.status() == base.status() {
+                reply = self.patch_status(base, None, status).await;
+            }
         }
+        match reply {
+            Ok(written) => self.cache.store_reply(written, None).map(Some),
+            Err(error) if error.says_gone(&path_of(base)) => Ok(None),
+            Err(error) => Err(failed("write the status of", base, &error)),
+        }
+    }
+
+    async fn patch_status(
+        &self,
+        object: &K,
+        resource_version: Option<&str>,
+        status: &(impl Serialize + Sync),
+    ) -> Result<Value, Error> {
+        let mut patch = vec![
+            json!({"op": "test", "path": "/metadata/uid", "value": object.meta().uid}),
+            json!({"op": "add", "path": "/status", "value": status}),
+        ];
+        // A `test` would fail with 422, as an invalid status does. A replaced resourceVersion fails with 409.
+        patch.extend(
+            resource_version.map(|it| json!({"op": "replace", "path": "/metadata/resourceVersion", "value": it})),
+        );
+        self.api.patch(&path_of(object).join("status"), Patch::Json, &Value::Array(patch)).await
     }
 
     /// Records in an annotation why a resource is about to be deleted. The events of the deletions that follow from it
