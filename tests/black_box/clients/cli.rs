@@ -163,3 +163,22 @@ async fn output_is_coloured_only_when_that_is_wanted_and_shells_get_completions(
     assert_has(&run(forced, "").await.output, &["\u{1b}[32mConnected"]);
     assert_has(&site.cli("completions bash").await, &["leftovers", "--dry-run"]);
 }
+
+#[tokio::test]
+async fn events_are_stored_as_soon_as_their_stream_can_be_created() {
+    let site = Setup::default().prepare().await;
+    let streams = async_nats::jetstream::new(async_nats::connect(site.nats.url()).await.unwrap());
+    let (name, subjects) = ("RIVAL".to_owned(), vec!["unmoor.v1.>".to_owned()]);
+    streams
+        .create_stream(async_nats::jetstream::stream::Config { name, subjects, ..Default::default() })
+        .await
+        .unwrap();
+    let site = site.started().await;
+    let logs = async |line: &str| eventually(line, async || site.services.log().find(line).context("not logged")).await;
+    logs("events are not stored for replay").await;
+
+    streams.delete_stream("RIVAL").await.unwrap();
+    logs("events are now stored for replay").await;
+    site.deploy("shop", &[config_map("a")]).await;
+    site.cli_says("events", &["application.ready"]).await;
+}

@@ -6,18 +6,26 @@ use std::{
     time::Duration,
 };
 
-use async_nats::{Client, ConnectOptions, HeaderMap, ServerAddr, jetstream};
+use async_nats::{
+    Client, ConnectOptions, HeaderMap, ServerAddr,
+    jetstream::{self, context::CreateStreamError},
+};
 use futures::StreamExt;
 use prost::Message;
-use tokio::sync::{mpsc, watch};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+};
 use tracing::Instrument;
 use unmoor_proto::{SUBJECT_PREFIX, v1::Event};
 
-use crate::{AuditOptions, REREAD, audit::AuditWriter, telemetry};
+use crate::{AuditOptions, audit::AuditWriter, telemetry};
 
 pub(crate) const STREAM: &str = "UNMOOR";
 /// How many events may wait to be sent. This is enough for the report of the largest teardown.
 const OUTBOX: usize = 16_384;
+const STREAM_DEADLINE: Duration = Duration::from_secs(3);
+const STREAM_RETRY: Duration = Duration::from_secs(5);
 const STORED_FOR: Duration = Duration::from_hours(7 * 24);
 const STORED_BYTES: i64 = 256 << 20;
 
@@ -137,8 +145,30 @@ impl Bus {
 /// Sends the queued events. After each new connection it first creates the JetStream stream if that is missing, because
 /// the server may have lost its storage.
 async fn send(client: Client, mut connections: watch::Receiver<()>, mut unsent: mpsc::Receiver<(Event, HeaderMap)>) {
+    let (mut is_connected, mut retries) = (false, JoinSet::new());
+    loop {
+        tokio::select! {
+            biased;
+            Ok(()) = connections.changed() => {
+                is_connected = true;
+                retries.shutdown().await;
+                if let Err(error) = create_stream(&client).await {
+                    tracing::warn!("events are not stored for replay: cannot create the NATS stream {STREAM}: {error}");
+                    // The services hear events without the stream too, so the retries must not hold the events up.
+                    retries.spawn(retry_creating_stream(client.clone()));
+                }
+            }
+            Some((event, headers)) = unsent.recv(), if is_connected => {
+                let _ = client.publish_with_headers(event.subject.clone(), headers, event.encode_to_vec().into()).await;
+            }
+            else => return,
+        }
+    }
+}
+
+async fn create_stream(client: &Client) -> Result<(), CreateStreamError> {
     let mut streams = jetstream::new(client.clone());
-    streams.set_timeout(REREAD / 10);
+    streams.set_timeout(STREAM_DEADLINE);
     let config = jetstream::stream::Config {
         name: STREAM.to_owned(),
         subjects: vec![format!("{SUBJECT_PREFIX}>")],
@@ -146,20 +176,14 @@ async fn send(client: Client, mut connections: watch::Receiver<()>, mut unsent: 
         max_bytes: STORED_BYTES,
         ..Default::default()
     };
-    let mut is_connected = false;
+    streams.get_or_create_stream(config).await.map(drop)
+}
+
+async fn retry_creating_stream(client: Client) {
     loop {
-        tokio::select! {
-            biased;
-            Ok(()) = connections.changed() => {
-                is_connected = true;
-                if let Err(error) = streams.get_or_create_stream(config.clone()).await {
-                    tracing::warn!("events are not stored for replay: cannot create the NATS stream {STREAM}: {error}");
-                }
-            }
-            Some((event, headers)) = unsent.recv(), if is_connected => {
-                let _ = client.publish_with_headers(event.subject.clone(), headers, event.encode_to_vec().into()).await;
-            }
-            else => return,
+        tokio::time::sleep(STREAM_RETRY).await;
+        if create_stream(&client).await.is_ok() {
+            return tracing::info!("events are now stored for replay, in the NATS stream {STREAM}");
         }
     }
 }
