@@ -35,7 +35,9 @@ impl Chart {
 
     /// Pulls the chart again if its range has a newer version, or the last pull failed.
     pub async fn poll(&self, tools: &Tools) {
-        let (last, range) = (self.last.lock().clone().flatten(), &self.source.target_revision);
+        // A reconcile makes the first pull. A poll that began during that pull would only repeat it.
+        let Some(last) = self.last.lock().clone() else { return };
+        let range = &self.source.target_revision;
         if let Some((_, version)) = last {
             if version == *range {
                 return;
