@@ -127,3 +127,18 @@ async fn tenants_and_their_children_come_back_without_inventories_in_four_proces
     site.tear_down("parent").await;
     site.edge.until_names("cm", &["shop"]).await;
 }
+
+#[tokio::test]
+async fn an_inventory_keeps_its_own_label_and_that_of_a_backup_tool_through_edits() {
+    let site = Site::start().await;
+    site.deploy("shop", &[config_map("a")]).await;
+    let own = json!({"unmoor.dev/app": site.edge.get("cm/a").await["metadata"]["labels"]["unmoor.dev/app"]});
+    let (inventory, _) = site.inventories("shop").await.remove(0);
+    assert_eq!(site.hub.get(&inventory).await["metadata"]["labels"], own);
+
+    let backup = json!({"velero.io/backup-name": "nightly"});
+    site.hub.patch(&inventory, json!({"metadata": {"labels": backup}})).await;
+    site.update("shop", &["a", "b"].map(config_map)).await;
+    site.synced("shop").await;
+    assert_eq!(site.hub.get(&inventory).await["metadata"]["labels"], own.with(backup));
+}

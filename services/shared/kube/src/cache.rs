@@ -103,8 +103,7 @@ pub(crate) fn version_of<K: Stored>(object: &K) -> u64 {
 /// still be reported on and deleted.
 pub(crate) fn parse<K: Stored>(mut object: Value) -> Result<K, Problem> {
     object.get_mut("metadata").and_then(Value::as_object_mut).and_then(|metadata| metadata.remove("managedFields"));
-    // Each parsed `Vec` has room for at least four items, and most hold one. A clone has no spare room.
-    K::deserialize(&object).map(|parsed| K::clone(&parsed)).or_else(|error| {
+    K::deserialize(&object).map(compacted).or_else(|error| {
         let unreadable = serde_json::from_value(object["metadata"].clone())
             .ok()
             .and_then(|metadata| K::unreadable(metadata, error.to_string()));
@@ -112,6 +111,14 @@ pub(crate) fn parse<K: Stored>(mut object: Value) -> Result<K, Problem> {
         unreadable
             .ok_or_else(|| Reason::InvalidSpec.because(format!("{} {name} cannot be read: {error}", K::kind(&()))))
     })
+}
+
+fn compacted<K: Stored>(mut object: K) -> K {
+    if object.meta().labels == object.implied_labels() {
+        object.meta_mut().labels = None;
+    }
+    // Each parsed `Vec` has room for at least four items, and most hold one. A clone has no spare room.
+    object.clone()
 }
 
 impl<K: Stored> Cache<K> {

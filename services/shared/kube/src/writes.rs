@@ -29,6 +29,15 @@ fn untracked_fields() -> Value {
     json!([{}])
 }
 
+/// The body of a request that writes the whole of `object`.
+fn body_of<K: Stored>(object: &K) -> Value {
+    let mut body = json!(object);
+    for (name, value) in object.implied_labels().into_iter().flatten() {
+        body["metadata"]["labels"][name] = value.into();
+    }
+    body
+}
+
 fn failed<K: Stored>(verb: &str, object: &K, error: &Error) -> Problem {
     error.on_hub(format_args!("{verb} {} {}/{}", K::kind(&()), object.namespace(), object.name()))
 }
@@ -36,7 +45,7 @@ fn failed<K: Stored>(verb: &str, object: &K, error: &Error) -> Problem {
 impl<K: Stored> Store<K> {
     /// Creates a resource. If one with that name already exists, returns the existing resource unchanged.
     pub async fn create(&self, object: &K) -> Result<Arc<K>, Problem> {
-        match self.api.create(&Path::of::<K>(object.namespace()), &json!(object)).await {
+        match self.api.create(&Path::of::<K>(object.namespace()), &body_of(object)).await {
             Ok(created) => self.cache.store_reply(created, Some(&self.subscriber)),
             Err(error) if error.is_conflict() => {
                 self.fetch(object.namespace(), object.name()).await?.ok_or_else(|| failed("create", object, &error))
@@ -70,7 +79,7 @@ impl<K: Stored> Store<K> {
         let body = |current: &K| {
             let mut edited = current.clone();
             edit(&mut edited)?;
-            let mut body = (edited != *current).then(|| json!(edited));
+            let mut body = (edited != *current).then(|| body_of(&edited));
             // Nobody needs the field owners of a kind that only Unmoor writes.
             body.iter_mut()
                 .filter(|_| K::HAS_ONE_WRITER)
@@ -154,11 +163,14 @@ impl<K: Stored> Store<K> {
             let Some(live) = self.fetch(base.namespace(), base.name()).await?.filter(is_same_resource) else {
                 return Ok(None);
             };
-            // The status has only one writer, so one live read is enough. With another precondition, a client that
-            // patches the resource in a loop could keep the status from ever being written.
-            if live.status() == base.status() {
-                reply = self.patch_status(base, None, status).await;
+            if live.status() != base.status() {
+                let (kind, namespace, name) = (K::kind(&()), base.namespace(), base.name());
+                let why = format!("the status of {kind} {namespace}/{name} has changed since Unmoor read it");
+                return Err(Reason::HubUnavailable.because(why));
             }
+            // The second write has no resourceVersion, because a client that patches the resource in a loop could
+            // otherwise block the status for ever. Only the replica that owns the resource writes its status.
+            reply = self.patch_status(base, None, status).await;
         }
         match reply {
             Ok(written) => self.cache.store_reply(written, None).map(Some),

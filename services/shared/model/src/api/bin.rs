@@ -160,6 +160,10 @@ pub fn parse_undo_window(text: &str) -> Result<Duration, String> {
 impl Stored for BinItem {
     const HAS_ONE_WRITER: bool = true;
 
+    fn implied_labels(&self) -> Option<BTreeMap<String, String>> {
+        Some(BTreeMap::from([(APP_LABEL.to_owned(), self.spec.application.hash())]))
+    }
+
     fn index_keys(&self) -> Vec<IndexKey> {
         let mut keys = vec![IndexKey::BinOf(self.spec.application.clone())];
         keys.extend(self.spec.volume.as_ref().map(|_| IndexKey::VolumeOn(self.spec.cluster.identity.clone())));
@@ -177,7 +181,6 @@ impl BinItem {
         let name = Inventory::name_prefix(&spec.application) + &digest(&[&object, cluster, uid, volume, version], 6);
         let mut item = Self::new(&name, spec);
         item.metadata.namespace = Some(control_namespace.to_owned());
-        item.metadata.labels = Some(BTreeMap::from([(APP_LABEL.to_owned(), item.spec.application.hash())]));
         item
     }
 }

@@ -325,6 +325,10 @@ pub struct Claim {
 impl Stored for Inventory {
     const HAS_ONE_WRITER: bool = true;
 
+    fn implied_labels(&self) -> Option<BTreeMap<String, String>> {
+        Some(BTreeMap::from([(APP_LABEL.to_owned(), self.spec.application.hash())]))
+    }
+
     fn index_keys(&self) -> Vec<super::IndexKey> {
         self.spec.references()
     }
@@ -343,11 +347,10 @@ impl Inventory {
         format!("{}-", stem.trim_end_matches(['.', '-']))
     }
 
-    /// Builds the Inventory resource for `spec`, with its name, namespace and label.
+    /// Builds the Inventory resource for `spec`, with its name and namespace.
     pub fn holding(spec: InventorySpec, control_namespace: &str) -> Self {
         let mut inventory = Self::new(&Self::name_for(&spec.application, &spec.cluster.identity), spec);
         inventory.metadata.namespace = Some(control_namespace.to_owned());
-        inventory.metadata.labels = Some(BTreeMap::from([(APP_LABEL.to_owned(), inventory.spec.application.hash())]));
         inventory
     }
 }

@@ -31,6 +31,8 @@ mod sync_policy;
 mod unknown_fields;
 mod well_known;
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
@@ -114,6 +116,12 @@ pub trait Stored:
     /// Returns a placeholder for a resource that does not parse, so that Unmoor can still report the error in its
     /// status and finish its deletion. The default, `None`, is for kinds that need neither.
     fn unreadable(_metadata: ObjectMeta, _error: String) -> Option<Self> {
+        None
+    }
+
+    /// The labels that follow from the spec. A store adds them to each resource that it creates or replaces. A cached
+    /// copy that has no other labels leaves them out, because a map takes almost 700 bytes even for one label.
+    fn implied_labels(&self) -> Option<BTreeMap<String, String>> {
         None
     }
 
