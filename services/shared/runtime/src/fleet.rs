@@ -43,7 +43,7 @@ enum NotFound {
 }
 
 /// Which lookups to refresh.
-#[derive(PartialEq)]
+#[derive(Debug, PartialEq)]
 enum Scope {
     All,
     /// Those that concern the Clusters of these names.
@@ -251,5 +251,29 @@ impl Fleet {
         if !changed.is_empty() {
             (self.on_change)(changed);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The scope after events about these Clusters. `None` stands for missed events.
+    fn scope_after<'a>(clusters: impl IntoIterator<Item = Option<&'a str>>) -> Scope {
+        let event = |cluster: &str| Event { cluster: cluster.to_owned(), ..Event::default() };
+        clusters.into_iter().fold(Scope::Clusters(BTreeSet::new()), |scope, cluster| scope.with(cluster.map(event)))
+    }
+
+    #[test]
+    fn events_that_name_their_clusters_refresh_only_those() {
+        assert_eq!(scope_after(["a", "b", "a"].map(Some)), Scope::Clusters(["a".into(), "b".into()].into()));
+    }
+
+    #[test]
+    fn missed_events_an_event_without_a_name_and_too_many_names_refresh_everything() {
+        let names = Vec::from_iter((0..=MAX_NAMES).map(|number| number.to_string()));
+        assert_eq!(scope_after([None, Some("a")]), Scope::All);
+        assert_eq!(scope_after([Some("a"), Some("")]), Scope::All);
+        assert_eq!(scope_after(names.iter().map(|name| Some(name.as_str()))), Scope::All);
     }
 }

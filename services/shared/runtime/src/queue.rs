@@ -4,7 +4,12 @@
 //! The queue keeps an entry for each key that has work to do, so callers should add only keys of things that exist. It
 //! limits only the number of routine passes, because each cluster's client has its own limit.
 
-use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    hash::Hash,
+    sync::Arc,
+    time::Duration,
+};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use opentelemetry::{Context, trace::TraceContextExt};
@@ -117,8 +122,9 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
         let trace = Span::current().context();
         let keys = &mut *self.keys.lock();
         let priority = keys.resting.remove(&key).map_or(priority, |resting| resting.priority.max(priority));
-        let is_new = !keys.active.contains_key(&key);
-        let slot = keys.active.entry(key.clone()).or_default();
+        let entry = keys.active.entry(key.clone());
+        let is_new = matches!(entry, Entry::Vacant(_));
+        let slot = entry.or_default();
         if slot.due.is_none() || trace.span().span_context().is_valid() {
             slot.due = Some(trace);
         }
