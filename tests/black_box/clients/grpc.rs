@@ -131,7 +131,9 @@ async fn streams_follow_applications_and_clusters_past_a_client_that_never_reads
 
     let site = Setup { apart: true, ..Setup::default() }.start().await;
     site.deploy("shop", &[config_map("a")]).await;
-    // With a window this small, its very first message fills the connection.
+    // The streams begin with the reconciler's cache, which can be behind the hub.
+    site.cli_says("app list", &["shop edge Synced"]).await;
+    // With a window this small, the very first message fills the connection.
     let endpoint = tonic::transport::Endpoint::from_shared(site.services.server()).unwrap();
     let narrow = endpoint.clone().initial_stream_window_size(16).connect().await.unwrap();
     let _stalled =

@@ -103,7 +103,11 @@ async fn each_deletion_is_one_trace(apart: bool, protocol: &str) {
     ];
     collector.trace_with(&teardown).await;
 
-    // Any event restarts the wait for the re-read, which would otherwise now and then beat the next event.
+    // An event that names no Cluster restarts the wait for the re-read, which could otherwise beat the deletion's event.
+    // The change to the Cluster shows that the reconciler has heard it.
+    let bus = async_nats::connect(site.nats.url()).await.unwrap();
+    bus.publish("unmoor.v1.cluster.changed.unnamed", "".into()).await.unwrap();
+    bus.flush().await.unwrap();
     site.hub.patch("ucluster/edge", json!({"spec": {"ephemeral": true}})).await;
     for name in ["one", "two"] {
         site.hub.until(&site.inventories(name).await[0].0, "current", |it| it["spec"]["ephemeral"] == true).await;

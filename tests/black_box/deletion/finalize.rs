@@ -5,13 +5,11 @@ use crate::harness::*;
 #[tokio::test]
 async fn a_deadline_releases_the_finalizer_and_never_the_order() {
     let site = Site::start().await;
-    site.deploy_with(
-        "shop",
-        json!({"deletion": {"timeout": "5s"}}),
-        &[deployment("first").held(), config_map("second")],
-    )
-    .await;
-    site.tear_down("shop").await;
+    site.deploy("shop", &[deployment("first").held(), config_map("second")]).await;
+    site.hub.delete("uapp/shop").await;
+    site.reports_that("uapp/shop", "Deleting", &["Deployment.apps", HOLD]).await;
+    site.hub.patch("uapp/shop", json!({"spec": {"deletion": {"timeout": "5s"}}})).await;
+    site.hub.until_gone("uapp/shop").await;
     site.cli_says("leftovers", &["Teardown 2", "Deployment.apps", HOLD]).await;
     site.edge.uid("cm/second").await;
     site.edge.unhold("deploy/first").await;

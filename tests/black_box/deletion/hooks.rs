@@ -40,9 +40,12 @@ async fn a_failed_hook_holds_the_objects_and_not_the_application() {
     let site = Site::start().await;
     for name in ["swept", "retried"] {
         let objects = [config_map(name), job(name).hook("PreDelete")];
-        site.deploy_with(name, json!({"deletion": {"timeout": "8s"}}), &objects).await;
-        site.hub.delete(&format!("uapp/{name}")).await;
+        let application = format!("uapp/{name}");
+        site.deploy(name, &objects).await;
+        site.hub.delete(&application).await;
         site.edge.end_job(name, false).await;
+        site.hub.until(&application, "blocked", |it| text(&it["status"]["blockedBy"]).contains("has failed")).await;
+        site.hub.patch(&application, json!({"spec": {"deletion": {"timeout": "1s"}}})).await;
     }
     site.hub.until_names("uapp", &[]).await;
     site.cli_says("leftovers", &["swept", "retried", "has failed: the test says so"]).await;

@@ -59,6 +59,12 @@ impl Fleet {
         }
         let (edge, far) = (&site.edge_kubeconfig, std::fs::read_to_string(&shared().await.far.kubeconfig).unwrap());
         tokio::join!(site.register("edge", edge), site.register("far", &far));
+        // The pruner now edits each Inventory that it has noted as unregistered, and a sweep at that moment is refused.
+        eventually("the pruner to notice the registrations", async || {
+            ensure!(site.hub.list("uinv").await.iter().all(|it| it["spec"]["unregisteredSince"].is_null()));
+            Ok(())
+        })
+        .await;
         for inventory in &inventories {
             site.try_cli(&format!("leftovers sweep {} --yes", text(&inventory["metadata"]["name"])), "").await;
         }

@@ -19,7 +19,8 @@ async fn an_argo_cd_secret_registers_rotates_and_unregisters_and_an_outage_remov
         json!({"env": "prod"})
     );
     site.hub.apply(&secret(token)).await;
-    assert_eq!(site.reports("ucluster/far-away", "Connected").await["metadata"]["labels"], Value::Null);
+    site.reports("ucluster/far-away", "Connected").await;
+    site.hub.until("ucluster/far-away", "without labels", |it| it["metadata"]["labels"].is_null()).await;
     site.deploy_with("shop", json!({"destination": {"name": "far-away"}}), &[config_map("a")]).await;
     assert_has(&site.try_cli("cluster remove far-away --yes", "").await.errors, &["would come back"]);
 

@@ -59,12 +59,14 @@ async fn a_replica_that_was_paused_past_its_lease_in_mid_prune_deletes_nothing()
     site.update("shop", &[config_map("a"), config_map("b"), config_map("c")]).await;
     site.synced("shop").await;
     let objects = site.edge.list("cm").await;
+    let has_lease = async || {
+        site.hub.list("leases").await.iter().any(|lease| lease["spec"]["holderIdentity"] == site.services.url(owner))
+    };
+    eventually("the other replica to delete its Lease", async || (!has_lease().await).then_some(()).context("no"))
+        .await;
     drop(held);
     site.services.signal(owner, Signal::CONT);
-    eventually("it to hold a Lease again", async || {
-        Some(site.hub.names("leases").await).filter(|it| it.len() == 8).context("no")
-    })
-    .await;
+    eventually("it to hold a Lease again", async || has_lease().await.then_some(()).context("no")).await;
     let commit = site.push("other", &[config_map("x")]);
     site.refresh("shop").await;
     site.synced("shop").await;

@@ -31,6 +31,7 @@ async fn the_guide_creates_deploys_and_inspects_an_application() {
     assert_has(&guide.run("-o yaml").await, &["applications:", "name: shop"]);
 
     let _node = logs::Node::with_pod(&site, "deploy", "started\n").await;
+    site.cli_says("app logs shop", &["started"]).await;
     assert_has(&guide.run("app logs").await, &["web/main started"]);
     site.hub.patch("ucluster/edge", json!({"metadata": {"labels": {"stage": "test"}}})).await;
     site.cli_says("cluster list", &["stage=test"]).await;

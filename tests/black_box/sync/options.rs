@@ -159,6 +159,7 @@ async fn a_project_that_asks_for_it_is_warned_of_objects_without_an_application(
     site.edge.apply(&config_map("dependent").with(owned_by(&stray))).await;
     site.deploy("shop", &[config_map("a")]).await;
 
-    let conditions = site.hub.get("uapp/shop").await["status"]["conditions"].to_string();
-    assert_has(&conditions, &["has 1 object that no Application manages", "stray"]);
+    let conditions = |it: &Value| it["status"]["conditions"].to_string();
+    let warned = site.hub.until("uapp/shop", "warned", |it| conditions(it).contains("no Application manages")).await;
+    assert_has(&conditions(&warned), &["has 1 object that no Application manages", "stray"]);
 }

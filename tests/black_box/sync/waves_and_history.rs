@@ -125,7 +125,7 @@ async fn an_immutable_change_is_named_and_recreates_only_what_opts_in_and_passes
     site.update("shop", &objects("plain", opt_in)).await;
     site.synced("shop").await;
     assert_eq!((value(&site, "plain").await, &uids().await[..2]), ("2".into(), &before[..2]));
-    assert_has(&site.cli("events").await, &["an immutable field has changed"]);
+    site.cli_says("events", &["an immutable field has changed"]).await;
 }
 
 #[tokio::test]

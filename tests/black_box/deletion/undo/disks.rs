@@ -10,7 +10,7 @@ async fn until_freed(site: &Site, disk: &Disk) {
 
 #[tokio::test]
 async fn the_provisioner_frees_the_disk_at_expiry_even_if_it_was_reserved() {
-    let variables = vec![("UNMOOR_UNDO_WINDOW", "8s".to_owned())];
+    let variables = vec![("UNMOOR_UNDO_WINDOW", "15s".to_owned())];
     let site = Setup { proxy_edge: true, variables, ..Setup::default() }.start().await;
     site.edge.provide_disks().await;
     site.deploy("shop", &[config_map("settings"), disk_claim("data"), secret("login", "x")]).await;
@@ -76,7 +76,10 @@ async fn a_volume_that_someone_else_has_changed_is_left_alone() {
     for disk in &disks {
         assert_eq!(site.edge.get(&disk.volume).await["spec"]["persistentVolumeReclaimPolicy"], "Retain");
     }
-    assert_has(&site.services.log(), &["someone else has changed its claimRef", "someone else has changed its mark"]);
+    for part in ["claimRef", "mark"] {
+        let line = format!("someone else has changed its {part}");
+        eventually(&line, async || site.services.log().find(&line).context("it is not in the log")).await;
+    }
 }
 
 #[tokio::test]

@@ -31,6 +31,7 @@ async fn a_job_that_its_ttl_removes_runs_again_only_for_a_new_manifest_or_a_pers
         site.edge.end_job("once", true).await;
         // The test does the TTL controller's part.
         site.edge.delete_with("job/once", json!({"propagationPolicy": "Background"})).await.unwrap();
+        site.synced("shop").await;
         site.reports("uapp/shop", "Synced").await;
     };
     site.push("shop", &[expiring_job("1"), config_map("after").in_wave(1)]);
