@@ -158,9 +158,9 @@ impl AppTrees {
     }
 
     /// Describes the commits that led to a deletion, with their authors. The text is empty if no such commit is found.
-    pub(crate) async fn blame(&self, tree: &AppTree, deleter: &DeletingNode) -> String {
+    pub(crate) async fn blame(&self, suspects: Vec<Suspects>) -> String {
         let mut named = Vec::new();
-        for Suspects { of, after, directories, is_only_cause } in tree.suspects(deleter) {
+        for Suspects { of, after, directories, is_only_cause } in suspects {
             let Ok(Snapshot::Commit(repository, head)) = self.snapshot_of(&of, &of.revision, None).await else {
                 continue;
             };

@@ -42,6 +42,9 @@ fn not_built<E>(_: E) -> Problem {
 impl AppTrees {
     /// Returns a tree, no older than this call, that tells what a prune or a move with the intents in `inventory`
     /// must wait for.
+    ///
+    /// The caller must drop the tree before it writes to the hub or runs `git log`. Both are slow while a whole fleet
+    /// prunes. New trees are built meanwhile, and each caller would keep a different one in memory.
     pub(crate) async fn tree_for_deletion(&self, inventory: &InventorySpec) -> Result<Arc<AppTree>, Problem> {
         if intents_shape_tree(inventory, &self.runtime.hub.identity) {
             return self.tree_with(inventory).await.map(Arc::new);

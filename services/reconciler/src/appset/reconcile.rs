@@ -199,7 +199,8 @@ impl SetController {
         }
         self.confirm_set(set).await?;
         self.trees.hand_over_children(&hand_overs).await?;
-        let (commits, fleet) = (self.trees.blame(tree, deleter).await, self.fleet.list().await.unwrap_or_default());
+        let commits = self.trees.blame(tree.suspects(deleter)).await;
+        let fleet = self.fleet.list().await.unwrap_or_default();
         let causes: Vec<_> =
             to_delete.iter().map(|application| set.why_dropped(application, &fleet, &commits)).collect();
         let deletions: Vec<_> =

@@ -81,8 +81,11 @@ impl SyncEngine {
         // The pruner hands over this Application's own children.
         let mut hand_overs = tree.hand_overs_below(&deleter.node);
         hand_overs.retain(|hand_over| hand_over.from != deleter.node);
-        if permission.prunes && record.spec().surplus(wanted).any(|entry| entry.intent.is_none()) {
-            prune.cause = self.trees.blame(&tree, &deleter).await;
+        let adds_intents = permission.prunes && record.spec().surplus(wanted).any(|entry| entry.intent.is_none());
+        let suspects = adds_intents.then(|| tree.suspects(&deleter));
+        drop(tree);
+        if let Some(suspects) = suspects {
+            prune.cause = self.trees.blame(suspects).await;
             self.records.confirm_current(application).await?;
         }
         let set_intent = |spec: &mut InventorySpec| {
@@ -138,7 +141,9 @@ impl SyncEngine {
         if record.spec().has_withdrawn_claims() {
             let deleter = desired.deleter(application, &record.spec().cluster.identity);
             let tree = self.trees.tree_for_deletion(record.spec()).await?;
-            if self.trees.awaited(&tree, &deleter).await.is_empty() {
+            let awaited = self.trees.awaited(&tree, &deleter).await;
+            drop(tree);
+            if awaited.is_empty() {
                 record.edit(InventorySpec::drop_withdrawn_claims).await?;
             }
         }

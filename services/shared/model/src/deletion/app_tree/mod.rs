@@ -148,7 +148,8 @@ pub struct AppTree {
     control_namespace: String,
     applications: BTreeMap<AppRef, Arc<Application>>,
     sets: BTreeMap<AppRef, Arc<ApplicationSet>>,
-    inventories: BTreeMap<AppRef, BTreeMap<ClusterId, Arc<Inventory>>>,
+    /// Sorted by [`inventory_key`]. A map for each Application would be the largest part of a tree.
+    inventories: Vec<Arc<Inventory>>,
     projects: BTreeMap<String, Arc<Rules>>,
     clusters: Vec<Registration>,
     parents: BTreeMap<Node, Node>,
@@ -160,15 +161,24 @@ pub struct AppTree {
     progress_index: OnceLock<progress_index::ProgressIndex>,
 }
 
+fn inventory_key(inventory: &Inventory) -> (&AppRef, &ClusterId) {
+    (&inventory.spec.application, &inventory.spec.cluster.identity)
+}
+
 impl AppTree {
     pub fn new(state: HubState) -> Self {
+        // The sort is stable and `dedup_by` keeps the first of each run, so the reversal lets the later version count.
+        let mut inventories = state.inventories;
+        inventories.reverse();
+        inventories.sort_by(|a, b| inventory_key(a).cmp(&inventory_key(b)));
+        inventories.dedup_by(|a, b| inventory_key(a) == inventory_key(b));
         let mut tree = Self {
             installation: state.installation,
             hub: state.hub,
             control_namespace: state.control_namespace,
             applications: state.applications.into_iter().map(|it| (it.reference(), it)).collect(),
             sets: state.sets.into_iter().map(|it| (it.reference(), it)).collect(),
-            inventories: BTreeMap::new(),
+            inventories,
             projects: state.projects,
             clusters: state.clusters,
             parents: BTreeMap::new(),
@@ -177,10 +187,6 @@ impl AppTree {
             removed: state.assumed_deleted.into_iter().map(Node::Application).collect(),
             progress_index: OnceLock::new(),
         };
-        for inventory in state.inventories {
-            let of_application = tree.inventories.entry(inventory.spec.application.clone()).or_default();
-            of_application.insert(inventory.spec.cluster.identity.clone(), inventory);
-        }
         tree.parents = tree.nodes().filter_map(|node| Some((node.clone(), tree.find_parent(&node)?))).collect();
         for (child, parent) in &tree.parents {
             tree.children.entry(parent.clone()).or_default().push(child.clone());
@@ -241,15 +247,18 @@ impl AppTree {
     }
 
     fn inventories_of(&self, application: &AppRef) -> impl Iterator<Item = &InventorySpec> {
-        self.inventories.get(application).into_iter().flat_map(BTreeMap::values).map(|inventory| &inventory.spec)
+        let first = self.inventories.partition_point(|inventory| inventory.spec.application < *application);
+        let end = self.inventories.partition_point(|inventory| inventory.spec.application <= *application);
+        self.inventories[first..end].iter().map(|inventory| &inventory.spec)
     }
 
     fn all_inventories(&self) -> impl Iterator<Item = &InventorySpec> {
-        self.inventories.values().flat_map(BTreeMap::values).map(|inventory| &inventory.spec)
+        self.inventories.iter().map(|inventory| &inventory.spec)
     }
 
     fn inventory(&self, application: &AppRef, cluster: &ClusterId) -> Option<&InventorySpec> {
-        Some(&self.inventories.get(application)?.get(cluster)?.spec)
+        let index = self.inventories.binary_search_by(|it| inventory_key(it).cmp(&(application, cluster))).ok()?;
+        Some(&self.inventories[index].spec)
     }
 
     /// The hub Inventory of a child's parent, and the child's entry in it.

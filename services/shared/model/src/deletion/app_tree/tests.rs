@@ -229,3 +229,25 @@ fn only_a_parent_or_the_owner_of_a_cluster_needs_a_tree_of_its_own() {
     let shapes_tree = names.map(|name| intents_shape_tree(hub.inventory(name), &"hub".into()));
     assert_eq!(shapes_tree, [false, true, true, true, false]);
 }
+
+#[test]
+fn an_assumed_inventory_replaces_only_the_one_of_its_application_and_cluster() {
+    let mut hub = Hub::new();
+    hub.add("shop", "far", json!({})).add("zoo", "edge", json!({}));
+    hub.add("shop", "edge", json!({})).add("blog", "edge", json!({}));
+    let mut assumed = hub.inventory("shop").clone();
+    assumed.entries.clear();
+    hub.0.assume(&assumed);
+    let tree = hub.tree();
+    let sizes = |name: &str| {
+        let name = app(name);
+        Vec::from_iter(tree.inventories_of(&name).map(|it| (it.cluster.name.clone(), it.entries.len())))
+    };
+    assert_eq!(sizes("shop"), [("edge".into(), 1), ("far".into(), 0)]);
+    assert_eq!(
+        [sizes("blog"), sizes("none"), sizes("zoo")],
+        [vec![("edge".into(), 1)], vec![], vec![("edge".into(), 1)]]
+    );
+    assert_eq!(tree.inventory(&app("shop"), &"far".into()), Some(&assumed));
+    assert_eq!(tree.inventory(&app("zoo"), &"far".into()), None);
+}
