@@ -59,8 +59,9 @@ impl AppTrees {
         let (mut requests, mut waiting) = (self.requests.receiver.lock().await, Vec::new());
         while requests.recv_many(&mut waiting, MAX_WAITING).await > 0 {
             let state = self.hub_state().await;
+            let lookups = self.fleet.cached_lookups();
             let began = Instant::now();
-            let tree = tokio::task::spawn_blocking(|| Ok(Arc::new(AppTree::new(state?).indexed())))
+            let tree = tokio::task::spawn_blocking(|| Ok(Arc::new(AppTree::new(state?).for_many_deleters(lookups))))
                 .await
                 .map_err(not_built)
                 .flatten();

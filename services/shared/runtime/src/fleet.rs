@@ -186,6 +186,11 @@ impl Fleet {
         }
     }
 
+    /// Returns every lookup that [`resolve`](Self::resolve) would now answer from the cache.
+    pub fn cached_lookups(&self) -> HashMap<Selector, Lookup> {
+        self.known.lock().iter().map(|(selector, (lookup, _))| (selector.clone(), lookup.clone())).collect()
+    }
+
     fn cached(&self, selector: &Selector) -> Option<Lookup> {
         let mut known = self.known.lock();
         let (lookup, asked) = known.get_mut(selector)?;

@@ -346,7 +346,8 @@ impl ProgressCheck<'_> {
     }
 
     fn cluster(&self, selector: &Selector) -> Result<&Lookup, Question> {
-        self.answers.clusters.get(selector).ok_or_else(|| Question::Cluster(selector.clone()))
+        let known = self.tree.lookups.get(selector).or_else(|| self.answers.clusters.get(selector));
+        known.ok_or_else(|| Question::Cluster(selector.clone()))
     }
 
     fn head(&self, revision: Revision) -> Result<&Head, Question> {

@@ -22,7 +22,7 @@ mod removal;
 mod tests;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     fmt,
     sync::{Arc, OnceLock},
 };
@@ -33,9 +33,12 @@ pub use readers::Suspects;
 
 use crate::{
     AppRef, ClusterId, GroupKind, InstallationId, ObjectKey,
-    api::{Application, ApplicationSet, Entry, Inventory, InventorySpec, LINEAGE_ANNOTATION, Lineage, Origin, Stored},
+    api::{
+        Application, ApplicationSet, Entry, Inventory, InventorySpec, LINEAGE_ANNOTATION, Lineage, Origin, Selector,
+        Stored,
+    },
     base::kinds,
-    cluster::lookup::Registration,
+    cluster::lookup::{Lookup, Registration},
     object::{marks::Owner, metadata::Live},
     project::Rules,
 };
@@ -159,6 +162,8 @@ pub struct AppTree {
     /// The nodes that are being deleted, or will be.
     removed: BTreeSet<Node>,
     progress_index: OnceLock<progress_index::ProgressIndex>,
+    /// The answers to [`Question::Cluster`] that all deleters share.
+    lookups: HashMap<Selector, Lookup>,
 }
 
 fn inventory_key(inventory: &Inventory) -> (&AppRef, &ClusterId) {
@@ -186,6 +191,7 @@ impl AppTree {
             claims: BTreeMap::new(),
             removed: state.assumed_deleted.into_iter().map(Node::Application).collect(),
             progress_index: OnceLock::new(),
+            lookups: HashMap::new(),
         };
         tree.parents = tree.nodes().filter_map(|node| Some((node.clone(), tree.find_parent(&node)?))).collect();
         for (child, parent) in &tree.parents {

@@ -1,10 +1,10 @@
 //! Holds the facts for guard 3 that are the same for every deleter. One commit can cause a prune on each of a thousand
 //! clusters, and with this index none of them has to visit every node.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{AppTree, Awaited, Node, awaited::Progress, removal::Standing};
-use crate::{AppRef, ClusterId, api::Selector, base::kinds};
+use crate::{AppRef, ClusterId, api::Selector, base::kinds, cluster::lookup::Lookup};
 
 pub(super) struct ProgressIndex {
     /// The Applications by their destination and by the cluster that they have deployed to. The ApplicationSets, and the
@@ -46,8 +46,10 @@ enum Written {
 }
 
 impl AppTree {
-    /// Builds the index now, and not when the first deleter asks what it must wait for.
-    pub fn indexed(self) -> Self {
+    /// Prepares the tree for many deleters. It builds the index now, and keeps `lookups`, so that no deleter has to ask
+    /// for its own copy of every cluster's registration.
+    pub fn for_many_deleters(mut self, lookups: HashMap<Selector, Lookup>) -> Self {
+        self.lookups = lookups;
         self.progress_index();
         self
     }

@@ -251,3 +251,21 @@ fn an_assumed_inventory_replaces_only_the_one_of_its_application_and_cluster() {
     assert_eq!(tree.inventory(&app("shop"), &"far".into()), Some(&assumed));
     assert_eq!(tree.inventory(&app("zoo"), &"far".into()), None);
 }
+
+#[test]
+fn a_deleter_asks_only_for_the_clusters_that_a_shared_tree_does_not_know() {
+    let mut hub = Hub::new();
+    hub.add("shop", "edge", json!({})).add("near", "edge", json!({})).add("other", "far", json!({}));
+    let [edge, far] = ["edge", "far"].map(|name| Selector::Name(name.into()));
+    let deleter = DeletingNode {
+        node: node("shop"),
+        generation: Some(1),
+        commits: Vec::new(),
+        is_pinned: true,
+        clusters: vec!["edge".into()],
+    };
+    let questions = |tree: AppTree| Vec::from_iter(tree.awaited(&deleter, &Answers::default()).unwrap_err());
+    assert_eq!(questions(hub.tree()), [Question::Cluster(edge.clone()), Question::Cluster(far.clone())]);
+    let lookups = [(far.clone(), far.choose(&hub.0.clusters))].into();
+    assert_eq!(questions(hub.tree().for_many_deleters(lookups)), [Question::Cluster(edge)]);
+}
