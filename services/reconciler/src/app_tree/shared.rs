@@ -43,7 +43,7 @@ impl AppTrees {
     /// Returns a tree, no older than this call, that tells what a prune or a move with the intents in `inventory`
     /// must wait for.
     ///
-    /// The caller must drop the tree before it writes to the hub or runs `git log`. Both are slow while a whole fleet
+    /// The caller should drop the tree before it runs `git log` or writes its intent. Both are slow while a whole fleet
     /// prunes. New trees are built meanwhile, and each caller would keep a different one in memory.
     pub(crate) async fn tree_for_deletion(&self, inventory: &InventorySpec) -> Result<Arc<AppTree>, Problem> {
         if intents_shape_tree(inventory, &self.runtime.hub.identity) {
@@ -59,8 +59,10 @@ impl AppTrees {
         let (mut requests, mut waiting) = (self.requests.receiver.lock().await, Vec::new());
         while requests.recv_many(&mut waiting, MAX_WAITING).await > 0 {
             let state = self.hub_state().await;
-            let lookups = self.fleet.cached_lookups();
             let began = Instant::now();
+            // The lookups are copied after the Applications. Otherwise an old "not found" could rule out an Application
+            // whose Cluster was registered in between.
+            let lookups = self.fleet.cached_lookups();
             let tree = tokio::task::spawn_blocking(|| Ok(Arc::new(AppTree::new(state?).for_many_deleters(lookups))))
                 .await
                 .map_err(not_built)

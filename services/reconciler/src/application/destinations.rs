@@ -34,17 +34,15 @@ impl ApplicationController {
                 is_pinned: application.spec.engine.is_some(),
                 clusters: vec![old.spec.cluster.identity.clone()],
             };
-            let awaited = self.trees.awaited(&tree, &deleter).await;
-            let hand_overs = tree.hand_overs_below(&deleter.node);
-            let suspects = tree.suspects(&deleter);
-            drop(tree);
             self.records.confirm_current(application).await?;
-            self.trees.hand_over_children(&hand_overs).await?;
+            self.trees.hand_over_children(&tree.hand_overs_below(&deleter.node)).await?;
             let what = format!("the objects that are left on Cluster {}", old.spec.cluster.name);
             let way_out = format!("run `unmoor leftovers sweep {}`", old.name());
-            if let Some(why) = awaited.explain(&what, &way_out) {
+            if let Some(why) = self.trees.awaited(&tree, &deleter).await.explain(&what, &way_out) {
                 return Err(Reason::Pruning.because(why).into());
             }
+            let suspects = tree.suspects(&deleter);
+            drop(tree);
             let commits = self.trees.blame(suspects).await;
             let cause = if commits.is_empty() { cause.clone() } else { format!("{cause}, after {commits}") };
             self.records.set_intent(&old, action, &cause).await?;

@@ -260,7 +260,7 @@ fn a_deleter_asks_only_for_the_clusters_that_a_shared_tree_does_not_know() {
     let deleter = DeletingNode {
         node: node("shop"),
         generation: Some(1),
-        commits: Vec::new(),
+        commits: vec![Commit::new(URL, "HEAD", "new")],
         is_pinned: true,
         clusters: vec!["edge".into()],
     };
