@@ -1,4 +1,4 @@
-//! Lets the prunes of many Applications share one tree. For 50,000 Applications a tree takes tens of megabytes, and one
+//! Lets the prunes of many Applications share one tree. A tree grows with the number of Applications, and one
 //! commit can cause a prune on every cluster.
 
 use std::sync::Arc;
