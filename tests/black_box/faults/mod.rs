@@ -105,7 +105,7 @@ async fn play(scenario: Scenario, hub: Option<&ControlPlane>, fault: Fault, expe
         scenario.act(&site).await;
         eventually(&format!("{scenario:?} with {fault:?} to end as it does undisturbed"), async || {
             let has_struck = struck.load(SeqCst);
-            let state = state::of(&site, &uids).await;
+            let state = scenario.without_optional_parts(state::of(&site, &uids).await);
             // No read need follow the last writes, but every other fault that is set off must strike.
             ensure!(has_struck || !is_set_off() || matches!(fault, Fault::FailedReads(_)), "the fault has not struck");
             ensure!(state == *expected, "it is\n{state}\nand not\n{expected}");
