@@ -240,7 +240,7 @@ impl Scenario {
                 "object borrowed": "old, unmarked", "object created": "old, Created by a", "object moved": "old, Created by renamed",
             }),
             Self::Drain => json!({
-                "application a": "ClusterNotFound, released",
+                "application a": "ClusterNotFound, released", "inventory a": ["intent"],
                 "object borrowed": "old, unmarked", "object kept": "old, unmarked",
             }),
             Self::TakeOver => json!({
@@ -252,14 +252,5 @@ impl Scenario {
                 "object borrowed": "old, unmarked", "object other": "old, Created by b",
             }),
         }
-    }
-
-    /// Leaves out the empty Inventory that remains after a drain. The pruner may delete that Inventory without a live
-    /// read, and does so if its cache shows the Application without a cluster. Both end states are right.
-    pub fn without_optional_parts(self, mut state: Value) -> Value {
-        if matches!(self, Self::Drain) && state["inventory a"] == json!(["intent"]) {
-            state.as_object_mut().unwrap().remove("inventory a");
-        }
-        state
     }
 }
